@@ -1,0 +1,1 @@
+"""Images, videos and their labels: decoded once, then read from a cache."""

@@ -1,0 +1,18 @@
+"""The error that users are meant to read, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BadInput(Exception):
+    """Something the user gave is wrong. The message names the thing, the cause and the way out."""
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """Point from a wrong name to the nearest right one, or list them if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    near = get_close_matches(wrong.lower(), by_lower_case, n=1)
+    if near:
+        return f"did you mean '{by_lower_case[near[0]]}'?"
+    names = list(by_lower_case.values())
+    return "choose from " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

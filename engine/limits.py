@@ -1,0 +1,10 @@
+"""Sizes past which input is refused. Each lies well above anything real."""
+
+SPEC_BYTES = 1_000_000
+SPEC_NESTING = 12
+GENOME_BYTES = 1_000_000
+GENOME_BLOCKS = 200
+IMAGE_PIXELS = 100_000_000
+LABEL_BYTES = 256_000_000
+LABEL_ROWS = 5_000_000
+TRIALS = 100_000

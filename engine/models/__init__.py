@@ -1,0 +1,1 @@
+"""Networks, their activation sites, and the blocks that a search builds with."""

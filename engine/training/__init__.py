@@ -1,0 +1,1 @@
+"""One trial: the training loop, its evaluation and its measurements."""

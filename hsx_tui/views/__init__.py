@@ -1,0 +1,1 @@
+"""Result tables and figures, shared by the terminal interface, command line and report."""
