@@ -1,0 +1,61 @@
+"""The ways to turn one video's probabilities into phases, and their names."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, Self, cast
+
+from engine.phases.segments import Labels, Probabilities
+from engine.phases.smoothing import moving_average
+from engine.phases.viterbi import Transitions, viterbi
+
+Method = Literal["raw", "centred", "causal", "viterbi"]
+
+
+@dataclass(frozen=True)
+class Decoder:
+    method: Method
+    window: int = 1
+
+    @classmethod
+    def smoothing(cls, window: int, causal: bool = False) -> Self:
+        if window == 1:
+            return cls("raw")
+        return cls("causal" if causal else "centred", window)
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        method, _, window = name.partition("_w")
+        return cls(cast(Method, method), int(window or 1))
+
+    @property
+    def name(self) -> str:
+        """Such as `raw`, `centred_w4`, `causal_w8` or `viterbi`."""
+        return self.method if self.window == 1 else f"{self.method}_w{self.window}"
+
+    def describe(self, fps: float | None = None) -> str:
+        """Such as `centred w=8 (0.8 s)`."""
+        if self.window == 1:
+            return "Viterbi" if self.method == "viterbi" else "raw"
+        seconds = f" ({self.window / fps:.3g} s)" if fps else ""
+        return f"{self.method} w={self.window}{seconds}"
+
+    def decode(
+        self, probabilities: Probabilities, transitions: Transitions | None = None
+    ) -> Labels:
+        if self.method == "viterbi":
+            assert transitions is not None
+            return viterbi(probabilities, transitions)
+        return moving_average(probabilities, self.window, self.method == "causal").argmax(axis=1)
+
+
+RAW = Decoder("raw")
+VITERBI = Decoder("viterbi")
+
+
+def candidates(windows: Iterable[int], online: bool = False) -> list[Decoder]:
+    """The decoders of a sweep, simplest first. With `online`, only those that never read ahead."""
+    wide = sorted(set(windows) - {1})
+    causal = [Decoder("causal", window) for window in wide]
+    if online:
+        return [RAW, *causal]
+    return [RAW, *(Decoder("centred", window) for window in wide), *causal, VITERBI]

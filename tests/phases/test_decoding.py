@@ -1,0 +1,105 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from engine.errors import BadInput
+from engine.phases.decoders import RAW, Decoder, candidates
+from engine.phases.probabilities import (
+    TrialProbabilities,
+    VideoProbabilities,
+    read_probabilities,
+    write_probabilities,
+)
+from engine.phases.segments import to_labels, to_segments
+from engine.phases.smoothing import moving_average
+from engine.phases.sweep import decode_split, sweep
+from engine.phases.viterbi import learn_transitions, viterbi
+
+
+def random_probabilities(seed, frames, phases=3):
+    return np.random.default_rng(seed).dirichlet(np.ones(phases), frames)
+
+
+def video(split, truth, predicted):
+    return VideoProbabilities(split, split, np.eye(2)[predicted] * 0.8 + 0.1, np.array(truth))
+
+
+def trial_of(*videos):
+    return TrialProbabilities(["cut", "sew"], 5.0, None, np.full((2, 2), 0.5), list(videos))
+
+
+@pytest.mark.parametrize("window", [1, 2, 3, 8, 19, 20, 39, 41, 10**30])
+@pytest.mark.parametrize("causal", [False, True])
+def test_moving_average_is_the_mean_over_the_defined_frames(window, causal):
+    probabilities = random_probabilities(0, 20)
+    firsts = [t - window + 1 if causal else t - window // 2 for t in range(20)]
+    expected = [probabilities[max(first, 0) : first + window].mean(axis=0) for first in firsts]
+    np.testing.assert_allclose(moving_average(probabilities, window, causal), expected)
+
+
+@pytest.mark.parametrize("decoder", candidates([2, 5, 64], online=True), ids=lambda d: d.name)
+def test_causal_smoothing_never_reads_ahead(decoder):
+    probabilities = random_probabilities(1, 40)
+    whole = decoder.decode(probabilities)
+    for seen in range(1, 40):
+        assert decoder.decode(probabilities[:seen]).tolist() == whole[:seen].tolist()
+
+
+@pytest.mark.parametrize("decoder", candidates([4, 128]), ids=lambda d: d.name)
+def test_smoothing_never_crosses_videos(decoder):
+    long = video("val", [0] * 50, [0] * 50)
+    trial = trial_of(long, video("val", [1, 1], [1, 1]), long)
+    assert decode_split(trial, "val", decoder)[1][1].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_viterbi_finds_the_best_of_all_paths(seed):
+    probabilities = random_probabilities(seed, 6)
+    transitions = random_probabilities(seed + 100, 3)
+
+    def chance(path):
+        return probabilities[range(6), path].prod() * transitions[path[:-1], path[1:]].prod()
+
+    best = max(product(range(3), repeat=6), key=chance)
+    assert tuple(viterbi(probabilities, transitions)) == best
+
+
+def test_transitions_are_counted_within_videos_and_across_gaps():
+    transitions = learn_transitions([np.array([0, 0, -1, 1, 1]), np.array([0, 0, 0])], 2)
+    np.testing.assert_allclose(transitions, [[0.75, 0.25], [0, 1]], atol=2e-3)
+
+
+def test_validation_alone_chooses_the_decoder():
+    flicker = [0, 0, 0, 1, 0, 0, 0]
+    trial = trial_of(video("val", [0] * 7, flicker), video("test", flicker, flicker))
+    result = sweep(trial, candidates([1, 3]))
+    assert result.chosen == Decoder("centred", 3)
+    assert result.test[RAW.name].accuracy > result.test["centred_w3"].accuracy
+
+
+def test_decoders_are_found_again_by_name():
+    decoders = candidates([4, 1, 4])
+    assert [decoder.name for decoder in decoders] == ["raw", "centred_w4", "causal_w4", "viterbi"]
+    assert [Decoder.named(decoder.name) for decoder in decoders] == decoders
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_segments_hold_all_that_the_labels_do(seed):
+    labels = np.random.default_rng(seed).integers(-1, 2, seed * 3)
+    assert to_labels(to_segments(labels), len(labels)).tolist() == labels.tolist()
+
+
+def test_stored_probabilities_come_back_video_by_video(tmp_path):
+    trial = trial_of(video("val", [0, -1, 1], [0, 1, 1]), video("test", [1], [0]))
+    write_probabilities(tmp_path / "trial.npz", trial)
+    again = read_probabilities(tmp_path / "trial.npz")
+    assert (again.phases, again.fps) == (["cut", "sew"], 5.0)
+    assert again.of_split("val")[0].truth.tolist() == [0, -1, 1]
+    np.testing.assert_allclose(again.of_split("test")[0].probabilities, [[0.9, 0.1]])
+
+
+def test_a_damaged_probabilities_file_is_named(tmp_path):
+    (tmp_path / "trial.npz").write_bytes(b"PK\x03\x04 cut short")
+    with pytest.raises(BadInput, match=r"trial\.npz"):
+        read_probabilities(tmp_path / "trial.npz")
