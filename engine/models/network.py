@@ -1,0 +1,39 @@
+"""Turning a genome into a torch module."""
+
+from collections import OrderedDict
+
+from torch import nn
+
+from engine.errors import BadInput
+from engine.models.activations import build_activation
+from engine.models.blocks import wiring
+from engine.models.blocks.layers import Layer
+from engine.models.genome import Genome, plan_genome, total_cost
+
+MOST_PARAMETERS = 1_000_000_000
+
+
+def build_layer(layer: Layer) -> nn.Module:
+    options = dict(layer.options)
+    parts = {name: build_layer(part) for name, part in layer.parts}
+    if layer.module == "activation":
+        return build_activation(str(options["name"]))
+    if layer.module == "Sequential":
+        return nn.Sequential(*parts.values()) if parts else nn.Identity()
+    kind = getattr(wiring, layer.module, None) or getattr(nn, layer.module)
+    module: nn.Module = kind(**options, **parts)
+    return module
+
+
+def build_network(genome: Genome, shape: tuple[int, int, int], classes: int) -> nn.Sequential:
+    """A classifier of (channels, height, width) images that returns logits."""
+    layers = plan_genome(genome, shape, classes)
+    params = total_cost(layers).params
+    if params > MOST_PARAMETERS:
+        raise BadInput(
+            f"the genome has {params:,} parameters and the most is {MOST_PARAMETERS:,}; "
+            "narrow its blocks, or pool before its FC layers"
+        )
+    names = [f"{block.type.lower()}_{number}" for number, block in enumerate(genome.body, 1)]
+    modules = map(build_layer, layers)
+    return nn.Sequential(OrderedDict(zip([*names, "head"], modules, strict=True)))
