@@ -1,0 +1,76 @@
+"""The built-in names that a spec can use, and the checks that need no torch."""
+
+import os
+import re
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import ValidationInfo
+
+from engine.errors import suggest
+from engine.spec.base import checks_files, one_of
+from engine.spec.paths import LIBRARY_PREFIXES, require_file
+
+SOURCES = ("digits", "needle", "cifar10", "cifar100")
+IMAGE_MODELS = ("resnet18", "resnet18_cifar")
+VIDEO_MODELS = ("x3d_xs", "x3d_s", "x3d_m", "x3d_l")
+MODELS = IMAGE_MODELS + VIDEO_MODELS
+WEIGHTS = ("none", "pretrained")
+GROUPS = ("initial", "first", "middle", "last", "head", "all")
+BANDS = ("stem", "a", "b", "c", "se", "out", "other", "head")
+
+
+def is_video_source(source: str) -> bool:
+    return source == "needle" or (source not in SOURCES and (Path(source) / "videos").is_dir())
+
+
+def check_source(source: str, info: ValidationInfo) -> str:
+    if source.lower() in SOURCES:
+        return source.lower()
+    if not checks_files(info):
+        return source
+    if not source.startswith("/"):
+        raise ValueError(f"'{source}' is no built-in set or folder; {suggest(source, SOURCES)}")
+    if not os.path.isdir(source):  # noqa: PTH112 - never raises, even for a huge name
+        raise ValueError(f"there is no folder {source}")
+    return source
+
+
+def check_model(name: str, info: ValidationInfo) -> str:
+    if name in info.data.get("genomes", ()) or name.startswith(LIBRARY_PREFIXES):
+        return name
+    if name.lower().endswith(".json") or ".py:" in name:
+        if checks_files(info):
+            require_file(name)
+        return name
+    if name.endswith(".py"):
+        raise ValueError(f"name the function that builds the network, as in {name}:build")
+    return one_of("model", MODELS)(name.replace("-", "_"))
+
+
+def check_weights(weights: str, info: ValidationInfo) -> str:
+    if not weights.startswith("/"):
+        return one_of("weights", WEIGHTS)(weights)
+    if checks_files(info):
+        require_file(weights)
+    return weights
+
+
+def check_group(group: str, info: ValidationInfo) -> str:
+    """Catch misspelt groups. Any other text may name sites, which only the network can tell."""
+    defined = info.data.get("define", {})
+    if group in defined:
+        return group
+    if group.lower() in GROUPS or re.fullmatch(r"stage\d+", group.lower()):
+        return group.lower()
+    if group.isalpha() and get_close_matches(group.lower(), [*GROUPS, *defined], cutoff=0.7):
+        raise ValueError(f"unknown group '{group}'; {suggest(group, [*GROUPS, *defined])}")
+    return group
+
+
+def check_device(device: str) -> str:
+    plain = device.lower().replace(" ", "")
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+(,\d+)*)?", plain):
+        hint = suggest(device, ["auto", "cpu", "cuda", "cuda:0", "cuda:0,1"])
+        raise ValueError(f"unknown device '{device}'; {hint}")
+    return plain

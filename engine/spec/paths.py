@@ -1,0 +1,27 @@
+"""Values that are either a known name or a path: `cifar10` or `./photos`, `nets.py:build`."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+LIBRARY_PREFIXES = ("torchvision/", "timm/")
+
+
+def file_of(value: str) -> Path:
+    """The file that `value` points at: `nets.py:build` lives in `nets.py`."""
+    code, found, _ = value.rpartition(".py:")
+    return Path(f"{code}.py" if found else value)
+
+
+def anchor(value: str, base: Path, names: Collection[str]) -> str:
+    """Make `value` absolute if it is a path. A bare word that names no file is left as it is."""
+    if value.lower() in names or value.startswith(LIBRARY_PREFIXES):
+        return value
+    joined = os.path.normpath(base / os.path.expanduser(value))  # noqa: PTH111 - never raises
+    is_path = "/" in value or "." in value or (value and os.path.lexists(joined))
+    return joined if is_path else value
+
+
+def require_file(value: str) -> None:
+    if not os.path.isfile(file_of(value)):  # noqa: PTH113 - never raises, even for a huge name
+        raise ValueError(f"there is no file {file_of(value)}")

@@ -1,0 +1,202 @@
+"""From a TOML file, a preset and `--set` to a checked spec, with all of its errors at once."""
+
+import copy
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from engine import limits
+from engine.errors import BadInput, suggest
+from engine.presets import preset_path, preset_paths
+from engine.spec.fields import Setting, sections, settings
+from engine.spec.paths import anchor
+from engine.spec.sections import Spec
+
+Table = dict[str, Any]
+
+
+class BadSpec(BadInput):
+    """All that is wrong with a spec, by dotted key."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__("\n".join(f"{key}: {problem}" for key, problem in problems.items()))
+        self.problems = problems
+
+
+def load_spec(source: str | Path, assignments: Iterable[str] = ()) -> Spec:
+    """Read a file or preset, then apply `KEY=VALUE` assignments."""
+    texts = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise BadInput(f"--set {assignment}: write KEY=VALUE, as in train.epochs=5")
+        texts[key.strip()] = text.strip()
+    return build_spec(read_table(source), texts)
+
+
+def read_table(source: str | Path) -> Table:
+    """The unchecked content of a file or preset, with its paths made absolute."""
+    path = Path(source).expanduser()
+    if str(source) in preset_paths() or not (path.suffix or path.exists()):
+        path = preset_path(str(source))
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limits.SPEC_BYTES + 1)
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    table = _parse(text, str(path))
+    table.setdefault("name", path.stem)
+    _anchor_paths(table, path.absolute().parent)
+    return table
+
+
+def build_spec(table: Table, texts: Mapping[str, str] | None = None) -> Spec:
+    """Check `table` after applying `texts`: values by dotted key, as a person types them."""
+    table = copy.deepcopy(table)
+    problems: dict[str, str] = {}
+    for key, text in (texts or {}).items():
+        try:
+            _assign(table, key, _typed(key, text))
+        except BadInput as error:
+            problems[key] = str(error)
+    _anchor_paths(table, Path.cwd())
+    _lower_choices(table)
+    if "search" in table:
+        table.setdefault("kind", "search")
+    problems |= _misplaced(table)
+    try:
+        spec = Spec.model_validate(table, context={"check_files": True})
+    except ValidationError as error:
+        for details in error.errors():
+            key, problem = _explain(details)
+            problems[key] = f"{problems[key]}; {problem}" if key in problems else problem
+    if problems:
+        raise BadSpec(problems)
+    return spec
+
+
+def _parse(text: str, origin: str) -> Table:
+    if len(text) > limits.SPEC_BYTES:
+        raise BadInput(f"{origin} is over the limit of {limits.SPEC_BYTES:,} bytes for a spec")
+    too_deep = BadInput(f"{origin} nests deeper than the limit of {limits.SPEC_NESTING} levels")
+    try:
+        table = tomllib.loads(text)
+    except ValueError as error:
+        raise BadInput(f"{origin} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise too_deep from None
+    level: list[Any] = [table]
+    for _ in range(limits.SPEC_NESTING):
+        holders = [item for item in level if isinstance(item, dict | list)]
+        level = [
+            value
+            for holder in holders
+            for value in (holder.values() if isinstance(holder, dict) else holder)
+        ]
+    if level:
+        raise too_deep
+    return table
+
+
+def _typed(key: str, text: str) -> Any:
+    """Read typed text as the setting's type asks, so that words and lists need no quotes."""
+    setting = settings().get(key)
+    wants_text = setting is not None and setting.type is str
+    if wants_text and setting and not setting.several and not text.startswith(('"', "'")):
+        return text
+    if not wants_text or text.startswith(("[", '"', "'")):
+        try:
+            return _parse(f"value = {text}", key)["value"]
+        except BadInput:
+            pass
+    if setting and setting.several:
+        inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+        return [part.strip() for part in inner.split(",") if part.strip()]
+    return text
+
+
+def _assign(table: Table, key: str, value: Any) -> None:
+    *parents, name = key.split(".")
+    for parent in parents:
+        table = table.setdefault(parent, {})
+        if not isinstance(table, dict):
+            raise BadInput(f"'{parent}' is a value, not a table")
+    table[name] = value
+
+
+def _given(table: Table) -> Iterable[tuple[Setting, Table]]:
+    """Each setting that `table` gives, with the table that holds it."""
+    for setting in settings().values():
+        holder: Any = table
+        for parent in setting.key.split(".")[:-1]:
+            holder = holder.get(parent) if isinstance(holder, dict) else None
+        if isinstance(holder, dict) and setting.name in holder:
+            yield setting, holder
+
+
+def _anchor_paths(table: Table, base: Path) -> None:
+    def anchored(value: Any, names: list[str]) -> Any:
+        if isinstance(value, list):
+            return [anchored(item, names) if isinstance(item, str) else item for item in value]
+        if isinstance(value, dict):
+            return {key: anchored(item, names) for key, item in value.items()}
+        return anchor(value, base, names) if isinstance(value, str) else value
+
+    for setting, holder in _given(table):
+        if setting.path:
+            genomes = holder.get("genomes")
+            inline = [name.lower() for name in genomes] if isinstance(genomes, dict) else []
+            holder[setting.name] = anchored(holder[setting.name], [*setting.choices, *inline])
+
+
+def _lower_choices(table: Table) -> None:
+    for setting, holder in _given(table):
+        value = holder[setting.name]
+        if setting.closed and isinstance(value, str) and value.lower() in setting.choices:
+            holder[setting.name] = value.lower()
+
+
+def _misplaced(table: Table) -> dict[str, str]:
+    """Settings that this kind of run would ignore: better refused than silently dropped."""
+    kind = table.get("kind", "study")
+    if kind not in ("study", "search"):
+        return {}
+    return {
+        setting.key: f"has no effect when kind is '{kind}'; remove it or change the kind"
+        for setting, holder in _given(table)
+        if not setting.applies(kind, video=True)
+        and setting.key != "seeds"
+        and setting.section in ("swap", "search", "model")
+        and holder[setting.name] != setting.default
+    }
+
+
+def _explain(details: ErrorDetails) -> tuple[str, str]:
+    key = ".".join(part for part in details["loc"] if isinstance(part, str)) or "spec"
+    given = details["input"]
+    if details["type"] == "extra_forbidden":
+        return key, f"unknown key; {_suggest_key(key)}"
+    if details["type"] == "literal_error" and key in settings():
+        return key, f"'{given}' is not allowed; {suggest(str(given), settings()[key].choices)}"
+    if details["type"] == "value_error":
+        return key, str(details["ctx"]["error"])
+    if details["type"] == "model_type":
+        return key, f"should be a table: write [{key}] with its keys below it"
+    rule = details["msg"].removeprefix("Input ").partition(", unable")[0]
+    return key, f"{rule[0].lower()}{rule[1:]}, not {str(given)[:60]!r}"
+
+
+def _suggest_key(key: str) -> str:
+    parent, _, name = key.rpartition(".")
+    elsewhere = [setting.key for setting in settings().values() if setting.name == name]
+    if elsewhere:
+        return f"did you mean '{elsewhere[0]}'?"
+    if name in ("learning_rate", "learningrate"):
+        return "did you mean 'train.lr'?"
+    return suggest(name, sections().get(parent, Spec).model_fields)

@@ -1,0 +1,172 @@
+"""The spec, and the sections that every kind of run uses."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, model_validator
+
+from engine import limits
+from engine.spec import names
+from engine.spec.base import ACTIVATION_NAMES, ActivationName, Section, Several, one_of, setting
+from engine.spec.search import Search
+from engine.spec.video import Phases
+
+ModelName = Annotated[str, AfterValidator(names.check_model)]
+
+
+class Data(Section):
+    """What to learn from."""
+
+    source: Annotated[str, AfterValidator(names.check_source)] = setting(
+        "digits",
+        "A built-in set, or a folder of images or videos.",
+        choices=names.SOURCES,
+        path=True,
+        basic=True,
+    )
+    size: int | None = setting(
+        None,
+        "Side of the square input, in pixels. Auto: the images' own size, up to 224.",
+        ge=4,
+        le=2048,
+    )
+    val_share: float = setting(
+        0.1, "Share of the training set held out for validation, if none is given.", gt=0, le=0.5
+    )
+    test_share: float = setting(
+        0.2, "Share of the training set held out for testing, if none is given.", gt=0, le=0.5
+    )
+    subset: int | None = setting(
+        None, "Train on only this many images, evenly from all classes. Auto: all.", ge=2
+    )
+
+
+class Model(Section):
+    """The network."""
+
+    genomes: dict[str, Any] = setting({}, "Genomes by name, for `name` and `others` to refer to.")
+    name: ModelName = setting(
+        "resnet18",
+        "A built-in network, torchvision/NAME, timm/NAME, genome.json or nets.py:build.",
+        choices=names.MODELS,
+        path=True,
+        basic=True,
+    )
+    weights: Annotated[str, AfterValidator(names.check_weights)] = setting(
+        "none",
+        "Weights to start from: none, pretrained, or a file.",
+        choices=names.WEIGHTS,
+        path=True,
+        basic=True,
+    )
+    others: Several[ModelName] = setting(
+        [], "More networks, each compared with the first.", choices=names.MODELS, path=True
+    )
+    activations: dict[str, ActivationName] = setting(
+        {},
+        "The baseline's own activations, by group, group/band or site glob.",
+        choices=ACTIVATION_NAMES,
+        path=True,
+    )
+
+
+class Train(Section):
+    """The recipe, the same for every variant."""
+
+    epochs: int = setting(10, "Passes over the training set.", basic=True, ge=1, le=100_000)
+    batch_size: int | None = setting(
+        None, "Examples a step. Auto: a genome's own, else 128 images or 8 clips.", ge=2
+    )
+    optimizer: Literal["sgd", "adamw"] = setting("sgd", "SGD with Nesterov momentum, or AdamW.")
+    lr: float | None = setting(
+        None,
+        "Peak learning rate. Auto: a genome's own, else 0.05 for SGD and 0.001 for AdamW.",
+        gt=0,
+    )
+    momentum: float = setting(0.9, "SGD's momentum, or AdamW's first beta.", ge=0, lt=1)
+    weight_decay: float | None = setting(
+        None, "Applied to all parameters. Auto: 0.0005 for SGD and 0.05 for AdamW.", ge=0
+    )
+    schedule: Literal["onecycle", "cosine", "step", "constant"] = setting(
+        "onecycle",
+        "After the warm-up the rate falls to zero in a line (onecycle) or a cosine, "
+        "falls tenfold at one half and at three quarters (step), or stays.",
+    )
+    warmup: float = setting(0.2, "Share of all steps in which the rate rises.", ge=0, lt=1)
+    label_smoothing: float = setting(0.0, "Probability spread over all classes.", ge=0, lt=1)
+    flip: bool | None = setting(
+        None, "Mirror half of the examples. Auto: on for images, except digits; off for video."
+    )
+    crop: int | None = setting(
+        None, "Shift each example by up to this many pixels. Auto: an eighth of its side.", ge=0
+    )
+    cutout: int = setting(0, "Side of a square blanked in each example, in pixels.", ge=0)
+    precision: Literal["auto", "bf16", "fp32"] = setting(
+        "auto", "Auto: mixed bf16 where the hardware computes it natively, else fp32."
+    )
+    rewrites: bool = setting(True, "Use the exact rewrites and graph capture that save time.")
+
+
+class Swap(Section):
+    """The variants of a study: one for each activation, group and band, beside the baseline."""
+
+    define: dict[str, Several[str]] = setting({}, "Groups of your own: a name and its site globs.")
+    to: Several[ActivationName] = setting(
+        [],
+        "Activations to try, or acts.py:MyAct. None: train the baseline only.",
+        choices=ACTIVATION_NAMES,
+        path=True,
+        basic=True,
+    )
+    groups: Several[Annotated[str, AfterValidator(names.check_group)]] = setting(
+        ["all"],
+        "Where to try them: groups, stage1, stage2, ..., or globs on site names.",
+        choices=names.GROUPS,
+        basic=True,
+        min_length=1,
+    )
+    bands: Several[Annotated[str, AfterValidator(one_of("band", names.BANDS))]] = setting(
+        [],
+        "Positions within a block. None: every site in the group.",
+        choices=names.BANDS,
+        basic=True,
+    )
+    cells: Several[str] = setting(
+        [], "Single group/band pairs, such as middle/a, in place of groups x bands."
+    )
+
+    @model_validator(mode="after")
+    def _needs_an_activation(self) -> Self:
+        if not self.to and (self.groups != ["all"] or self.bands or self.cells):
+            raise ValueError('says where to swap but not what to; add to = ["hardswish"]')
+        return self
+
+
+class Spec(Section):
+    """One experiment."""
+
+    kind: Literal["study", "search"] = setting("study", "Compare variants, or evolve networks.")
+    name: str = setting("", "What to call the run. Empty: after the spec's file.", basic=True)
+    seeds: int = setting(
+        3, "Trials for each variant of a study.", basic=True, ge=1, le=limits.TRIALS
+    )
+    seed: int = setting(0, "The first seed; it also seeds a search.", ge=0, lt=2**31)
+    device: Annotated[str, AfterValidator(names.check_device)] = setting(
+        "auto",
+        "auto, cpu, cuda, cuda:1 or cuda:0,2. Auto: every usable GPU, else the CPU.",
+        choices=("auto", "cpu", "cuda"),
+    )
+    workers: int | None = setting(
+        None, "The most trials at once. Auto: as many as the devices hold.", ge=1
+    )
+    threads: int = setting(
+        1, "CPU threads for each trial. Scores repeat exactly at a given number.", ge=1, le=1024
+    )
+    keep: Literal["best", "all", "none"] = setting(
+        "best", "Whose weights to keep: each variant's best seed on validation, all or none."
+    )
+    data: Data = Data()
+    model: Model = Model()
+    train: Train = Train()
+    swap: Swap = Swap()
+    phases: Phases = Phases()
+    search: Search = Search()

@@ -1,0 +1,74 @@
+"""A spec as TOML, and as the command that runs it."""
+
+import json
+import shlex
+import textwrap
+from itertools import groupby
+from typing import Any
+
+import tomli_w
+
+from engine.spec.fields import Setting, sections, settings
+from engine.spec.names import VIDEO_MODELS
+from engine.spec.sections import Spec
+
+
+def changed(spec: Spec, base: Spec | None = None) -> dict[str, Any]:
+    """The values of `spec` that differ from those of `base`, or from the defaults."""
+    base = base or Spec()
+    return {
+        key: setting.value_in(spec)
+        for key, setting in settings().items()
+        if setting.value_in(spec) != setting.value_in(base)
+    }
+
+
+def to_toml(spec: Spec, *, commented: bool = False) -> str:
+    """Every setting that bears on the run. With `commented`, each comes with its help."""
+    video = spec.model.name in VIDEO_MODELS or spec.phases != Spec().phases
+    relevant = [each for each in settings().values() if each.applies(spec.kind, video=video)]
+    lines: list[str] = []
+    for section, members in groupby(relevant, key=lambda setting: setting.section):
+        if section:
+            lines += ["", f"# {sections()[section].__doc__}"] if commented else [""]
+            lines.append(f"[{section}]")
+        for setting in members:
+            lines += _lines(setting, setting.value_in(spec), commented)
+    return "\n".join(lines) + "\n"
+
+
+def to_command(spec: Spec, preset: str = "default", base: Spec | None = None) -> str:
+    """The `hsx run` line for `spec`, as changes to `preset`, whose content is `base`."""
+    words = ["hsx", "run", preset]
+    for key, value in changed(spec, base).items():
+        words += ["--set", f"{key}={as_typed(value)}"]
+    return shlex.join(words)
+
+
+def as_typed(value: Any) -> str:
+    """A value as a person would type it after `--set KEY=` or into a form."""
+    if isinstance(value, str) and value == value.strip() and not value.startswith(('"', "'")):
+        return value
+    if isinstance(value, list) and all(str(item).replace("_", "").isalnum() for item in value):
+        return ",".join(map(str, value))
+    return "auto" if value is None else _inline(value)
+
+
+def _lines(setting: Setting, value: Any, commented: bool) -> list[str]:
+    assignment = f"{setting.name} = {_inline('auto' if value is None else value)}"
+    if not commented:
+        return [] if value in (None, [], {}) and value == setting.default else [assignment]
+    choices = f" One of: {', '.join(setting.choices)}." if setting.closed else ""
+    comment = textwrap.wrap(setting.help + choices, 98)
+    return [*(f"# {line}" for line in comment), assignment]
+
+
+def _inline(value: Any) -> str:
+    """TOML on one line, which `--set` needs and tomli-w does not write for tables and lists."""
+    if isinstance(value, dict):
+        pairs = (f"{json.dumps(key, ensure_ascii=False)} = {_inline(item)}"
+                 for key, item in value.items() if item is not None)  # fmt: skip
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return tomli_w.dumps({"value": value}).removeprefix("value = ").rstrip("\n")

@@ -1,0 +1,156 @@
+"""The list of runs. `index.json` only saves time: the folders are the truth.
+
+While the index is current, listing imports none of the record types, which keeps start-up quick.
+"""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from engine.errors import BadInput, suggest
+from engine.store.database import read_tables, write_tables
+from engine.store.folder import RunFolder
+
+LIVE = ("queued", "running")
+TAIL_BYTES = 256_000
+
+
+class Row(NamedTuple):
+    id: str
+    name: str
+    kind: str
+    status: str
+    created: float
+    ended: float | None = None
+    data: str = ""
+    model: str = ""
+    fraction: float = 0.0
+    seconds_left: float | None = None
+    activity: str = ""
+    headline: str = ""
+    """The result in a few words, or the cause of a failure."""
+    tags: str = ""
+    """Joined by spaces."""
+    note: str = ""
+    stamp: str = ""
+    """Changes whenever the row must be made again."""
+
+
+class RunIndex:
+    """Call `rows` as often as you like: it reads a run's record only when that has changed."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._path = root / "index.json"
+        try:
+            stored = read_tables(self._path)["runs"]
+            self._rows = {row["id"]: Row(**row) for row in stored}
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            self._rows = {}
+
+    def rows(self) -> list[Row]:
+        """Every run, newest first."""
+        rows = {name: self._current(name, stamp) for name, stamp in self._stamps().items()}
+        stale = rows.keys() != self._rows.keys() or any(
+            (row.stamp, row.status) != (self._rows[name].stamp, self._rows[name].status)
+            for name, row in rows.items()
+        )
+        self._rows = rows
+        if stale:
+            # Writers need no lock: any whole index is right, since each row is checked on use.
+            with suppress(OSError):  # A read-only or full folder still lists.
+                write_tables(self._path, {"runs": [row._asdict() for row in rows.values()]})
+        return sorted(rows.values(), key=lambda row: (row.created, row.id), reverse=True)
+
+    def refresh(self, row: Row) -> Row:
+        """The present state of one run, without a look at the others."""
+        stamp = _stamp(f"{self.root}/{row.id}")
+        return row if stamp is None else self._current(row.id, stamp)
+
+    def _stamps(self) -> dict[str, str]:
+        try:
+            entries = [entry for entry in os.scandir(self.root) if entry.name[0] != "."]
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        stamps = {entry.name: _stamp(entry.path) for entry in entries}
+        return {name: stamp for name, stamp in stamps.items() if stamp is not None}
+
+    def _current(self, name: str, stamp: str) -> Row:
+        row = self._rows.get(name)
+        if row and row.status not in LIVE and row.stamp == stamp:
+            return row
+        folder = RunFolder(self.root / name)
+        if row and row.status in LIVE and folder.is_alive():
+            return _with_notes(row._replace(**_last_progress(folder)), folder)
+        return _with_notes(_summarise(folder, stamp), folder)
+
+
+def find_run(root: Path, wanted: str) -> RunFolder:
+    """The run with this id, name (the newest so named) or unique id prefix; or `last`."""
+    if "/" not in wanted and wanted[:1] not in ("", ".") and _stamp(f"{root}/{wanted}"):
+        return RunFolder(root / wanted)
+    rows = RunIndex(root).rows()
+    if not rows:
+        raise BadInput(f"there are no runs in {root}; `hsx run` starts one")
+    named = rows if wanted == "last" else [row for row in rows if row.name == wanted]
+    prefixed = [row for row in rows if wanted and row.id.startswith(wanted)]
+    if named or len(prefixed) == 1:
+        return RunFolder(root / (named or prefixed)[0].id)
+    if prefixed:
+        some = ", ".join(row.id for row in prefixed[:5])
+        raise BadInput(f"'{wanted}' fits {len(prefixed)} runs ({some}); type more of the id")
+    known = ["last", *(text for row in rows[:200] for text in (row.name, row.id))]
+    raise BadInput(f"there is no run '{wanted}' in {root}; {suggest(wanted, known)}")
+
+
+def _stamp(path: str) -> str | None:
+    """None unless `path` is a run. Paths are plain text here, which is quicker at 10,000 runs."""
+    try:
+        database = os.stat(f"{path}/db.json")  # noqa: PTH116
+        folder = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return None
+    return f"{folder.st_mtime_ns}:{database.st_mtime_ns}:{database.st_size}:{database.st_ino}"
+
+
+def _summarise(folder: RunFolder, stamp: str) -> Row:
+    from engine.store.reading import load_run
+
+    try:
+        run = load_run(folder)
+    except BadInput as error:
+        return Row(folder.id, folder.id, "unknown", "failed", 0, headline=str(error), stamp=stamp)
+    spec = run.spec
+    evolves_blocks = spec.kind == "search" and spec.search.space == "blocks"
+    return Row(
+        id=run.id,
+        name=spec.name,
+        kind=spec.kind,
+        status=run.status,
+        created=run.created,
+        ended=run.ended,
+        data=Path(spec.data.source).name,
+        model="blocks" if evolves_blocks else Path(spec.model.name).name,
+        stamp=stamp,
+        **run.progress.model_dump() | ({"headline": run.error} if run.error else {}),
+    )
+
+
+def _with_notes(row: Row, folder: RunFolder) -> Row:
+    notes = folder.notes()
+    return row._replace(name=notes.name or row.name, tags=" ".join(notes.tags), note=notes.note)
+
+
+def _last_progress(folder: RunFolder) -> dict[str, Any]:
+    try:
+        with folder.events.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+            tail = file.read()
+        start = tail.rindex(b'{"event":"progress"', 0, tail.rindex(b"\n"))
+        event = json.loads(tail[start : tail.index(b"\n", start)])
+    except (OSError, ValueError):
+        return {}
+    # A resumed run's log still ends in the progress of its earlier life.
+    return {"status": event["status"], **event["progress"]} if event["status"] in LIVE else {}
