@@ -1,0 +1,93 @@
+"""Stand-ins for `nn.Conv2d` and `nn.Conv3d` that take the quickest route for each input."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from engine.accelerate import depthwise, matrix
+from engine.accelerate.geometry import Geometry, Sizes
+from engine.errors import BadInput
+
+
+class RoutedConv(nn.modules.conv._ConvNd):
+    """A stock convolution becomes one by a change of class, so hooks and references survive."""
+
+    trimmed_for: Sizes | None = None
+    """The size of input for which `weight` holds only the live taps."""
+    first_weight: Tensor
+    idle_scale: nn.Parameter
+
+    def geometry(self, size: Sizes) -> Geometry:
+        return Geometry(tuple(size), self.kernel_size, self.stride, cast(Sizes, self.padding))
+
+    def trim(self, size: Sizes) -> None:
+        """Take the taps that only meet padding, on input of this size, out of the optimiser.
+
+        They get no gradient, so all that moves them is weight decay, which scales them alike. One
+        parameter that starts at 1 and gets no gradient either goes through that same scaling.
+        """
+        weight, trains = self.weight.detach(), self.weight.requires_grad
+        live = weight[(..., *self.geometry(size).live_taps)]
+        self.register_buffer("first_weight", weight, persistent=False)
+        self.weight = nn.Parameter(live.clone(), trains)
+        self.idle_scale = nn.Parameter(weight.new_ones(()), trains)
+        self.trimmed_for = size
+
+    def stock_weight(self) -> Tensor:
+        if self.trimmed_for is None:
+            return self.weight
+        weight = self.first_weight * self.idle_scale.detach()
+        weight[(..., *self.geometry(self.trimmed_for).live_taps)] = self.weight
+        return weight
+
+    def forward(self, input: Tensor) -> Tensor:
+        geometry = self.geometry(input.shape[2:])
+        if geometry.size == self.trimmed_for:
+            weight = _WithZeroGradient.apply(self.weight, self.idle_scale)
+            return convolve(input, weight, self.bias, geometry.trimmed(), self.groups)
+        if self.trimmed_for is not None and self.training and torch.is_grad_enabled():
+            raise BadInput(
+                f"a convolution set up for {self.trimmed_for} maps got {geometry.size} in "
+                "training; a network whose map sizes vary needs train.rewrites = false"
+            )
+        return convolve(input, self.stock_weight(), self.bias, geometry, self.groups)
+
+
+class RoutedConv2d(RoutedConv, nn.Conv2d):
+    pass
+
+
+class RoutedConv3d(RoutedConv, nn.Conv3d):
+    pass
+
+
+class _WithZeroGradient(torch.autograd.Function):
+    """Gives `scale` a gradient of zero, since optimisers skip a parameter that has none."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, scale: Tensor) -> Tensor:
+        ctx.zero = torch.zeros_like(scale)
+        return weight.view_as(weight)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient, ctx.zero
+
+
+def convolve(
+    maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, groups: int
+) -> Tensor:
+    if maps.is_cpu:
+        if torch.is_autocast_enabled("cpu"):
+            dtype = torch.get_autocast_dtype("cpu")
+            maps, weight = maps.to(dtype), weight.to(dtype)
+        if groups == 1 and matrix.suits(geometry, len(maps), len(weight), maps.dtype):
+            return matrix.convolve(maps, weight, bias, geometry)
+        if groups == len(weight) == maps.shape[1] and depthwise.suits(geometry):
+            return depthwise.convolve(maps, weight, bias, geometry)
+    stock = functional.conv2d if len(geometry.size) == 2 else functional.conv3d
+    return stock(maps, weight, bias, geometry.stride, geometry.padding, groups=groups)

@@ -1,0 +1,82 @@
+"""Convolutions over small maps as matrix products.
+
+oneDNN repacks a convolution's weights on each of its three passes. That costs as much as applying
+them to several hundred pixels, which is all that a batch of small maps has. A matrix product
+takes the weights as they lie.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from math import prod
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from engine.accelerate.geometry import Geometry
+
+# Patches are picked by a product with a matrix of zeros and ones, whose cost grows with the map.
+LARGEST_MAP = 64
+
+
+def suits(geometry: Geometry, batch: int, filters: int, dtype: torch.dtype) -> bool:
+    """Whether the weights are used few enough times for a matrix product to be the quicker."""
+    if not geometry.is_pointwise and prod(geometry.size) > LARGEST_MAP:
+        return False
+    # In fp32 the product runs on MKL, which is behind oneDNN's convolution on some processors.
+    pixels_per_filter = 8 if dtype == torch.bfloat16 else 2
+    return batch * prod(geometry.output) <= pixels_per_filter * filters
+
+
+def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
+    if geometry.is_pointwise:
+        visited = maps[(..., *(slice(None, None, step) for step in geometry.stride))]
+        pixels = visited.movedim(1, -1).contiguous()
+        return functional.linear(pixels, weight.flatten(1), bias).movedim(-1, 1)
+
+    pixels = maps.movedim(1, -1).flatten(1, -2)  # batch, pixel, channel
+    taps = weight.movedim(1, -1).flatten(1, -2)  # filter, tap, channel
+    meetings = _meetings(geometry, maps.dtype)
+    if pixels.shape[1] < taps.shape[1]:
+        result = _by_spreading_taps(pixels, taps, bias, meetings)
+    else:
+        result = _by_gathering_patches(pixels, taps, bias, meetings)
+    return result.unflatten(1, geometry.output).movedim(-1, 1)
+
+
+def _by_spreading_taps(
+    pixels: Tensor, taps: Tensor, bias: Tensor | None, meetings: Tensor
+) -> Tensor:
+    """One dense layer from the whole input map to the whole output map."""
+    outputs, filters = len(meetings), len(taps)
+    picks = meetings.transpose(1, 2).flatten(0, 1)  # (output, pixel), tap
+    dense = _pick(picks, taps).view(filters * outputs, -1)
+    if bias is not None:
+        bias = bias.repeat_interleave(outputs)
+    result = functional.linear(pixels.flatten(1), dense, bias)
+    return result.unflatten(1, (filters, outputs)).transpose(1, 2).contiguous()
+
+
+def _by_gathering_patches(
+    pixels: Tensor, taps: Tensor, bias: Tensor | None, meetings: Tensor
+) -> Tensor:
+    picks = meetings.flatten(0, 1)  # (output, tap), pixel
+    patches = _pick(picks, pixels).unflatten(1, meetings.shape[:2]).flatten(2)
+    return functional.linear(patches, taps.flatten(1), bias)
+
+
+def _pick(picks: Tensor, tables: Tensor) -> Tensor:
+    """The same rows from each table. Unlike indexing, this is as quick backward as forward."""
+    return torch.bmm(picks.expand(len(tables), -1, -1), tables)
+
+
+@lru_cache(maxsize=256)
+def _meetings(geometry: Geometry, dtype: torch.dtype) -> Tensor:
+    """Shaped output, tap, pixel: one where that output reads that pixel through that tap."""
+    with torch.inference_mode(False):  # a training step may get the cached tensor later
+        meetings = torch.ones(1, 1, 1, dtype=dtype)
+        for (size, taps, step, pad), steps in zip(geometry.axes, geometry.output, strict=True):
+            read = torch.arange(steps)[:, None] * step + torch.arange(taps) - pad
+            meetings = torch.kron(meetings, (read[..., None] == torch.arange(size)).to(dtype))
+        return meetings

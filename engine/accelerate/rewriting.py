@@ -1,0 +1,124 @@
+"""Rewrite a network in place, going by the shapes that pass through it, and read it back."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from engine.accelerate.convolution import RoutedConv, RoutedConv2d, RoutedConv3d
+from engine.accelerate.geometry import Sizes
+
+_ROUTED: dict[type[nn.Module], type[RoutedConv]] = {
+    nn.Conv2d: RoutedConv2d,
+    nn.Conv3d: RoutedConv3d,
+}
+
+
+def rewrite(model: nn.Module, example: Tensor) -> list[str]:
+    """Make `model` quicker on input shaped like `example`. Returns lines for the log.
+
+    Call it before building the optimiser, and give all parameters the same weight decay.
+    """
+    calls = _observe(model, example)
+    reasons: Counter[str] = Counter()
+    routed = idle = 0
+    for module in model.modules():
+        if not isinstance(module, nn.Conv2d | nn.Conv3d):
+            continue
+        if reason := _obstacle(module, calls):
+            reasons[reason] += 1
+            continue
+        module.__class__ = _ROUTED[type(module)]
+        routed += 1
+        idle += _trim(cast(RoutedConv, module), calls)
+
+    lines = [f"rewrote {routed} convolutions"]
+    if idle:
+        lines.append(f"{idle:,} weights only ever meet padding and are left out of the step")
+    return lines + [f"left {count} convolutions plain: {why}" for why, count in reasons.items()]
+
+
+def stock_state(model: nn.Module) -> dict[str, Tensor]:
+    """The weights as the network would hold them had it never been rewritten."""
+    state = model.state_dict()
+    for name, module in model.named_modules(remove_duplicate=False):
+        if isinstance(module, RoutedConv) and module.trimmed_for is not None:
+            prefix = f"{name}." if name else ""
+            state[f"{prefix}weight"] = module.stock_weight().detach()
+            del state[f"{prefix}idle_scale"]
+    return state
+
+
+class _Calls(TorchFunctionMode):
+    """How one forward pass used each parameter, by the parameter's id."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.convolved: dict[int, list[Sizes]] = defaultdict(list)
+        self.uses: Counter[int] = Counter()
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        leaves = tree_leaves((args, kwargs))
+        self.uses.update(id(leaf) for leaf in leaves if isinstance(leaf, nn.Parameter))
+        return function(*args, **(kwargs or {}))
+
+    def note_input(self, conv: nn.Module, args: Any, kwargs: Any) -> None:
+        (maps,) = (*args, *kwargs.values())
+        self.convolved[id(conv)].append(tuple(maps.shape[2:]))
+
+
+def _observe(model: nn.Module, example: Tensor) -> _Calls:
+    calls = _Calls()
+    modes = {module: module.training for module in model.modules()}
+    hooks = [
+        module.register_forward_pre_hook(calls.note_input, with_kwargs=True)
+        for module in modes
+        if type(module) in _ROUTED
+    ]
+    gpus = [example.device] if example.is_cuda else []
+    try:
+        model.eval()
+        with torch.no_grad(), torch.random.fork_rng(gpus), calls:
+            model(example)
+    finally:
+        for hook in hooks:
+            hook.remove()
+        for module, training in modes.items():
+            module.training = training
+    return calls
+
+
+def _obstacle(conv: nn.Conv2d | nn.Conv3d, calls: _Calls) -> str | None:
+    if type(conv) not in _ROUTED:
+        return f"{type(conv).__name__} has code of its own"
+    if max(conv.dilation) > 1:
+        return "dilated"
+    if conv.padding_mode != "zeros" or isinstance(conv.padding, str):
+        return "padding is not a given number of zeros"
+    sizes = calls.convolved[id(conv)]
+    if not sizes:
+        return "not called in evaluation"
+    if any(len(size) != len(conv.kernel_size) for size in sizes):
+        return "input has no batch axis"
+    if calls.uses[id(conv.weight)] != len(sizes):
+        return "weight is shared or computed"
+    return None
+
+
+def _trim(conv: RoutedConv, calls: _Calls) -> int:
+    """Drop the idle taps of a convolution that sees one size of input. Returns how many weights."""
+    size, *others = set(calls.convolved[id(conv)])
+    geometry = conv.geometry(size)
+    if others or geometry.trimmed() == geometry:
+        return 0
+    before = conv.weight.numel()
+    conv.trim(size)
+    return before - conv.weight.numel()
