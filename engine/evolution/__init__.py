@@ -1,0 +1,1 @@
+"""Multi-objective evolution as ask and tell. It sees a search space, never a network."""

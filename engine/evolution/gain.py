@@ -1,0 +1,48 @@
+"""The hypervolume that a candidate is expected to add to a front."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from engine.evolution.objectives import Array
+
+PROBES = 512
+
+
+@dataclass(frozen=True)
+class Belief:
+    """Losses whose logarithms are normal; both arrays are (candidates, objectives)."""
+
+    log_mean: Array
+    log_variance: Array
+
+
+def expected_gain(
+    belief: Belief, front: Array, ideal: Array, reference: Array, random: np.random.Generator
+) -> Array:
+    """Each candidate's gain, as a share of the box from `ideal` to `reference`.
+
+    The first objective is integrated exactly. The others are probed by a Latin hypercube, so the
+    cost grows only in proportion to the number of objectives.
+    """
+    others = len(reference) - 1
+    strata = random.permuted(np.tile(np.arange(PROBES) + 0.5, (others, 1)), axis=1).T / PROBES
+    probes = ideal[1:] + strata * (reference - ideal)[1:]  # (probes, others)
+
+    covers = np.ones((PROBES, len(front)), dtype=bool)
+    for axis in range(others):
+        covers &= front[:, axis + 1] <= probes[:, [axis]]
+    to_beat = np.where(covers, front[:, 0], np.inf).min(axis=1, initial=reference[0])
+    levels, level_of_probe = np.unique(to_beat, return_inverse=True)
+
+    deviation = np.sqrt(np.maximum(belief.log_variance, 1e-18))
+    mean, spread = belief.log_mean[:, [0]], deviation[:, [0]]
+    margin = (np.log(levels) - mean) / spread
+    improvement = levels * ndtr(margin) - np.exp(mean + spread**2 / 2) * ndtr(margin - spread)
+
+    gains = improvement[:, level_of_probe]  # (candidates, probes)
+    for axis in range(1, others + 1):
+        room = np.log(probes[:, axis - 1]) - belief.log_mean[:, [axis]]
+        gains *= ndtr(room / deviation[:, [axis]])
+    return gains.mean(axis=1) / (reference - ideal)[0]

@@ -1,0 +1,97 @@
+"""The guided strategy: breed many children, and train the one that promises the most."""
+
+from collections.abc import Iterator
+from random import Random
+from typing import Generic
+
+import numpy as np
+
+from engine.evolution.breeding import Breeder
+from engine.evolution.forecast import Forecast
+from engine.evolution.gain import Belief
+from engine.evolution.history import Child
+from engine.evolution.objectives import fitness
+from engine.evolution.operators import selection_odds
+from engine.evolution.pareto import front_of
+from engine.evolution.space import Description, G
+
+RANDOM_STARTS = 5
+BROOD = 160
+NEWCOMER_SHARE = 0.15
+REFINEMENTS = 2
+REFINED = 8
+MUTANTS_EACH = 8
+SCREENINGS_PER_PROMOTION = 3
+
+
+class GuidedStrategy(Generic[G]):
+    def __init__(self, breeder: Breeder[G]) -> None:
+        self.breeder = breeder
+        self.history = breeder.history
+        self.settings = breeder.settings
+
+    def child(self, random: Random) -> Child[G] | None:
+        if len(self.history.children) < RANDOM_STARTS or len(self.history.succeeded()) < 2:
+            return None
+        forecast = Forecast(self.history, self.settings, random)
+        # A candidate that is still training is taken to land where it is predicted to.
+        rivals = forecast.believed
+        if waiting := sorted(self.history.pending - self.history.results.keys()):
+            expected = forecast.predict([self.history.descriptions[number] for number in waiting])
+            rivals = np.vstack([rivals, np.exp(expected.log_mean)])
+
+        litter: dict[object, tuple[Child[G], Description]] = {}
+        brood = self._brood(forecast, random)
+        for _ in range(1 + REFINEMENTS):
+            for child in brood:
+                if description := self.breeder.describe_if_new(child.genome):
+                    litter.setdefault(description.key, (child, description))
+            if not litter:
+                return None
+            children, described = zip(*litter.values(), strict=True)
+            worth = forecast.worth(forecast.predict(described), described, rivals)
+            best = [children[row] for row in np.argsort(-worth, kind="stable")[:REFINED]]
+            brood = (self.breeder.mutant(child, True, random) for child in best * MUTANTS_EACH)
+        return best[0]
+
+    def _brood(self, forecast: Forecast, random: Random) -> Iterator[Child[G]]:
+        """Parents come half from the front and half by selection on fitness."""
+        settings = self.settings
+        merit = fitness(forecast.believed, settings.objectives)
+        odds = selection_odds(merit, settings.selection, settings.tournament_size)
+        front = front_of(forecast.believed)
+        odds[front] += 1 / len(front)
+        parents = random.choices(forecast.numbers, odds.tolist(), k=2 * BROOD)
+        for couple in zip(parents[::2], parents[1::2], strict=True):
+            if random.random() < NEWCOMER_SHARE:
+                yield Child(self.breeder.space.sample(random), (), ("random",))
+                continue
+            is_crossed = random.random() < settings.crossover_rate / 2
+            child = self.breeder.mate(couple if is_crossed else couple[:1], random)
+            yield self.breeder.mutant(child, len(child.parents) == 1, random)
+
+    def promotion(self, is_closing: bool, random: Random) -> int | None:
+        """The screened candidate that most deserves the full schedule, if one is due."""
+        history = self.history
+        screened = len(history.succeeded())
+        allowed = screened // SCREENINGS_PER_PROMOTION
+        if is_closing:
+            allowed = min(screened, allowed + self.settings.population)
+        elif screened < min(self.settings.population, 2 * RANDOM_STARTS):
+            return None
+        if len(history.promoted) >= allowed:
+            return None
+
+        forecast = Forecast(history, self.settings, random)
+        numbers = forecast.numbers
+        failed = history.promoted.keys() - forecast.full.keys() - history.pending
+        standing = [row for row, number in enumerate(numbers) if number not in failed]
+        front = [standing[place] for place in front_of(forecast.believed[standing])]
+        rows = [row for row in front if numbers[row] not in history.promoted]
+        if not rows:
+            return None
+        belief = Belief(forecast.belief.log_mean[rows], forecast.belief.log_variance[rows])
+        under_way = [row for row, number in enumerate(numbers) if number in history.pending]
+        described = [history.descriptions[numbers[row]] for row in rows]
+        worth = forecast.worth(belief, described, forecast.believed[under_way])
+        return numbers[rows[int(worth.argmax())]]

@@ -1,0 +1,43 @@
+"""What a search trades off, and the weighted fitness that ranks the trade-offs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Scores = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    weight: float = 1.0
+    is_score: bool = False
+    """A score is raised, and grows with training. Anything else is a cost, and is lowered."""
+    ideal: float = 0.0
+    """The value that nothing can beat."""
+
+    def loss(self, value: float) -> float:
+        """The distance from the ideal."""
+        return self.ideal - value if self.is_score else value - self.ideal
+
+
+def to_losses(results: Iterable[Scores], objectives: Sequence[Objective]) -> Array:
+    """(results, objectives); lower is better everywhere."""
+    rows = [[goal.loss(scores[goal.name]) for goal in objectives] for scores in results]
+    return np.array(rows, dtype=float).reshape(-1, len(objectives))
+
+
+def normalise(losses: Array) -> Array:
+    """Each column from 0 at its best to 1 at its worst. A constant column is neutral, at 0.5."""
+    if len(losses) == 0:
+        return losses
+    span = np.ptp(losses, axis=0)
+    return np.divide(losses - losses.min(axis=0), span, np.full(losses.shape, 0.5), where=span > 0)
+
+
+def fitness(losses: Array, objectives: Sequence[Objective]) -> Array:
+    """The weighted sum of the normalised objectives, for each row; higher is better."""
+    return (1 - normalise(losses)) @ np.array([goal.weight for goal in objectives])
