@@ -127,7 +127,7 @@ class Forecast:
         return self._lengthen(Belief(mean, variance), inputs)
 
     def worth(self, belief: Belief, described: Sequence[Description], others: Array) -> Array:
-        """The hypervolume that each would add to `others` and the measured front, for its effort."""
+        """The hypervolume that each would add to `others` and the measured front, by effort."""
         points = np.vstack([others, *self.full.values()])
         in_view = np.vstack([self.believed, np.exp(belief.log_mean)])
         ideal, nadir = in_view.min(axis=0), in_view.max(axis=0)

@@ -68,8 +68,8 @@ def mutation_sites(length: int, rate: float, must: bool, random: Random) -> list
 class Alphabet(Protocol[T]):
     """The items that a list genome is written in."""
 
-    def draw(self, random: Random, near: T) -> T:
-        """A new item, to stand beside or in place of `near`."""
+    def draw(self, random: Random, replaced: T | None = None) -> T:
+        """A new item, to be added or to stand where `replaced` stood."""
         ...
 
     def alter(self, item: T, random: Random) -> T:
@@ -86,7 +86,7 @@ def mutate_at(
     elif mutation == "replacement":
         items[site] = alphabet.draw(random, items[site])
     elif mutation == "insertion":
-        items.insert(site + 1, alphabet.draw(random, items[site]))
+        items.insert(site + 1, alphabet.draw(random))
     elif mutation == "removal":
         del items[site]
     else:

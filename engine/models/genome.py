@@ -1,6 +1,7 @@
 """A network written as a list of blocks, and its JSON form. Free of torch."""
 
 import json
+from collections.abc import Iterable
 from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -142,5 +143,5 @@ def plan_genome(genome: Genome, shape: tuple[int, int, int], classes: int) -> li
     return [*layers, genome.output.plan_output(current, classes, genome.dropout or 0.0)]
 
 
-def total_cost(layers: list[Layer]) -> Cost:
+def total_cost(layers: Iterable[Layer]) -> Cost:
     return reduce(Cost.plus, (layer.cost for layer in layers))

@@ -4,13 +4,12 @@ from collections import OrderedDict
 
 from torch import nn
 
+from engine import limits
 from engine.errors import BadInput
 from engine.models.activations import build_activation
 from engine.models.blocks import wiring
 from engine.models.blocks.layers import Layer
 from engine.models.genome import Genome, plan_genome, total_cost
-
-MOST_PARAMETERS = 1_000_000_000
 
 
 def build_layer(layer: Layer) -> nn.Module:
@@ -29,9 +28,9 @@ def build_network(genome: Genome, shape: tuple[int, int, int], classes: int) -> 
     """A classifier of (channels, height, width) images that returns logits."""
     layers = plan_genome(genome, shape, classes)
     params = total_cost(layers).params
-    if params > MOST_PARAMETERS:
+    if params > limits.GENOME_PARAMETERS:
         raise BadInput(
-            f"the genome has {params:,} parameters and the most is {MOST_PARAMETERS:,}; "
+            f"the genome has {params:,} parameters and the most is {limits.GENOME_PARAMETERS:,}; "
             "narrow its blocks, or pool before its FC layers"
         )
     names = [f"{block.type.lower()}_{number}" for number, block in enumerate(genome.body, 1)]

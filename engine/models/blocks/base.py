@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_serializer
 
@@ -21,6 +21,8 @@ class Range:
 
 class Block(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+    odds: ClassVar[float] = 1
+    """How often a search draws this block, relative to the others."""
 
     def plan(self, shape: Shape) -> Layer:
         """The block's layers for an input of `shape`."""

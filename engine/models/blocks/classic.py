@@ -46,6 +46,8 @@ _POOL_TYPES = one_of(
 class Conv(Block):
     """A convolution, an optional batch norm and an activation."""
 
+    odds = 8
+
     filters: Filters = 32
     kernel_size: Kernel = 3
     stride: Stride = 1
@@ -96,6 +98,8 @@ class Dropout(Block):
 class Pooling(Block):
     """Max or average pooling. A window larger than the map shrinks to it."""
 
+    odds = 4
+
     pool_size: Small = 2
     stride: Small | None = None
     pool_type: Annotated[str, _POOL_TYPES, Range("MaxPooling", "AveragePooling")] = "MaxPooling"
@@ -145,6 +149,8 @@ class FC(Block):
 
 class Residual(Block):
     """Two normalised convolutions added to their input, as in ResNet's basic block."""
+
+    odds = 4
 
     filters: Filters = 32
     kernel_size: Annotated[Kernel, Range(3)] = 3

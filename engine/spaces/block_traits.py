@@ -1,0 +1,72 @@
+"""The numbers that describe a network to the surrogate."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from math import log2, prod, sqrt
+
+from engine.evolution.space import Description
+from engine.models.blocks import BLOCKS
+from engine.models.blocks.base import SEARCHED_ACTIVATIONS
+from engine.models.blocks.layers import Layer
+from engine.models.genome import Genome, total_cost
+
+# Rough prices in multiply-adds: of writing one value, and of calling one layer on a batch.
+PRICE_OF_A_VALUE = 50
+PRICE_OF_A_CALL = 2_000_000
+TYPICAL_BATCH = 128
+
+
+def _leaves(layer: Layer) -> Iterator[Layer]:
+    if not layer.parts:
+        yield layer
+    for _, part in layer.parts:
+        yield from _leaves(part)
+
+
+@lru_cache(maxsize=20_000)
+def _summary(layer: Layer) -> tuple[bytes, int, int, int]:
+    """A digest, the number of layers, how many of them widen the view, and the largest map."""
+    leaves = list(_leaves(layer))
+    options = [dict(leaf.options) for leaf in leaves if leaf.module == "Conv2d"]
+    spatial = sum(found["kernel_size"] != 1 for found in options)
+    largest = max(prod(leaf.output) for leaf in leaves)
+    return blake2b(repr(layer).encode(), digest_size=8).digest(), len(leaves), spatial, largest
+
+
+def describe_network(genome: Genome, layers: Sequence[Layer], side: int) -> Description:
+    """`layers` is the genome's plan without dropout at the output, for images of `side` pixels."""
+    digests, calls, spatial, largest = zip(*map(_summary, layers), strict=True)
+    cost = total_cost(layers)
+    body = genome.body
+    counts = Counter(block.type for block in body)
+    activations = Counter(getattr(block, "activation", None) for block in body)
+    maps = [layer.output for layer in layers if layer.output.pixels > 1] or [layers[0].output]
+    work_by_scale = [0.0] * 4
+    for layer in layers:
+        halvings = round(log2(side / layer.output.height))
+        work_by_scale[min(max(halvings, 0), 3)] += layer.cost.flops / cost.flops
+    batch = genome.batch_size or TYPICAL_BATCH
+    traits = [
+        *(sqrt(counts[name]) for name in BLOCKS),
+        *(activations[name] / len(layers) for name in SEARCHED_ACTIVATIONS.values),
+        *(genome.output.pooling == pooling for pooling in ("none", "average", "max")),
+        *work_by_scale,
+        sum(getattr(block, "kernel_size", 3) > 3 for block in body) / len(layers),
+        sum(getattr(block, "stride", None) == 2 for block in body) / 2,
+        log2(maps[-1].height),
+        log2(maps[-1].channels),
+        log2(min(found.channels for found in maps)) / 2,
+        log2(1 + sum(spatial)),
+        log2(genome.learning_rate or 1) / 1.5,
+        log2(batch),
+        4 * (genome.dropout or 0),
+    ]
+    return Description(
+        key=b"".join(digests),
+        traits=traits,
+        sizes=[*cost, sum(calls), max(largest)],
+        costs={"params": cost.params, "flops": cost.flops},
+        effort=cost.flops + PRICE_OF_A_VALUE * cost.traffic + PRICE_OF_A_CALL * sum(calls) / batch,
+    )
