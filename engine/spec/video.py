@@ -1,18 +1,50 @@
 """The `[phases]` section."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field
 
 from engine.spec.base import Section, Several, setting
 
+Head = Literal["frame", "clip"]
+
 
 class Phases(Section):
-    """Video only: clips, heads and smoothing."""
+    """Video only: frames, clips and smoothing."""
 
-    windows: Several[PositiveInt] = setting(
-        [1, 2, 4, 8, 16, 32, 64, 128], "Smoothing windows to try, in predicted frames.", basic=True
+    windows: Several[Annotated[int, Field(ge=1, le=1_000_000)]] = setting(
+        [1, 2, 4, 8, 16, 32, 64, 128],
+        "Smoothing windows to try, in predicted frames.",
+        basic=True,
+        max_length=200,
     )
-    head: Literal["frame", "clip"] = setting(
-        "frame", "Label every frame of a clip at once, or one frame for each clip."
+    online: bool = setting(False, "Try only causal smoothing, which never reads later frames.")
+    head: Head = setting("frame", "Label every frame of a clip at once, or one frame a clip.")
+    fps: float | None = setting(
+        None,
+        "Frames a second to decode and predict. Auto: the videos' own rate, lowered until a "
+        "typical video has at most 2,000 frames, but not below 1.",
+        ge=0.001,
+        le=1000,
+    )
+    clip_length: int = setting(16, "Frames in a clip.", ge=1, le=1024)
+    clip_stride: int = setting(1, "A clip takes every n-th decoded frame.", ge=1, le=1024)
+    clips_per_epoch: int | None = setting(
+        None, "Clips drawn in an epoch. Auto: enough to hold each training frame once.", ge=2
+    )
+    background: str | None = setting(
+        None,
+        "A phase that forms no segments for the edit and F1 scores. Auto: one called background.",
+    )
+    folder_fps: float | None = setting(
+        None,
+        "The rate at which folders of frames were extracted. Auto: every frame is used.",
+        ge=0.001,
+        le=1000,
+    )
+    label_fps: float | None = setting(
+        None,
+        "The rate at which label files count frames. Auto: they count the video's own.",
+        ge=0.001,
+        le=1000,
     )

@@ -68,11 +68,15 @@ def ribbon(segments: Sequence[Segment], frames: int, width: int) -> Text:
     return line
 
 
+def phase_label(phase: int, name: str) -> Text:
+    printable = "".join(letter if letter.isprintable() else " " for letter in name)
+    return Text.assemble((phase_mark(phase), phase_style(phase)), " ", printable)
+
+
 def legend(phases: Sequence[str]) -> Text:
-    entries = [
-        Text.assemble((phase_mark(index), phase_style(index)), f" {name}".replace(" ", "\u00a0"))
-        for index, name in enumerate(phases)
-    ]
+    entries = [phase_label(index, name) for index, name in enumerate(phases)]
+    for entry in entries:
+        entry.plain = entry.plain.replace(" ", "\u00a0")  # lines break only between entries
     return Text("  ").join(entries)
 
 

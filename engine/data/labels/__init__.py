@@ -1,0 +1,1 @@
+"""Phase labels: from a file in any known format to one phase a frame."""

@@ -1,0 +1,129 @@
+"""Another model's class probabilities: a table or an array with a row for each frame."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine import limits
+from engine.data.labels.columns import END, START, frame_column, time_column
+from engine.data.labels.table import TITLE_ROWS, Row, Table, read_text, words
+from engine.errors import BadInput
+from engine.phases.segments import Probabilities
+
+_NO_CLASS = {
+    "frame",
+    "index",
+    "id",
+    "time",
+    "s",
+    "seconds",
+    "phase",
+    "label",
+    "prediction",
+    "video",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ProbabilityTable:
+    classes: list[str]
+    probabilities: Probabilities
+    frames: NDArray[np.integer]
+    """The number of each row's frame."""
+
+
+def read_probability_table(path: Path) -> ProbabilityTable | None:
+    """None if the file holds hard labels. Scores with negative values are taken as logits."""
+    if path.suffix.lower() == ".npy":
+        values = _read_array(path)
+        return _checked(path, _ids(values.shape[1]), values, np.arange(len(values)))
+    if path.suffix.lower() == ".json":
+        return None
+    table = Table(path, read_text(path))
+    for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
+        following = table.rows[index + 1 : index + 10]
+        if _heads_classes(table, header, following):
+            return _read_rows(table, header, table.below(index, len(header)))
+        if _sum_to_one(table, [table.rows[index], *following], list(range(len(header)))):
+            return _read_rows(table, _ids(len(header)), table.below(index - 1, len(header)))
+        if any(table.number(cell) is not None for cell in header[:1]):
+            break
+    return None
+
+
+def _heads_classes(table: Table, header: list[str], rows: list[Row]) -> bool:
+    columns = _class_columns(header)
+    if not rows or len(columns) < 2 or (table.separator == " " and len(rows[0][1]) != len(header)):
+        return False
+    first_row = rows[0][1]
+    if any(c >= len(first_row) or table.number(first_row[c]) is None for c in columns[:2]):
+        return False
+    names = [header[column] for column in columns]
+    numbered = names in (_ids(len(names)), _ids(len(names) + 1)[1:])
+    if numbered or None not in (time_column(header, START), time_column(header, END)):
+        return _sum_to_one(table, rows, columns)
+    return any(table.number(name) is None for name in names) and table.number(header[0]) is None
+
+
+def _class_columns(header: list[str]) -> list[int]:
+    return [column for column, name in enumerate(header) if not _NO_CLASS.issuperset(words(name))]
+
+
+def _sum_to_one(table: Table, rows: list[Row], columns: list[int]) -> bool:
+    totals = (
+        sum(table.number(cells[column]) or 0 for column in columns if column < len(cells))
+        for _, cells in rows
+    )
+    numeric = all(table.number(cell) is not None for cell in rows[0][1][-1:])
+    return len(columns) > 1 and numeric and all(abs(total - 1) < 0.05 for total in totals)
+
+
+def _read_rows(table: Table, header: list[str], rows: list[Row]) -> ProbabilityTable:
+    columns = _class_columns(header)
+    values = np.empty((len(rows), len(columns)))
+    for index, (line, cells) in enumerate(rows):
+        numbers = [table.number(cells[column]) for column in columns]
+        if None in numbers:
+            column = columns[numbers.index(None)]
+            raise table.error(
+                line, f"'{cells[column][:40]}' under '{header[column]}' is no number; correct it"
+            )
+        values[index] = numbers
+
+    frames = np.arange(len(rows))
+    if (numbering := frame_column(header)) is not None:
+        listed = np.array([table.frame(line, cells[numbering]) for line, cells in rows], float)
+        if len(disorder := np.flatnonzero(np.diff(listed) <= 0)):
+            raise table.error(rows[disorder[0] + 1][0], "is out of order; sort the rows by frame")
+        if listed[-1] > limits.VIDEO_FRAMES:
+            raise table.error(rows[-1][0], "has a frame number beyond any video; correct it")
+        counts_from_one = np.array_equal(listed, frames + 1)
+        frames = frames if counts_from_one else listed.astype(np.intp)
+    return _checked(table.path, [header[column] for column in columns], values, frames)
+
+
+def _read_array(path: Path) -> Probabilities:
+    try:
+        values = np.load(path, mmap_mode="r", allow_pickle=False)
+        if values.ndim == 2 and len(values) and 1 < values.shape[1] <= limits.PHASES:
+            return np.array(values, dtype=np.float64)
+    except (OSError, ValueError, EOFError, TypeError, AttributeError):
+        pass
+    raise BadInput(f"{path}: not an array of numbers shaped (frames, classes); save it as one")
+
+
+def _checked(
+    path: Path, classes: list[str], values: Probabilities, frames: NDArray[np.integer]
+) -> ProbabilityTable:
+    if not np.isfinite(values).all():
+        raise BadInput(f"{path}: holds values that are not finite; check the model's output")
+    if values.min() < 0:
+        values = np.exp(values - values.max(axis=1, keepdims=True))
+        values /= values.sum(axis=1, keepdims=True)
+    return ProbabilityTable(classes, values, frames)
+
+
+def _ids(count: int) -> list[str]:
+    return [str(number) for number in range(count)]

@@ -1,0 +1,141 @@
+"""A text file as numbered rows of cells, with the numbers and times that people type in them."""
+
+import csv
+import io
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from engine import limits
+from engine.errors import BadInput
+
+Row = tuple[int, list[str]]
+"""A line's number, from 1, and its cells."""
+
+SEPARATORS = ("\t", ";", ",", "|")
+TITLE_ROWS = 30
+"""How far down a header may stand."""
+
+_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+,\d+")
+_GROUP_GAP = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > limits.LABEL_BYTES:
+            raise BadInput(
+                f"{path}: larger than {limits.LABEL_BYTES // 10**6} MB; is it the right file?"
+            )
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}: not UTF-8 text; save it as CSV UTF-8") from None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}; check the path and its permissions") from None
+    if text.count("\n") > limits.LABEL_ROWS:
+        raise BadInput(f"{path}: more than {limits.LABEL_ROWS:,} lines; is it the right file?")
+    return text
+
+
+def words(heading: str) -> tuple[str, ...]:
+    """`Start (s)`, `start_s` and `startS` all give ("start", "s")."""
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    text: str
+
+    @cached_property
+    def separator(self) -> str:
+        """The first separator that most lines have, or else a space."""
+        lines = filter(_has_content, io.StringIO(self.text))
+        sample = [line.strip() for line in islice(lines, 200)]
+        for separator in SEPARATORS:
+            if 2 * sum(separator in line for line in sample) >= max(len(sample), 1):
+                return separator
+        return " "
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Without empty rows and `#` comments."""
+        text = self.text.replace("\t", " ") if self.separator == " " else self.text
+        reader = csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        except csv.Error as error:
+            raise self.error(reader.line_num, f"{error}; check its quotes") from None
+        if self.separator == " ":
+            rows = [(line, [cell for cell in cells if cell]) for line, cells in rows]
+        return [(line, cells) for line, cells in rows if any(cells) and not _is_comment(cells[0])]
+
+    def error(self, line: int, problem: str) -> BadInput:
+        return BadInput(f"{self.path} line {line}: {problem}")
+
+    def below(self, header: int, columns: int) -> list[Row]:
+        """The rows after row `header`, each with `columns` cells or more."""
+        heading = self.rows[header][1] if header >= 0 else None
+        rows = []
+        for line, cells in self.rows[header + 1 :]:
+            if cells == heading:
+                continue
+            if len(cells) < columns:
+                cells = cells + [""] * (columns - len(cells))
+            elif self.separator == " ":
+                cells = [*cells[: columns - 1], " ".join(cells[columns - 1 :])]
+            elif any(cells[columns:]):
+                raise self.error(
+                    line,
+                    f"has more than {columns} cells; put quotes around a value that contains "
+                    f"'{self.separator}'",
+                )
+            rows.append((line, cells))
+        return rows
+
+    def number(self, cell: str) -> float | None:
+        """The value of `12`, `1.5`, `1,5`, `1 200` or `0:01:02.5`. None if it is no number."""
+        try:
+            value = float(cell)
+        except ValueError:
+            return self._typed_number(cell)
+        return value if math.isfinite(value) else None
+
+    def _typed_number(self, cell: str) -> float | None:
+        if clock := _CLOCK.fullmatch(cell):
+            hours, minutes, seconds = clock.groups("0")
+            return 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
+        cell = _GROUP_GAP.sub("", cell)
+        if _GROUPED.fullmatch(cell) and (self.separator == "," or "." in cell):
+            cell = cell.replace(",", "")
+        elif _GROUPED_BY_POINTS.fullmatch(cell):
+            cell = cell.replace(".", "")
+        plain = cell.replace(",", ".")
+        return float(plain) if re.fullmatch(r"-?\d{1,15}(\.\d+)?([eE][-+]?\d\d?)?", plain) else None
+
+    def time(self, line: int, cell: str) -> float:
+        value = self.number(cell)
+        if value is None or value < 0:
+            raise self.error(line, f"'{cell[:40]}' is not a time; write it like 62.5 or 0:01:02.5")
+        return value
+
+    def frame(self, line: int, cell: str) -> int:
+        value = self.number(cell.replace(",", "") if _GROUPED.fullmatch(cell) else cell)
+        if value is None or value < 0 or not value.is_integer() or ":" in cell:
+            raise self.error(
+                line, f"'{cell[:40]}' is not a frame number; write a whole number, 0 or more"
+            )
+        return int(value)
+
+
+def _has_content(line: str) -> bool:
+    return bool(line.strip()) and not _is_comment(line)
+
+
+def _is_comment(text: str) -> bool:
+    """`#1 knot` may be a phase, and a lone `#` may head a column of row numbers."""
+    return text.startswith(("# ", "##"))

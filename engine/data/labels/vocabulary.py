@@ -1,0 +1,87 @@
+"""The phases of a set of label files: their names, their order and their spellings."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from engine import limits
+from engine.data.labels.annotation import Annotation
+from engine.data.labels.table import Table, read_text
+from engine.errors import BadInput, suggest
+
+MAPPING = "mapping.txt"
+
+
+def plain(name: str) -> str:
+    """What spellings of one name share, such as `Hole 1` and `hole  1`, or `3` and `3.0`."""
+    spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"^(\d+)\.0+$", r"\1", spaced)
+
+
+def read_mapping(*folders: Path) -> dict[str, str]:
+    """Phase names by id, from the first `mapping.txt` in `folders`; empty if there is none."""
+    path = next((folder / MAPPING for folder in folders if (folder / MAPPING).is_file()), None)
+    if path is None:
+        return {}
+    table = Table(path, read_text(path))
+    names: dict[str, str] = {}
+    for line, (number, *name) in table.rows:
+        if number.isdigit() and any(name) and number not in names:
+            names[number] = " ".join(name).strip()
+        elif names or line == table.rows[-1][0]:
+            raise table.error(line, "needs an id of its own and a name, such as '3 cut_tomato'")
+    return names
+
+
+class Vocabulary:
+    """Gives each phase an index, whichever way a file spells it."""
+
+    def __init__(self, names: Iterable[str], mapping: dict[str, str]) -> None:
+        self.names: list[str] = []
+        self._mapping = mapping
+        self._indices: dict[str, int] = {}
+        for spelling in names:
+            name = self._name(spelling)
+            if plain(name) not in self._indices:
+                self._indices[plain(name)] = len(self.names)
+                self.names.append(" ".join(name.split()))
+        if len(self.names) > limits.PHASES:
+            raise BadInput(
+                f"the labels name {len(self.names):,} phases, such as '{self.names[-1][:40]}', "
+                f"and the limit is {limits.PHASES:,}; check that the files hold phase labels"
+            )
+
+    def __contains__(self, spelling: str) -> bool:
+        return plain(self._name(spelling)) in self._indices
+
+    def index(self, spelling: str) -> int:
+        if spelling not in self:
+            raise BadInput(f"no phase is called '{spelling}'; {suggest(spelling, self.names)}")
+        return self._indices[plain(self._name(spelling))]
+
+    def background(self, given: str | None) -> int | None:
+        """The phase named by `given`; by default the one called `background`, if there is one."""
+        if given is None:
+            return self._indices.get("background")
+        return self.index(given) if given else None
+
+    def _name(self, spelling: str) -> str:
+        return self._mapping.get(plain(spelling), spelling)
+
+
+def phases_in_order(annotations: Sequence[Annotation], mapping: dict[str, str]) -> list[str]:
+    """The mapping's phases, then the others as they tend to occur, each as most often spelt."""
+    places = defaultdict(list)
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for annotation in annotations:
+        for rank, span in enumerate(sorted(annotation.spans)):
+            places[plain(span.phase)].append(rank / len(annotation.spans))
+            spellings[plain(span.phase)][span.phase] += 1
+    if all(name.isdecimal() for name in places):
+        ordered = sorted(places, key=lambda name: (len(name), name))
+    else:
+        ordered = sorted(places, key=lambda name: fmean(places[name]))
+    return [*mapping.values(), *(spellings[name].most_common(1)[0][0] for name in ordered)]

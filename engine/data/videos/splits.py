@@ -1,0 +1,90 @@
+"""Which videos train, validate and test. A video is never divided."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from engine.data.labels.folder import VideoNames
+from engine.data.labels.table import read_text
+from engine.data.videos.footage import visible_entries
+from engine.errors import BadInput, suggest
+from engine.spec import Data
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+_SPELLINGS: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def split_videos(
+    folder: Path, videos: Sequence[str], data: Data
+) -> tuple[dict[str, Split], list[str]]:
+    """The split of each video in use, and notes on whatever hsx decided itself."""
+    splits = _listed(folder, videos) if folder.is_dir() else {}
+    notes = []
+    if "train" not in splits.values():
+        splits |= {name: "train" for name in videos if name not in splits}
+    elif unlisted := [name for name in videos if name not in splits]:
+        notes.append(f"Left out, as no list in splits/ names them: {_some(unlisted)}.")
+
+    # An order that ignores the seed, so that every trial and every later run has the same split.
+    training = sorted((name for name in splits if splits[name] == "train"), key=_shuffled)
+    held_out: dict[Split, float] = {"test": data.test_share, "val": data.val_share}
+    for split, share in held_out.items():
+        if split not in splits.values():
+            count = max(1, round(share * len(training)))
+            chosen, training = training[:count], training[count:]
+            splits |= dict.fromkeys(chosen, split)
+            notes.append(f"Held out from training as {split}: {_some(sorted(chosen))}.")
+    if not training:
+        raise BadInput(
+            f"{folder.parent}: none of its {len(videos)} videos is left to train on; "
+            "training, validation and test need at least one each"
+        )
+    spare = set(training[data.subset :] if data.subset else ())
+    return {name: splits[name] for name in videos if name in splits and name not in spare}, notes
+
+
+def _listed(folder: Path, videos: Sequence[str]) -> dict[str, Split]:
+    names = VideoNames(videos)
+    splits: dict[str, Split] = {}
+    places: dict[str, str] = {}
+    for path in visible_entries(folder):
+        if path.stem.lower() == "readme":
+            continue
+        split = _SPELLINGS.get(path.stem.lower())
+        if split is None:
+            raise BadInput(f"{path}: is no split; name the lists train.txt, val.txt and test.txt")
+        for line, text in enumerate(read_text(path).split("\n"), 1):
+            mention = text.strip().strip('",;')
+            video = names.meant_by(mention)
+            if video is None and (not mention or mention.startswith("#")):
+                continue
+            place = f"{path} line {line}"
+            if video is None:
+                raise BadInput(
+                    f"{place}: there is no video '{mention}'; {suggest(mention, videos)}"
+                )
+            if splits.setdefault(video, split) != split:
+                raise BadInput(
+                    f"{place}: '{video}' is also in {places[video]}; keep it in one split, "
+                    "or its frames would be both learnt and tested"
+                )
+            places[video] = place
+    return splits
+
+
+def _shuffled(name: str) -> bytes:
+    return hashlib.sha256(name.encode(errors="replace")).digest()
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

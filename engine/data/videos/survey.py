@@ -1,0 +1,188 @@
+"""What a set of videos holds, learnt without decoding a frame."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import median, median_low
+
+import numpy as np
+
+from engine.data import needle
+from engine.data.cache import Progress, silent
+from engine.data.labels.alignment import align, fitted
+from engine.data.labels.annotation import Annotation
+from engine.data.labels.folder import find_annotations, label_files
+from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
+from engine.data.videos.decoding import PARALLEL_VIDEOS, sample
+from engine.data.videos.footage import VIDEO_SUFFIXES, Footage, inspect, visible_entries
+from engine.data.videos.splits import SPLITS, Split, split_videos
+from engine.errors import BadInput
+from engine.phases.segments import UNLABELLED, Labels
+from engine.spec import Spec
+
+LARGEST_AUTO_SIZE = 224
+TYPICAL_FRAMES = 2000
+ASSUMED_FPS = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyedVideo:
+    name: str
+    split: Split
+    labels: Labels
+    """Of the sampled frames."""
+    label_format: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    phases: list[str]
+    fps: float
+    size: int
+    videos: list[SurveyedVideo]
+    footages: list[Footage] = field(default_factory=list)
+    """One for each of `videos`, unless they are synthetic."""
+    notes: list[str] = field(default_factory=list)
+    background: int | None = None
+
+    @property
+    def synthetic(self) -> bool:
+        return not self.footages
+
+    def of_split(self, split: str) -> list[SurveyedVideo]:
+        return [video for video in self.videos if video.split == split]
+
+    def frames_by_phase(self, split: str) -> list[int]:
+        """Each phase's frames, and last the unlabelled ones."""
+        labels = np.concatenate([video.labels for video in self.of_split(split)])
+        bins = len(self.phases) + 1
+        return np.bincount(labels % bins, minlength=bins).tolist()
+
+
+def is_video_source(source: str) -> bool:
+    return source == needle.NAME or (Path(source) / "videos").is_dir()
+
+
+def survey_videos(spec: Spec, progress: Progress = silent) -> Survey:
+    if spec.data.source == needle.NAME:
+        survey = _survey_needle(spec)
+    else:
+        try:
+            survey = _survey_folder(Path(spec.data.source), spec, progress)
+        except (PermissionError, NotADirectoryError) as error:
+            raise BadInput(f"{error.filename}: {error.strerror}; check that path") from None
+    background = Vocabulary(survey.phases, {}).background(spec.phases.background)
+    return replace(survey, background=background)
+
+
+def _survey_needle(spec: Spec) -> Survey:
+    fps = spec.phases.fps or needle.FPS
+    splits = [split for split in SPLITS for _ in range(needle.VIDEOS[split])]
+    videos = [
+        SurveyedVideo(needle.video_name(number), split, needle.labels(number, fps), "generated")
+        for number, split in enumerate(splits)
+        if split != "train" or number < (spec.data.subset or len(splits))
+    ]
+    return Survey(list(needle.PHASES), fps, spec.data.size or needle.SIZE, videos)
+
+
+def _survey_folder(root: Path, spec: Spec, progress: Progress) -> Survey:
+    paths = _find_videos(root / "videos")
+    splits, notes = split_videos(root / "splits", list(paths), spec.data)
+    found = _find_labels(root / "labels", paths, list(splits))
+    footages = _inspect_all([paths[name] for name in splits], spec.phases.folder_fps, progress)
+    label_fps = spec.phases.label_fps
+    annotations = [
+        fitted(found[name], footage.clock, label_fps)
+        for name, footage in zip(splits, footages, strict=True)
+    ]
+    mapping = read_mapping(root / "labels", root)
+    vocabulary = Vocabulary(phases_in_order(annotations, mapping), mapping)
+
+    fps = spec.phases.fps or _automatic_fps(footages)
+    if any(footage.fps is None for footage in footages):
+        notes.append(
+            f"Folders of frames are used whole and taken to run at {fps:g} fps; "
+            "phases.folder_fps gives their true rate."
+        )
+    videos = []
+    for name, footage, annotation in zip(splits, footages, annotations, strict=True):
+        labels = align(annotation, footage.clock, vocabulary.index, label_fps)
+        described = f"{annotation.format} in {annotation.unit}"
+        videos.append(SurveyedVideo(name, splits[name], labels[sample(footage, fps)], described))
+
+    own_size = median_low(footage.short_side for footage in footages)
+    size = spec.data.size or min(own_size, LARGEST_AUTO_SIZE)
+    survey = Survey(vocabulary.names, fps, size, videos, footages)
+    _require_labelled_frames(survey, root)
+    return replace(survey, notes=notes + _unlearnable_phases(survey))
+
+
+def _find_videos(folder: Path) -> dict[str, Path]:
+    videos: dict[str, Path] = {}
+    for path in visible_entries(folder):
+        if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
+            name = path.name if path.is_dir() else path.stem
+            if videos.setdefault(name, path) != path:
+                raise BadInput(f"{path}: has the same name as {videos[name].name}; rename one")
+    if not videos:
+        raise BadInput(
+            f"{folder}: holds no videos; add {', '.join(VIDEO_SUFFIXES)} files or folders of frames"
+        )
+    return videos
+
+
+def _find_labels(folder: Path, paths: dict[str, Path], wanted: list[str]) -> dict[str, Annotation]:
+    if not folder.is_dir():
+        raise BadInput(f"{folder}: no such folder; make it, with a label file for each video")
+    found = find_annotations(label_files(folder), paths, wanted)
+    if missing := [name for name in wanted if name not in found]:
+        others = f" and {len(missing) - 1} more" if missing[1:] else ""
+        raise BadInput(
+            f"{paths[missing[0]]}{others}: no label file; add {folder / missing[0]}.csv "
+            "(or .txt or .json), or leave the video out"
+        )
+    return found
+
+
+def _inspect_all(paths: list[Path], folder_fps: float | None, progress: Progress) -> list[Footage]:
+    footages = []
+    with ThreadPoolExecutor(PARALLEL_VIDEOS) as pool:
+        for footage in pool.map(lambda path: inspect(path, folder_fps), paths):
+            footages.append(footage)
+            progress("reading videos", len(footages), len(paths))
+    return footages
+
+
+def _automatic_fps(footages: Sequence[Footage]) -> float:
+    """The videos' own rate over a whole number, so that sampled frames are evenly spaced."""
+    timed = [(footage.fps, footage.clock.frames) for footage in footages if footage.fps]
+    if not timed:
+        return ASSUMED_FPS
+    own = median_low(fps for fps, _ in timed)
+    frames = own * median(frames / fps for fps, frames in timed)
+    return own / max(1, min(math.ceil(frames / TYPICAL_FRAMES), round(own)))
+
+
+def _require_labelled_frames(survey: Survey, root: Path) -> None:
+    for split in SPLITS:
+        if all((video.labels == UNLABELLED).all() for video in survey.of_split(split)):
+            raise BadInput(
+                f"{root}: at {survey.fps:g} fps no frame of the {split} videos has a label; "
+                "label more of them, or raise phases.fps"
+            )
+    if len(survey.phases) < 2:
+        raise BadInput(
+            f"{root / 'labels'}: '{survey.phases[0]}' is the only phase; label at least two"
+        )
+
+
+def _unlearnable_phases(survey: Survey) -> list[str]:
+    counts = {split: survey.frames_by_phase(split) for split in SPLITS}
+    return [
+        f"'{name}' is in no training frame, so it cannot be learnt; check its spelling."
+        for index, name in enumerate(survey.phases)
+        if not counts["train"][index] and counts["val"][index] + counts["test"][index]
+    ]
