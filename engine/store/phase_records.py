@@ -34,6 +34,8 @@ class PhaseResult(Record):
     test_sweep: dict[str, float] = {}
     metrics: dict[str, float] = {}
     """On the test videos with the chosen decoder, under the keys of `hsx score`."""
+    raw_metrics: dict[str, float] = {}
+    """The same without smoothing."""
     confusion: list[list[int]] = []
     """Frames, by true phase and then by predicted phase."""
     timelines: dict[str, Timeline]

@@ -1,0 +1,130 @@
+"""Feeding video clips to the training loop."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from engine.data.videos.prepared import open_videos
+from engine.phases.decoders import candidates
+from engine.phases.probabilities import TrialProbabilities, VideoProbabilities, write_probabilities
+from engine.phases.result import phase_result
+from engine.phases.segments import UNLABELLED, Labels
+from engine.phases.viterbi import learn_transitions
+from engine.spec import Spec
+from engine.training.augment import Pixels, draw_augmentation
+from engine.training.feed import Evaluation, Finding, Predict, Ticket
+from engine.training.jobs import PROBABILITIES, Inputs
+from engine.training.labelling import Classify, ClipLayout, label_video
+
+
+def classifier(predict: Predict, pixels: Pixels, device: torch.device) -> Classify:
+    def classify(clips: NDArray[np.uint8]) -> NDArray[np.floating]:
+        logits = predict(pixels.plain(torch.from_numpy(clips).to(device)))
+        return logits.softmax(dim=1).cpu().numpy()
+
+    return classify
+
+
+class ClipFeed:
+    """Streams clips from the cache, each around a labelled training frame drawn at random."""
+
+    def __init__(self, inputs: Inputs, spec: Spec, seed: int, device: torch.device) -> None:
+        assert spec.train.batch_size
+        self._set = open_videos(inputs.entry)
+        self._train, self._seed, self._device = spec.train, seed, device
+        self._layout = ClipLayout.of(spec.phases)
+        self._decoders = candidates(spec.phases.windows, spec.phases.online)
+        self._pixels = Pixels(inputs.data, device, spec.train.cutout)
+
+        self._videos = self._set.of_split("train")
+        labels = [video.labels for video in self._videos]
+        self._transitions = learn_transitions(labels, len(self._set.phases))
+        labelled = [np.flatnonzero(each != UNLABELLED) for each in labels]
+        owners = np.repeat(np.arange(len(labels)), [len(frames) for frames in labelled])
+        self._anchors = np.column_stack([owners, np.concatenate(labelled)])  # (video, frame)
+
+        self._batch_size = spec.train.batch_size
+        clips = spec.phases.clips_per_epoch or len(self._anchors) // self._layout.length
+        self.steps_per_epoch = max(1, clips // self._batch_size)
+
+    def tickets(self, epoch: int) -> Iterator[Ticket]:
+        random = np.random.default_rng([self._seed, epoch])
+        for anchors in self._draw_anchors(random):
+            places = random.integers(self._layout.length, size=len(anchors))
+            clips, targets = zip(*map(self._clip, *anchors.T, places), strict=True)
+            draws = draw_augmentation(random, len(anchors), self._set.size, self._train)
+            yield tuple(map(self._on_device, (np.stack(clips), np.stack(targets), draws)))
+
+    def assemble(self, *ticket: Tensor) -> tuple[Tensor, Tensor]:
+        clips, targets, draws = ticket
+        return self._pixels.augmented(clips, draws), targets
+
+    def example(self) -> Tensor:
+        clips = [self._clip(video, frame, 0)[0] for video, frame in self._anchors[[0, -1]]]
+        return self._pixels.plain(self._on_device(np.stack(clips)))
+
+    def validate(self, predict: Predict) -> Evaluation:
+        return self._evaluation(self._label(predict, "val"))
+
+    def conclude(self, predict: Predict, folder: Path, *, test: bool) -> Finding:
+        trial = self._label(predict, "val")
+        if test:
+            trial = replace(trial, videos=trial.videos + self._label(predict, "test").videos)
+        write_probabilities(folder / PROBABILITIES, trial)
+        evaluation = self._evaluation(trial)
+        assert evaluation.phases
+        accuracy = evaluation.phases.metrics.get("accuracy")
+        return Finding(evaluation, accuracy, evaluation.phases, files=(PROBABILITIES,))
+
+    def _draw_anchors(self, random: np.random.Generator) -> NDArray[np.integer]:
+        """(steps, batch, 2). One from each equal stretch of the frames, so an epoch covers all."""
+        count = self.steps_per_epoch * self._batch_size
+        shares = (random.permutation(count) + random.random(count)) / count
+        chosen = self._anchors[(shares * len(self._anchors)).astype(np.intp)]
+        return chosen.reshape(self.steps_per_epoch, self._batch_size, 2)
+
+    def _clip(self, index: int, frame: int, place: int) -> tuple[NDArray[np.uint8], Labels]:
+        video = self._videos[index]
+        if self._layout.head == "clip":
+            indices = self._layout.centred_on(frame, len(video.labels))
+            return video.frames()[indices], np.asarray(video.labels[frame])
+        indices = self._layout.holding(frame, place, len(video.labels))
+        return video.frames()[indices], video.labels[indices]
+
+    def _on_device(self, array: NDArray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        if self._device.type == "cuda":
+            return tensor.pin_memory().to(self._device, non_blocking=True)
+        return tensor
+
+    def _label(self, predict: Predict, split: str) -> TrialProbabilities:
+        classify = classifier(predict, self._pixels, self._device)
+        videos = [
+            VideoProbabilities(
+                video.name, split, label_video(classify, video.frames(), self._layout), video.labels
+            )
+            for video in self._set.of_split(split)
+        ]
+        about = self._set
+        return TrialProbabilities(
+            about.phases, about.fps, about.background, self._transitions, videos
+        )
+
+    def _evaluation(self, trial: TrialProbabilities) -> Evaluation:
+        """Accuracy is that of the best decoder; the loss is that of the raw probabilities."""
+        result = phase_result(trial, self._decoders)
+        loss = _cross_entropy(trial.of_split("val"))
+        return Evaluation(result.val_sweep[result.decoder], loss, result)
+
+
+def _cross_entropy(videos: list[VideoProbabilities]) -> float:
+    probabilities = np.concatenate([video.probabilities for video in videos])
+    truth = np.concatenate([video.truth for video in videos])
+    labelled = np.flatnonzero(truth != UNLABELLED)
+    of_truth = np.maximum(probabilities[labelled, truth[labelled]], np.finfo(np.float32).tiny)
+    return float(-np.log(of_truth).mean())

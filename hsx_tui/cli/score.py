@@ -1,0 +1,57 @@
+"""`hsx score`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from engine.errors import BadInput
+
+
+def score(
+    predictions: Annotated[
+        Path, Argument(help="A file or folder of probabilities (.csv, .npy) or of labels.")
+    ],
+    labels: Annotated[Path, Argument(help="A file or folder of true labels, in any format.")],
+    window: Annotated[int, Option(min=1, help="Smooth over this many predicted frames.")] = 1,
+    causal: Annotated[bool, Option("--causal", help="Smooth over past frames only.")] = False,
+    background: Annotated[
+        str | None,
+        Option(help="A phase that edit and F1 leave out. By default, one called 'background'."),
+    ] = None,
+    fps: Annotated[
+        float | None, Option(help="The predictions' frame rate, for labels in seconds.")
+    ] = None,
+    label_fps: Annotated[
+        float | None, Option(help="The rate at which the labels count frames, if it differs.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Score any model's phase predictions: accuracy, edit, F1 and each phase."""
+    from rich.console import Console
+    from rich.text import Text
+
+    from engine.experiments.scoring import Scoring, score_files
+    from engine.phases.decoders import Decoder
+    from engine.phases.metrics import per_phase
+    from hsx_tui.views.phase_scores import confusion_table, per_phase_table, scores_table
+
+    if any(rate is not None and not 0 < rate <= 10_000 for rate in (fps, label_fps)):
+        raise BadInput("--fps and --label-fps are frames a second; give one above 0, up to 10,000")
+    decoder = Decoder.smoothing(window, causal)
+    scored = score_files(predictions, labels, Scoring(decoder, background, fps, label_fps))
+    for note in scored.notes:
+        Console(stderr=True).print(Text(note))
+
+    scores = asdict(scored.scores)
+    if as_json:
+        by_phase = dict(zip(scored.phases, map(asdict, per_phase(scored.confusion)), strict=True))
+        print(json.dumps({**scores, "phases": by_phase, "confusion": scored.confusion}, indent=2))
+        return
+    videos = f"{scored.videos} video{'s' * (scored.videos != 1)}"
+    console = Console()
+    console.print(scores_table(scores, f"Scores (%) of {videos}, {decoder.describe(fps)}"))
+    console.print("", per_phase_table(scored.phases, scored.confusion))
+    console.print("", confusion_table(scored.confusion))
