@@ -3,7 +3,11 @@ import torch
 from torch import nn
 
 from engine.errors import BadInput
-from engine.models.x3d import build_x3d, create_x3d, kinetics_weights
+from engine.models.catalogue import build
+from engine.models.x3d import create_x3d
+from engine.store.records import Network
+
+SHAPE = [3, 4, 32, 32]
 
 
 @pytest.fixture(scope="module")
@@ -15,8 +19,7 @@ def hub_model(tmp_path_factory):
         if isinstance(module, nn.BatchNorm3d):
             nn.init.uniform_(module.weight, 0.2, 0.6)
             nn.init.normal_(module.running_mean, std=0.1)
-    path = tmp_path_factory.mktemp("hub") / "checkpoints" / "X3D_XS.pyth"
-    path.parent.mkdir()
+    path = tmp_path_factory.mktemp("hub") / "X3D_XS.pyth"
     torch.save({"epoch": 300, "model_state": model.state_dict(), "cfg": "X3D: {}"}, path)
     return model, path
 
@@ -25,14 +28,13 @@ def test_the_clip_head_computes_what_pytorchvideo_does(hub_model):
     stock, path = hub_model
     clips = torch.randn(2, 3, 4, 64, 64)
     with torch.no_grad():
-        ours = build_x3d("x3d_xs", 400, "clip", path).eval()(clips)
+        ours = build(Network(model="x3d_xs", head="clip"), SHAPE, 400, path).eval()(clips)
         torch.testing.assert_close(ours, stock(clips))
 
 
-def test_a_hub_checkpoint_fills_every_backbone_weight_for_any_clip_shape(hub_model, monkeypatch):
+def test_a_hub_checkpoint_fills_every_backbone_weight_for_any_clip_shape(hub_model):
     stock, path = hub_model
-    monkeypatch.setattr(torch.hub, "get_dir", lambda: path.parents[1])
-    network = build_x3d("x3d_xs", 7, "frame", kinetics_weights("x3d_xs")).eval()
+    network = build(Network(model="x3d_xs", head="frame"), SHAPE, 7, path).eval()
     own = network.state_dict()
     unmatched = [key for key, value in stock.state_dict().items() if not own[key].equal(value)]
     assert unmatched == ["blocks.5.proj.weight", "blocks.5.proj.bias"]
@@ -40,5 +42,5 @@ def test_a_hub_checkpoint_fills_every_backbone_weight_for_any_clip_shape(hub_mod
 
 
 def test_weights_of_another_network_are_refused(hub_model):
-    with pytest.raises(BadInput, match="give weights for x3d_l"):
-        build_x3d("x3d_l", 7, "frame", hub_model[1])
+    with pytest.raises(BadInput, match="does not fit"):
+        build(Network(model="x3d_l", head="frame"), SHAPE, 7, hub_model[1])
