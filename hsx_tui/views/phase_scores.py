@@ -26,7 +26,7 @@ def figures_table(title: str, first: str, *headings: str | Text) -> Table:
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,
-        padding=(0, 0, 0, 1) if len(headings) < 9 else 0,
+        padding=(0, 0, 0, 1) if len(headings) < 16 else 0,
     )
     table.add_column(first, overflow="fold")
     for heading in headings:
@@ -47,8 +47,11 @@ def scores_table(scores: Mapping[str, float], title: str) -> Table:
     return table
 
 
-def per_phase_table(phases: Sequence[str], confusion: Sequence[Sequence[int]]) -> Table:
-    table = figures_table("By phase (%)", "phase", "frames", "precision", "recall", "Jaccard")
+def per_phase_table(
+    phases: Sequence[str], confusion: Sequence[Sequence[int]], of: str = ""
+) -> Table:
+    title = f"By phase (%): {of}" if of else "By phase (%)"
+    table = figures_table(title, "phase", "frames", "precision", "recall", "Jaccard")
     for index, scores in enumerate(per_phase(confusion)):
         shares = (scores.precision, scores.recall, scores.jaccard)
         table.add_row(

@@ -1,0 +1,164 @@
+"""A video study's result beyond the verdicts: the sweep, the segment scores and the timelines."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from engine.phases.decoders import RAW, Decoder
+from engine.phases.segments import UNLABELLED, Segment, to_labels
+from engine.store.phase_records import PhaseResult, Segments, Timeline, Video
+from engine.store.records import Run, Trial
+from hsx_tui.views.phase_scores import (
+    SCORE_TITLES,
+    confusion_table,
+    figures_table,
+    per_phase_table,
+    percent,
+)
+from hsx_tui.views.ribbons import clock, legend, ribbon
+
+Results = dict[str, list[PhaseResult]]
+"""By variant, one for each seed."""
+
+SHOWN_VIDEOS = 4
+
+
+def phases_view(run: Run, videos: int | None = SHOWN_VIDEOS) -> Group:
+    """All that `hsx show` adds for video. Empty until a first epoch has ended."""
+    results, trial = finished_results(run), leading_trial(run)
+    if trial is None or run.data is None:
+        return Group()
+    parts: list[RenderableType] = []
+    if results:
+        fps = next(iter(run.videos.values())).fps
+        counts = np.sum([result.confusion for result in results[trial.variant]], axis=0).tolist()
+        parts += sweep_tables(results, fps)
+        parts.append(segment_table(results))
+        parts.append(per_phase_table(run.data.classes, counts, f"{trial.variant}, all seeds"))
+        parts.append(confusion_table(counts))
+    parts.append(timelines_view(run, trial, videos))
+    return Group(*(piece for part in parts for piece in (Text(), part)))
+
+
+def finished_results(run: Run) -> Results:
+    results = {
+        variant: [trial.phases for trial in trials if trial.phases and trial.phases.metrics]
+        for variant, trials in run.trials_by_variant().items()
+    }
+    return {variant: found for variant, found in results.items() if found}
+
+
+def leading_trial(run: Run) -> Trial | None:
+    """The trial to illustrate the run with: the best on validation, finished if any is."""
+
+    def rank(trial: Trial) -> tuple[bool, float]:
+        assert trial.phases
+        return bool(trial.phases.metrics), trial.phases.val_sweep[trial.phases.decoder]
+
+    return max((trial for trial in run.trials.values() if trial.phases), key=rank, default=None)
+
+
+def sweep_tables(results: Results, fps: float) -> list[Table]:
+    """Variant by window, once for centred and once for causal smoothing."""
+    decoders = [Decoder.named(name) for name in next(iter(results.values()))[0].test_sweep]
+    tables = []
+    for method in ("centred", "causal"):
+        windows = [decoder for decoder in decoders if decoder.method == method]
+        if windows:
+            title = f"Test accuracy (%) by {method} window, in frames and seconds"
+            tables.append(_sweep_table(title, results, [RAW, *windows], fps))
+    return tables
+
+
+def _sweep_table(title: str, results: Results, decoders: Sequence[Decoder], fps: float) -> Table:
+    headings = [
+        Text.assemble(f"{decoder.window}\n", (f"{decoder.window / fps:.3g}s", "not bold dim"))
+        for decoder in decoders
+    ]
+    table = figures_table(title, "variant", *headings)
+    for variant, seeds in results.items():
+        means = (fmean(seed.test_sweep[decoder.name] for seed in seeds) for decoder in decoders)
+        table.add_row(Text(variant), *map(percent, means))
+    return table
+
+
+def segment_table(results: Results) -> Table:
+    """Each variant's test scores, raw and with the decoders that validation chose."""
+    title = "Test scores (%), raw and with the decoder that validation chose"
+    table = figures_table(title, "variant", "decoder", *SCORE_TITLES.values())
+    table.columns[1].justify, table.columns[1].no_wrap = "left", False
+    for variant, seeds in results.items():
+        raw = _means([seed.raw_metrics for seed in seeds])
+        table.add_row(Text(variant), *(Text(cell, "dim") for cell in ("raw", *raw)))
+        table.add_row("", _choices(seeds), *_means([seed.metrics for seed in seeds]))
+    return table
+
+
+def _means(seeds: Sequence[dict[str, float]]) -> Iterable[str]:
+    return [percent(fmean(scores[key] for scores in seeds)) for key in SCORE_TITLES]
+
+
+def _choices(seeds: Sequence[PhaseResult]) -> str:
+    counts = Counter(Decoder.named(seed.decoder).describe() for seed in seeds)
+    if len(counts) == 1:
+        return next(iter(counts))
+    return "\n".join(f"{name} ×{count}" for name, count in counts.most_common())
+
+
+def timelines_view(run: Run, trial: Trial, most: int | None = None) -> Group:
+    """A trial's test videos, or its validation videos while it trains, from best to worst."""
+    assert trial.phases and run.data
+    result = trial.phases
+    split = "test" if result.metrics else "val"
+    ribbons = [
+        VideoRibbons(video, result.timelines[video.name])
+        for video in run.videos.values()
+        if video.split == split and video.name in result.timelines
+    ]
+    ribbons.sort(key=lambda each: -(each.accuracy(each.timeline.smoothed) or 0))
+    picks = np.linspace(0, len(ribbons) - 1, min(most or len(ribbons), len(ribbons))).round()
+
+    kind = f"{'synthetic ' * run.data.synthetic}{'test' if result.metrics else 'validation'}"
+    decoder = Decoder.named(result.decoder).describe(ribbons[0].video.fps)
+    title = f"Timelines of {len(picks)} of {len(ribbons)} {kind} videos, from best to worst"
+    return Group(
+        Text(title, "bold"),
+        Text(f"{trial.variant}, seed {trial.seed}; smoothed: {decoder}", "dim"),
+        *(ribbons[int(pick)] for pick in picks),
+        Text(),
+        legend(run.data.classes),
+    )
+
+
+@dataclass(frozen=True)
+class VideoRibbons:
+    """One video's true, raw and smoothed phases, as wide as there is room for."""
+
+    video: Video
+    timeline: Timeline
+
+    def accuracy(self, predicted: Segments) -> float | None:
+        truth = to_labels(_segments(self.video.truth), self.video.frames)
+        labelled = truth != UNLABELLED
+        right = to_labels(_segments(predicted), self.video.frames)[labelled] == truth[labelled]
+        return float(100 * right.mean()) if labelled.any() else None
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        video = self.video
+        width = max(8, options.max_width - len("smoothed ") - len(" 100.0%"))
+        yield Text.assemble("\n", video.name, (f"  {clock(video.frames / video.fps)}", "dim"))
+        rows = {"truth": video.truth, "raw": self.timeline.raw, "smoothed": self.timeline.smoothed}
+        for name, segments in rows.items():
+            score = "" if name == "truth" else f" {percent(self.accuracy(segments)):>5}%"
+            drawn = ribbon(_segments(segments), video.frames, width)
+            yield Text.assemble((f"{name:<9}", "dim"), drawn, score, no_wrap=True)
+
+
+def _segments(stored: Segments) -> list[Segment]:
+    return [Segment(*segment) for segment in stored]
