@@ -77,8 +77,10 @@ class GuidedStrategy(Generic[G]):
         allowed = screened // SCREENINGS_PER_PROMOTION
         if is_closing:
             allowed = min(screened, allowed + self.settings.population)
-        elif screened < min(self.settings.population, 2 * RANDOM_STARTS):
+        elif len(history.children) < min(self.settings.population, 2 * RANDOM_STARTS):
             return None
+        elif screened:
+            allowed = max(1, allowed)  # So that even the first generation has a front.
         if len(history.promoted) >= allowed:
             return None
 

@@ -64,7 +64,7 @@ def standings(
     """
     finished = [found for found in candidates if found.status == "finished"]
     if first:
-        finished = [_as_first_measured(found) for found in finished]
+        finished = [as_first_measured(found) for found in finished]
     epochs = max((found.epochs for found in finished), default=0)
     peers = [found for found in finished if found.epochs == epochs]
     objectives = [
@@ -88,7 +88,7 @@ def standings(
     )
 
 
-def _as_first_measured(candidate: Candidate) -> Candidate:
+def as_first_measured(candidate: Candidate) -> Candidate:
     return (
         candidate.model_copy(update=vars(candidate.screening)) if candidate.screening else candidate
     )

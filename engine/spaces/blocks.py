@@ -1,18 +1,20 @@
 """The space of whole networks: lists of blocks, of any length in a range."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import log2
+from math import ceil, log2
 from random import Random
 from typing import Any
 
+from engine import limits
 from engine.errors import BadInput
 from engine.evolution.operators import MUTATIONS, crossover, mutate_at, mutation_sites
 from engine.evolution.space import Description
 from engine.models.blocks.base import Block
 from engine.models.blocks.classic import FC, Pooling
-from engine.models.blocks.layers import Misfit, Shape
-from engine.models.genome import Genome, plan_block, plan_genome
+from engine.models.blocks.layers import Layer, Misfit, Shape
+from engine.models.genome import Genome, plan_block, plan_genome, total_cost
 from engine.spaces.block_alphabet import BlockAlphabet, can_shrink, next_value
 from engine.spaces.block_traits import describe_network
 
@@ -34,6 +36,8 @@ class BlockSpace:
     max_flops: int
     training_genes: Mapping[str, Sequence[Any]]
     """The values of each of a genome's training genes that may evolve."""
+    twin: Callable[[Genome], tuple[Genome, Shape]] | None = None
+    """A genome's scaled-up twin and its input. It is trained too, so the caps hold for it too."""
 
     def sample(self, random: Random) -> Genome:
         """Like the networks that people design: the map shrinks in steps as the channels grow."""
@@ -141,27 +145,51 @@ class BlockSpace:
                 return f"it uses {block.type}; add that to search.blocks"
         if len(genome.body) not in self.depths:
             return f"it has {len(genome.body)} blocks; widen search.min_depth to search.max_depth"
-        costs = self._describe(genome).costs
-        for name, cap in (("params", self.max_params), ("flops", self.max_flops)):
-            if costs[name] > cap:
-                return f"it has {costs[name]:,} {name}; raise search.max_{name} from {cap:,}"
-        return None
+        return self._excess(genome, self._plan(genome))
 
     def describe(self, genome: Genome) -> Description | None:
-        if len(genome.body) not in self.depths:
-            return None
         try:
-            description = self._describe(genome)
+            layers = self._plan(genome)
+            if len(genome.body) not in self.depths or self._excess(genome, layers):
+                return None
         except BadInput:
             return None
-        costs = description.costs
-        is_within = costs["params"] <= self.max_params and costs["flops"] <= self.max_flops
-        return description if is_within else None
-
-    def _describe(self, genome: Genome) -> Description:
-        # Training genes are no part of a network's identity, so no network is trained twice.
-        layers = plan_genome(genome.model_copy(update={"dropout": None}), self.shape, self.classes)
         return describe_network(genome, layers, self.shape.height)
+
+    def _plan(self, genome: Genome) -> list[Layer]:
+        # Training genes are no part of a network's identity, so no network is trained twice.
+        return plan_genome(genome.model_copy(update={"dropout": None}), self.shape, self.classes)
+
+    def _excess(self, genome: Genome, layers: list[Layer]) -> str | None:
+        plans = {"it": layers}
+        if self.twin:
+            plans["scaled up, it"] = plan_genome(*self.twin(genome), self.classes)
+        for subject, plan in plans.items():
+            params, flops, _ = total_cost(plan)
+            if params > self.max_params:
+                return f"{subject} has {params:,} parameters; raise search.max_params"
+            if flops > self.max_flops:
+                return f"{subject} takes {flops:,} multiply-adds; raise search.max_flops"
+        return None
+
+
+def widened(genome: Genome, factor: float) -> Genome:
+    return genome.with_body(tuple(block.widened(factor) for block in genome.body))
+
+
+def deepened(genome: Genome, factor: float) -> Genome:
+    """Repeat blocks, spread evenly, without shrinking the map any further."""
+    copies = {
+        place: _unshrinking(block) or block
+        for place, block in enumerate(genome.body)
+        if not isinstance(block, Pooling)
+    }
+    extra = ceil(len(copies) * (factor - 1))
+    repeats = Counter(list(copies)[turn * len(copies) // extra] for turn in range(extra))
+    body: list[Block] = []
+    for place, block in enumerate(genome.body):
+        body += [block] + [copies.get(place, block)] * repeats[place]
+    return genome.with_body(tuple(body[: limits.GENOME_BLOCKS - 1]))
 
 
 def _unshrinking(block: Block) -> Block | None:

@@ -127,8 +127,8 @@ class Search(Section):
         2.0, "The attack's bound, or the noise's deviation, in pixel levels of 255.", gt=0, le=255
     )
     attack_steps: int = setting(10, "Steps of PGD.", ge=1, le=1_000)
-    scale: Literal["wider", "deeper", "resolution"] = setting(
-        "wider", "How a network is scaled up to measure scalability."
+    scale: Literal["wider", "deeper", "resolution"] | None = setting(
+        None, "How scalability scales a network up. Auto: wider; resolution for activations."
     )
     scale_factor: float = setting(1.5, "By how much.", gt=1, le=4)
 
@@ -148,6 +148,16 @@ class Search(Section):
     def generation_limit(self) -> int | None:
         is_unbounded = self.trainings is None and self.minutes is None
         return self.generations or (PAPERS_GENERATIONS if is_unbounded else None)
+
+    @property
+    def scaling(self) -> str | None:
+        """How each candidate's scaled twin differs from it; None if there are no twins."""
+        if not any(name.startswith("scaled") for name in self.weights.by_measure()):
+            return None
+        return self.scale or ("wider" if self.space == "blocks" else "resolution")
+
+    def scaled_side(self, side: int) -> int:
+        return max(side + 1, round(side * self.scale_factor))
 
     def full_epochs(self, train_epochs: int) -> int:
         return self.epochs or min(train_epochs, max(3, train_epochs // 4))

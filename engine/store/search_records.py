@@ -57,6 +57,8 @@ class Candidate(Measures):
     """The generation whose budget paid for the promotion."""
     screening: Measures | None = None
     """The short schedule's measures, once the full schedule's have replaced them."""
+    clock: float = 0.0
+    """Seconds of searching when this record last changed. Time while stopped does not count."""
     roles: list[str] = []
     """Why it is a finalist, if it is one."""
     test_accuracy: Finite = None

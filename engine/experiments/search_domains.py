@@ -1,0 +1,202 @@
+"""What a search evolves: its space, and the way from a genome to a record and a network."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from random import Random
+from typing import Any, Protocol
+
+from engine import limits
+from engine.data.sources import Outline
+from engine.errors import BadInput
+from engine.evolution.breeding import SAMPLING_ATTEMPTS
+from engine.evolution.choices import Choices, ChoiceSpace
+from engine.evolution.space import SearchSpace
+from engine.experiments.variants import plan_baseline
+from engine.models.blocks import BLOCKS
+from engine.models.blocks.layers import Shape
+from engine.models.genome import Genome, parse_genome, plan_genome, read_genome, total_cost
+from engine.models.sites import select
+from engine.spaces.blocks import BlockSpace, deepened, widened
+from engine.spec import Spec
+from engine.store.records import Network
+from engine.store.search_records import Candidate, Layer
+from engine.training.recipe import LEARNING_RATES
+
+MAX_PARAMS = 20_000_000
+MAX_FLOPS = 2_000_000_000
+RATE_FACTORS = (0.5, 1, 2, 4, 8)
+BATCH_SIZES = (32, 64, 128, 256)
+DROPOUTS = (0.0, 0.1, 0.2, 0.3)
+OWN = "own"
+"""In the activations space, the choice that leaves a place as the model has it."""
+
+
+class Domain(Protocol):
+    @property
+    def space(self) -> SearchSpace[Any]: ...
+
+    def starts(self) -> Sequence[Any]:
+        """The genomes to try first."""
+
+    def record(self, genome: Any, candidate_id: str, generation: int) -> Candidate: ...
+
+    def genome(self, candidate: Candidate) -> Any: ...
+
+    def network(self, candidate: Candidate, *, scaled: bool = False) -> Network: ...
+
+
+def open_domain(spec: Spec, shape: list[int], classes: int) -> Domain:
+    kind = BlockDomain if spec.search.space == "blocks" else ActivationDomain
+    return kind(spec, shape, classes)
+
+
+def check_search(spec: Spec, data: Outline) -> None:
+    """Raise BadInput if the search could not run."""
+    search = spec.search
+    full = search.full_epochs(spec.train.epochs)
+    if search.strategy == "guided" and (search.screening_epochs or 0) > full:
+        raise BadInput(f"search.screening_epochs is over the full schedule of {full}; lower it")
+    domain = open_domain(spec, data.shape, data.classes)
+    random = Random(spec.seed)
+    samples = (domain.space.sample(random) for _ in range(SAMPLING_ATTEMPTS))
+    if not domain.starts() and not any(map(domain.space.describe, samples)):
+        raise BadInput(
+            "found no network within search.max_params, max_flops and min_depth; "
+            "raise the caps, or allow fewer or other blocks"
+        )
+
+
+class BlockDomain:
+    def __init__(self, spec: Spec, shape: list[int], classes: int) -> None:
+        if len(shape) != len(Shape._fields):
+            raise BadInput('blocks make image networks; on video, use search.space = "activations"')
+        self._spec = spec
+        search, train = spec.search, spec.train
+        # What the spec fixes is no gene.
+        genes: dict[str, Sequence[Any]] = {"dropout": DROPOUTS}
+        if train.lr is None:
+            genes["learning_rate"] = [LEARNING_RATES[train.optimizer] * x for x in RATE_FACTORS]
+        if train.batch_size is None:
+            genes["batch_size"] = BATCH_SIZES
+        self.space = BlockSpace(
+            shape=Shape(*shape),
+            classes=classes,
+            kinds=[BLOCKS[name] for name in search.blocks],
+            depths=range(search.min_depth, search.max_depth + 1),
+            max_params=min(search.max_params or MAX_PARAMS, limits.GENOME_PARAMETERS),
+            max_flops=search.max_flops or MAX_FLOPS,
+            training_genes=genes,
+            twin=self._twin if search.scaling else None,
+        )
+
+    def starts(self) -> list[Genome]:
+        named = self._spec.model.genomes
+        genomes = []
+        for name in self._spec.search.start:
+            genome = parse_genome(named[name], name) if name in named else read_genome(Path(name))
+            if objection := self.space.objection(genome):
+                raise BadInput(f"search.start: {name} is outside the search: {objection}")
+            genomes.append(genome)
+        return genomes
+
+    def record(self, genome: Genome, candidate_id: str, generation: int) -> Candidate:
+        # The record holds exactly what is trained, so a gene that the spec overrides is dropped.
+        fixed = {"learning_rate", "batch_size"} - self.space.training_genes.keys()
+        genome = genome.model_copy(update=dict.fromkeys(fixed))
+        plan = plan_genome(genome, self.space.shape, self.space.classes)
+        labels = [block.label() for block in genome.body]
+        labels.append(f"Output({genome.output.pooling})".replace("none", "flatten"))
+        layers = [
+            Layer(label=label, shape=list(output), params=cost.params, flops=cost.flops)
+            for label, (output, cost) in zip(
+                labels, [(x.output, x.cost) for x in plan], strict=True
+            )
+        ]
+        cost = total_cost(plan)
+        return Candidate(
+            id=candidate_id,
+            generation=generation,
+            genome=genome.as_json(),
+            label=genome.label(),
+            layers=layers,
+            params=cost.params,
+            flops=cost.flops,
+        )
+
+    def genome(self, candidate: Candidate) -> Genome:
+        return parse_genome(candidate.genome)
+
+    def network(self, candidate: Candidate, *, scaled: bool = False) -> Network:
+        genome = self._twin(self.genome(candidate))[0].as_json() if scaled else candidate.genome
+        return Network(model=candidate.id, genome=genome)
+
+    def _twin(self, genome: Genome) -> tuple[Genome, Shape]:
+        search, shape = self._spec.search, self.space.shape
+        if search.scaling == "resolution":
+            side = search.scaled_side(shape.width)
+            return genome, Shape(shape.channels, side, side)
+        scale = widened if search.scaling == "wider" else deepened
+        return scale(genome, search.scale_factor), shape
+
+
+class ActivationDomain:
+    """A place is a stage and a band. A record's genome is a `model.activations` table."""
+
+    def __init__(self, spec: Spec, shape: list[int], classes: int) -> None:
+        search = spec.search
+        for name in ("max_params", "max_flops", "start"):
+            if getattr(search, name):
+                raise BadInput(f"search.{name} is for the blocks space; remove it")
+        if search.scaling not in (None, "resolution"):
+            raise BadInput('a given model can only be scaled by search.scale = "resolution"')
+        tried = spec.swap.model_copy(update={"to": search.activations})
+        self._base, found = plan_baseline(spec.model_copy(update={"swap": tried}), shape, classes)
+        self._sites = {}
+        self._own = {}
+        options = []
+        for place in dict.fromkeys(
+            f"{f'stage{site.stage}' if site.stage else site.group}/{site.band}"
+            for site in found.sites
+        ):
+            sites = select(found.sites, place)
+            own = {self._base.swaps.get(site.name, site.activation) for site in sites}
+            others = [name for name in search.activations if {name} != own]
+            if others and not any(site.name in found.idle for site in sites):
+                self._sites[place] = sites
+                self._own[place] = "+".join(sorted(own))
+                options.append([OWN, *others])
+        if not options:
+            raise BadInput(
+                f"search.activations would change no site of {spec.model.name}; "
+                "`hsx sites MODEL` lists what it has"
+            )
+        self.space = ChoiceSpace(options)
+
+    def starts(self) -> list[Choices]:
+        return [(OWN,) * len(self._sites)]
+
+    def record(self, genome: Choices, candidate_id: str, generation: int) -> Candidate:
+        chosen = dict(zip(self._sites, genome, strict=True))
+        changed = {place: name for place, name in chosen.items() if name != OWN}
+        shown = {
+            place: changed.get(place, own).rpartition(":")[2] for place, own in self._own.items()
+        }
+        return Candidate(
+            id=candidate_id,
+            generation=generation,
+            genome=changed,
+            label=" ".join(f"{shown[place]}@{place}" for place in changed) or "unchanged",
+            layers=[Layer(label=f"{place}: {name}") for place, name in shown.items()],
+        )
+
+    def genome(self, candidate: Candidate) -> Choices:
+        return tuple(candidate.genome.get(place, OWN) for place in self._sites)
+
+    def network(self, candidate: Candidate, *, scaled: bool = False) -> Network:
+        swaps = dict(self._base.swaps)
+        for place, activation in candidate.genome.items():
+            for site in self._sites[place]:
+                swaps[site.name] = activation
+                if activation == site.activation:
+                    del swaps[site.name]
+        return self._base.model_copy(update={"swaps": swaps})
