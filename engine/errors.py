@@ -16,3 +16,11 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
         return f"did you mean '{by_lower_case[near[0]]}'?"
     names = list(by_lower_case.values())
     return "choose from " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception in one line, for a record or a message."""
+    if isinstance(error, BadInput):
+        return str(error)
+    first_line = str(error).strip().partition("\n")[0][:300]
+    return f"{type(error).__name__}: {first_line}".removesuffix(": ")

@@ -59,13 +59,25 @@ class SpecChanged(Record):
         run.spec = self.spec
 
 
+class ProvenanceNoted(Record):
+    event: Literal["provenance"] = "provenance"
+    provenance: dict[str, str]
+
+    def apply(self, run: Run) -> None:
+        """A run resumed under other versions or on another device lists them all."""
+        for key, value in self.provenance.items():
+            known = run.provenance[key].split(", ") if key in run.provenance else []
+            run.provenance[key] = ", ".join(dict.fromkeys([*known, *value.split(", ")]))
+
+
 class DataPrepared(Record):
     event: Literal["data"] = "data"
     data: DataInfo
     videos: list[Video] = []
+    file_digests: list[str] = []
 
     def apply(self, run: Run) -> None:
-        run.data = self.data
+        run.data, run.file_digests = self.data, self.file_digests
         run.videos = {video.name: video for video in self.videos}
 
 
@@ -181,6 +193,7 @@ Event = (
     StatusChanged
     | Progressed
     | SpecChanged
+    | ProvenanceNoted
     | DataPrepared
     | TrialsAdded
     | TrialStarted

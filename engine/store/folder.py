@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -62,8 +63,14 @@ class RunFolder:
     def is_alive(self) -> bool:
         return locks.is_held(self.lock)
 
-    def request_stop(self) -> None:
-        write_atomically(self.stop_request, b"")
+    def stop(self, patience: float = 30.0) -> bool:
+        """Ask a live run to stop, and wait. False if it is still alive after that many seconds."""
+        if self.is_alive():
+            self.stop_request.touch()
+        deadline = time.monotonic() + patience
+        while self.is_alive() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return not self.is_alive()
 
     def notes(self) -> Notes:
         try:

@@ -18,6 +18,8 @@ class Network(Record):
 
     model: str
     genome: Any = None
+    head: Literal["frame", "clip"] = "frame"
+    """Of a video model."""
     swaps: dict[str, str] = {}
     """The activation at each site that differs from the stock network."""
 
@@ -133,6 +135,8 @@ class Run(Record):
     spec: Spec
     provenance: dict[str, str] = {}
     data: DataInfo | None = None
+    file_digests: list[str] = []
+    """Of the starting weights and of the user's own code."""
     left_out: list[str] = []
     """Variants that the spec asks for but that are not trained, each with its reason."""
     variants: dict[str, Variant] = {}

@@ -1,0 +1,101 @@
+"""Finding a model's starting weights. A failed download is an error, never random weights."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.data.cache import cache_root, cached
+from engine.errors import BadInput, describe_error
+from engine.spec import Model
+from engine.spec.names import VIDEO_MODELS
+
+RESNET18_ON_THE_HUB = "timm/resnet18.tv_in1k"
+X3D_URL = "https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/{}.pyth"
+SUFFIXES = (".safetensors", ".pth", ".pyth")
+
+Statistics = tuple[list[float], list[float]]
+IMAGENET: Statistics = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+KINETICS: Statistics = ([0.45] * 3, [0.225] * 3)
+
+
+@dataclass(frozen=True)
+class Start:
+    file: Path | None = None
+    statistics: Statistics | None = None
+    """The pixel mean and deviation that the weights were trained with, where that is known."""
+
+
+def has_pretrained(name: str) -> bool:
+    return name in ("resnet18", *VIDEO_MODELS) or name.startswith(("torchvision/", "timm/"))
+
+
+def find_weights(model: Model, name: str) -> Start:
+    """The weights that `model.weights` asks for, for network `name`, downloaded if need be."""
+    if model.weights == "none":
+        return Start()
+    usual = KINETICS if name in VIDEO_MODELS else IMAGENET
+    if model.weights != "pretrained":
+        return Start(Path(model.weights), usual)
+    stem = name.replace("/", "-")
+    by_hand = [cache_root() / "weights" / f"{stem}{suffix}" for suffix in SUFFIXES]
+    for path in by_hand:
+        if path.is_file():
+            return Start(path, usual)
+    try:
+        entry = cached(f"weights/{stem}", lambda folder: _download(name, folder))
+    except BadInput:
+        raise
+    except Exception as error:
+        where = by_hand[2] if name in VIDEO_MODELS else by_hand[0]
+        raise BadInput(
+            f"cannot download the pretrained weights of {name} ({describe_error(error)}). "
+            f"Fetch {_origin(name)} by hand and put it at {where}, "
+            "or set model.weights to a file"
+        ) from None
+    own = entry / "statistics.json"
+    statistics = tuple(json.loads(own.read_bytes())) if own.exists() else usual
+    return Start(next(entry.glob("weights.*")), statistics)
+
+
+def _origin(name: str) -> str:
+    if name == "resnet18":
+        return f"https://huggingface.co/{RESNET18_ON_THE_HUB}/resolve/main/model.safetensors"
+    return X3D_URL.format(name.upper()) if name in VIDEO_MODELS else "its state dict"
+
+
+def _download(name: str, folder: Path) -> None:
+    if name in ("resnet18", "torchvision/resnet18"):
+        from huggingface_hub import hf_hub_download
+
+        downloaded = hf_hub_download(RESNET18_ON_THE_HUB, "model.safetensors")
+        shutil.copyfile(downloaded, folder / "weights.safetensors")
+    elif name in VIDEO_MODELS:
+        from torch.hub import download_url_to_file
+
+        download_url_to_file(_origin(name), str(folder / "weights.pyth"), progress=False)
+    else:
+        _through_library(name, folder)
+
+
+def _through_library(name: str, folder: Path) -> None:
+    """Let torchvision or timm load the weights: they rename the keys of their older files."""
+    import torch
+
+    from engine.models.catalogue import timm_name, torchvision_name
+
+    library, _, short = name.partition("/")
+    if library == "timm":
+        short = timm_name(short)
+        import timm
+
+        model = timm.create_model(short, pretrained=True)
+        statistics = [model.pretrained_cfg["mean"], model.pretrained_cfg["std"]]
+    else:
+        from torchvision import models
+
+        weights = models.get_model_weights(torchvision_name(short)).DEFAULT
+        model = models.get_model(short, weights=weights, progress=False)
+        statistics = [weights.transforms().mean, weights.transforms().std]
+    torch.save(model.state_dict(), folder / "weights.pth")
+    (folder / "statistics.json").write_text(json.dumps(statistics))

@@ -1,0 +1,50 @@
+"""A site is one call of an activation. This is how sites are described and selected; no torch."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from engine.errors import BadInput, suggest
+from engine.spec.names import BANDS, GROUPS
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    """The module's path; `#2` marks its second call, and `:relu` a function that it calls."""
+    group: str
+    stage: int | None
+    """From 1. None in the stem and the head."""
+    band: str
+    activation: str
+
+
+def select(
+    sites: Sequence[Site], selector: str, defined: Mapping[str, Sequence[str]] | None = None
+) -> list[Site]:
+    """The sites that `GROUP` or `GROUP/BAND` names.
+
+    GROUP is a standard or `defined` group, `stageN`, a module's path, or a glob on site names.
+    """
+    group, _, band = selector.partition("/")
+    if band and band not in BANDS:
+        raise BadInput(f"unknown band '{band}' in '{selector}'; {suggest(band, BANDS)}")
+    defined = defined or {}
+    if group in defined:
+        members = {site for glob in defined[group] for site in select(sites, glob)}
+        chosen = [site for site in sites if site in members]
+    elif group in GROUPS:
+        chosen = [site for site in sites if group in ("all", site.group)]
+    elif stage := re.fullmatch(r"stage(\d+)", group):
+        chosen = [site for site in sites if site.stage == int(stage[1])]
+    else:
+        chosen = [site for site in sites if _matches(site.name, group)]
+        if not chosen:
+            known = [*GROUPS, *defined, *(site.name for site in sites)]
+            raise BadInput(f"'{group}' is no group and matches no site; {suggest(group, known)}")
+    return [site for site in chosen if band in ("", site.band)]
+
+
+def _matches(name: str, glob: str) -> bool:
+    return fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}[.#:]*")

@@ -1,0 +1,154 @@
+"""Watching one forward pass for every call of an activation, as a module or as a function."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from engine.models.activations import ACTIVATIONS, recognise
+
+NAME_ATTRIBUTE = "hsx_activation"
+"""On a module that hsx put in place: the name of the activation that it computes."""
+
+# A sigmoid written as a function is a gate or a part of some other formula.
+_FUNCTIONS = {each.function: name for name, each in ACTIVATIONS.items() if name != "sigmoid"}
+_OTHER_CLASSES = {"PReLU", "SELU", "CELU", "Softplus", "GELUTanh", "QuickGELU", "HardMish"}
+_SUMS = {"add", "add_", "__iadd__", "__radd__"}
+_PRODUCTS = {"mul", "mul_", "__imul__", "__rmul__"}
+_RESHAPES = {"view", "view_as", "reshape", "expand", "expand_as", "unsqueeze", "squeeze", "permute",
+             "transpose", "contiguous", "to", "__getitem__"}  # fmt: skip
+
+
+@dataclass
+class Call:
+    owner: str
+    """The activation module, or the module whose `forward` calls the function."""
+    functional: bool
+    index: int
+    """Among the owner's calls of this kind, from 0."""
+    activation: str
+    within: tuple[str, ...]
+    """The modules that were running, outermost first."""
+    after_sum: bool
+    size: tuple[int, ...] = ()
+    """Of the map: the input's shape without batch and channels."""
+    only_gates: bool = False
+    """Whether the result serves only as a factor, or only as the network's output."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    calls: list[Call]
+    output_sizes: dict[str, tuple[int, ...]]
+    """The map size that each module returns, in the order in which they first return."""
+
+
+def activation_of_module(module: nn.Module) -> str | None:
+    if hasattr(module, NAME_ATTRIBUTE):
+        return str(getattr(module, NAME_ATTRIBUTE))
+    name = type(module).__name__
+    return name.lower() if name in _OTHER_CLASSES else recognise(name)
+
+
+def activation_of_function(function: Callable[..., Any]) -> str | None:
+    return _FUNCTIONS.get(getattr(function, "__name__", "").removesuffix("_"))
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode for a while, so that a trial pass leaves norm statistics alone."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+def trace(model: nn.Module, example: Tensor) -> Trace:
+    tracer = _Tracer()
+    with ExitStack() as stack:
+        for name, module in model.named_modules():
+            stack.enter_context(module.register_forward_pre_hook(partial(tracer.enter, name)))
+            stack.enter_context(module.register_forward_hook(partial(tracer.leave, name)))
+        with evaluating(model), torch.no_grad(), tracer:
+            model(example)
+    return Trace([call for call in tracer.calls if not call.only_gates], tracer.output_sizes)
+
+
+class _Tracer(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[Call] = []
+        self.output_sizes: dict[str, tuple[int, ...]] = {}
+        self._running: list[str] = []
+        self._open_call: Call | None = None
+        self._counts: Counter[tuple[str, bool]] = Counter()
+        self._last_sum: Tensor | None = None
+        self._sigmoid_results: dict[Tensor, Call] = {}
+
+    def enter(self, name: str, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        activation = activation_of_module(module)
+        if activation and self._open_call is None and inputs:
+            self._open_call = self._note(name, False, activation, inputs[0])
+        self._running.append(name)
+
+    def leave(self, name: str, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        self._running.pop()
+        if isinstance(output, Tensor):
+            self.output_sizes.setdefault(name, tuple(output.shape[2:]))
+        call = self._open_call
+        if call and call.owner == name:
+            self._open_call = None
+            if call.activation == "sigmoid" and not hasattr(module, NAME_ATTRIBUTE):
+                call.only_gates = True
+                self._sigmoid_results[output] = call
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        activation = activation_of_function(func)
+        if activation and self._open_call is None and self._running and args:
+            self._note(self._running[-1], True, activation, args[0])
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, Tensor):
+            self._follow(getattr(func, "__name__", ""), args, result)
+        return result
+
+    def _note(self, owner: str, functional: bool, activation: str, given: Tensor) -> Call:
+        call = Call(
+            owner=owner,
+            functional=functional,
+            index=self._counts[owner, functional],
+            activation=activation,
+            within=tuple(self._running),
+            after_sum=given is self._last_sum,
+            size=tuple(given.shape[2:]),
+        )
+        self._counts[owner, functional] += 1
+        self.calls.append(call)
+        return call
+
+    def _follow(self, operation: str, args: tuple[Any, ...], result: Tensor) -> None:
+        """Remember residual sums, and see what each sigmoid's result is used for."""
+        flat = [item for arg in args for item in (arg if isinstance(arg, list | tuple) else [arg])]
+        tensors = [item for item in flat if isinstance(item, Tensor)]
+        is_sum = operation in _SUMS and len(tensors) == 2 and tensors[0].shape == tensors[1].shape
+        self._last_sum = result if is_sum else None
+        for tensor in tensors:
+            call = self._sigmoid_results.get(tensor)
+            if call and operation in _RESHAPES:
+                self._sigmoid_results[result] = call
+            elif call and operation not in _PRODUCTS:
+                call.only_gates = False
