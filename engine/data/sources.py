@@ -1,0 +1,71 @@
+"""The two things asked of any data source: a quick outline for the plan, and full preparation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.data.builtin_images import BUILTIN
+from engine.data.cache import Progress
+from engine.spec import Spec
+from engine.spec.names import is_video_source
+from engine.store.phase_records import Video
+from engine.store.records import DataInfo
+
+if TYPE_CHECKING:
+    from engine.data.videos.survey import Survey
+
+
+@dataclass(frozen=True)
+class Outline:
+    shape: list[int]
+    classes: int
+    files: dict[str, int] = field(default_factory=dict)
+    """Of an image folder, by the splits that it gives."""
+    videos: Survey | None = None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    entry: Path
+    info: DataInfo
+    videos: list[Video] = field(default_factory=list)
+
+
+def outline(spec: Spec) -> Outline:
+    """What the source holds, as far as that shows without decoding or downloading."""
+    source, size = spec.data.source, spec.data.size
+    if is_video_source(source):
+        from engine.data.videos.survey import survey_videos
+
+        survey = survey_videos(spec)
+        shape = [3, spec.phases.clip_length, survey.size, survey.size]
+        return Outline(shape, len(survey.phases), videos=survey)
+    if source in BUILTIN:
+        size = size or BUILTIN[source].size
+        return Outline([3, size, size], BUILTIN[source].classes)
+
+    from engine.data.image_files import list_images, natural_size
+
+    listing = list_images(Path(source))
+    size = size or max(4, natural_size(listing.files["train"]))
+    files = {split: len(files) for split, files in listing.files.items()}
+    return Outline([3, size, size], len(listing.classes), files)
+
+
+def prepare(spec: Spec, progress: Progress) -> Prepared:
+    """Decode whatever the cache lacks. `spec` comes from a plan, so its size is set."""
+    if is_video_source(spec.data.source):
+        from engine.data.videos.prepared import open_videos, prepare_videos
+
+        entry = prepare_videos(spec, progress)
+        videos = open_videos(entry)
+        return Prepared(entry, videos.info(spec.phases.clip_length), videos.records())
+
+    from engine.data.image_cache import cache_images
+    from engine.data.images import describe_images
+
+    assert spec.data.size
+    entry = cache_images(spec.data.source, spec.data.size, progress)
+    return Prepared(entry, describe_images(entry, spec.data))
