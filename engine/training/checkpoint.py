@@ -1,0 +1,81 @@
+"""The state of a trial at the end of an epoch: all that it takes to continue bit for bit."""
+
+import json
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from engine.files import write_atomically
+from engine.store.records import Epoch
+from engine.training.jobs import CHECKPOINT, Workplace
+
+State = dict[str, Tensor]
+
+
+@dataclass
+class Checkpoint:
+    epochs: list[Epoch] = field(default_factory=list)
+    model: State = field(default_factory=dict)
+    optimiser: State = field(default_factory=dict)
+    best: State = field(default_factory=dict)
+    """The model at its best epoch so far. It is the very same object as `model` if that is now."""
+    setting: str = ""
+    """What the tensors' layout depends on. A checkpoint from another setting is of no use."""
+
+
+def snapshot(state: State) -> State:
+    """A copy in host memory that later steps leave alone."""
+    return {
+        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in state.items()
+    }
+
+
+def read_checkpoint(place: Workplace) -> Checkpoint:
+    """The trial's checkpoint, or an empty one if it has none."""
+    if not (place.folder / CHECKPOINT).exists():
+        return Checkpoint()
+    parts: dict[str, State] = {"model": {}, "optimiser": {}, "best": {}}
+    with safetensors.safe_open(place.folder / CHECKPOINT, "pt") as file:
+        about = file.metadata()
+        for key in file.keys():  # noqa: SIM118 - not a dict
+            part, _, name = key.partition("/")
+            parts[part][name] = file.get_tensor(key)
+    epochs = [Epoch(**epoch) for epoch in json.loads(about["epochs"])]
+    best = parts["best"] or parts["model"]
+    return Checkpoint(epochs, parts["model"], parts["optimiser"], best, about["setting"])
+
+
+class CheckpointWriter:
+    """Writes in the background, so that training does not wait for the disk."""
+
+    def __init__(self, place: Workplace) -> None:
+        self._place = place
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def write(self, checkpoint: Checkpoint) -> None:
+        self._finish()
+        self._writing = self._thread.submit(self._write, checkpoint)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._finish()
+
+    def _finish(self) -> None:
+        """Wait for the last write, and raise its error if it had one."""
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        parts = {"model": checkpoint.model, "optimiser": checkpoint.optimiser}
+        if checkpoint.best is not checkpoint.model:
+            parts["best"] = checkpoint.best
+        tensors = {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
+        epochs = json.dumps([epoch.model_dump() for epoch in checkpoint.epochs])
+        content = safetensors.torch.save(tensors, {"epochs": epochs, "setting": checkpoint.setting})
+        write_atomically(self._place.folder / CHECKPOINT, content)
+        self._place.saved(CHECKPOINT)

@@ -1,0 +1,103 @@
+"""Feeding images to the training loop."""
+
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from engine.data.images import open_splits
+from engine.spec import Spec
+from engine.training.augment import Pixels, draw_augmentation
+from engine.training.feed import Evaluation, Finding, Predict, Ticket
+from engine.training.jobs import Inputs
+
+SHARE_OF_FREE_GPU_MEMORY = 0.25
+PIXELS_IN_AN_EVALUATION_BATCH = {"cpu": 2**17, "cuda": 2**21}
+
+
+class ImageFeed:
+    """Keeps the images on the device where they fit, and streams them from the cache if not."""
+
+    def __init__(self, inputs: Inputs, spec: Spec, seed: int, device: torch.device) -> None:
+        assert spec.train.batch_size
+        self._splits = open_splits(inputs.entry, spec.data)
+        self._train, self._seed, self._device = spec.train, seed, device
+        self._size = inputs.data.shape[-1]
+        self.pixels = Pixels(inputs.data, device, spec.train.cutout)
+        self._images = self._store("train")
+        count = len(self._splits["train"].rows)
+        self._batch_size = min(spec.train.batch_size, count)
+        self.steps_per_epoch = count // self._batch_size
+
+    def tickets(self, epoch: int) -> Iterator[Ticket]:
+        split = self._splits["train"]
+        random = np.random.default_rng([self._seed, epoch])
+        order = random.permutation(len(split.rows))[: self.steps_per_epoch * self._batch_size]
+        draws = draw_augmentation(random, len(order), self._size, self._train)
+        table = torch.from_numpy(np.column_stack([split.rows[order], split.labels[order], draws]))
+        on_device = table.to(self._device).split(self._batch_size)
+        for choice, on_host in zip(on_device, table.split(self._batch_size), strict=True):
+            resident = self._images.device.type == self._device.type
+            yield (choice,) if resident else (choice, self._fetch(self._images, on_host[:, 0]))
+
+    def assemble(self, *ticket: Tensor) -> tuple[Tensor, Tensor]:
+        choice, *streamed = ticket
+        images = streamed[0] if streamed else self._images.index_select(0, choice[:, 0])
+        return self.pixels.augmented(images, choice[:, 2:]), choice[:, 1]
+
+    def example(self) -> Tensor:
+        rows = torch.from_numpy(self._splits["train"].rows[:2])
+        return self.pixels.plain(self._fetch(self._images, rows))
+
+    def batches(self, name: str) -> Iterator[tuple[Tensor, Tensor]]:
+        """A split in order, as uint8 images (N, H, W, 3) and their labels, on the device."""
+        split, images = self._splits[name], self._store(name)
+        count = max(1, PIXELS_IN_AN_EVALUATION_BATCH[self._device.type] // self._size**2)
+        labels = torch.from_numpy(split.labels).to(self._device).split(count)
+        for rows, targets in zip(torch.from_numpy(split.rows).split(count), labels, strict=True):
+            yield self._fetch(images, rows), targets
+
+    def validate(self, predict: Predict) -> Evaluation:
+        return self._evaluate(predict, "val")
+
+    def conclude(self, predict: Predict, folder: Path, *, test: bool) -> Finding:
+        test_accuracy = self._evaluate(predict, "test").accuracy if test else None
+        return Finding(self.validate(predict), test_accuracy)
+
+    def _evaluate(self, predict: Predict, name: str) -> Evaluation:
+        totals = torch.zeros(2, dtype=torch.float64, device=self._device)
+        for images, targets in self.batches(name):
+            logits = predict(self.pixels.plain(images))
+            totals[0] += (logits.argmax(1) == targets).sum()
+            totals[1] += functional.cross_entropy(logits, targets, reduction="sum")
+        right, loss = totals.tolist()
+        count = len(self._splits[name].rows)
+        return Evaluation(accuracy=100 * right / count, loss=loss / count)
+
+    def _store(self, name: str) -> Tensor:
+        pixels = self._splits[name].pixels
+        assert isinstance(pixels, np.memmap)
+        return _placed(str(pixels.filename), self._device)
+
+    def _fetch(self, images: Tensor, rows: Tensor) -> Tensor:
+        batch = images.index_select(0, rows.to(images.device))
+        if batch.device.type != self._device.type:
+            batch = batch.pin_memory().to(self._device, non_blocking=True)
+        return batch
+
+
+@lru_cache(maxsize=3)
+def _placed(file: str, device: torch.device) -> Tensor:
+    """A cached array, kept between a worker's trials. On the CPU all workers share one mapping."""
+    with warnings.catch_warnings(action="ignore"):  # Torch warns that the mapping is read-only.
+        images = torch.from_numpy(np.load(file, mmap_mode="r"))
+    if device.type == "cuda":
+        free, _ = torch.cuda.mem_get_info(device)
+        if images.nbytes <= SHARE_OF_FREE_GPU_MEMORY * free:
+            return images.to(device)
+    return images

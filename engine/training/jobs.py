@@ -1,0 +1,64 @@
+"""What a coordinator hands to a worker, and what a worker has to work with. Free of torch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.spec import Spec
+from engine.store.events import Event
+from engine.store.records import DataInfo, Network
+
+CHECKPOINT = "checkpoint.safetensors"
+WEIGHTS = "weights.safetensors"
+PROBABILITIES = "probabilities.npz"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The prepared data and starting weights that all jobs of a run share."""
+
+    data: DataInfo
+    entry: Path
+    """The data's cache entry."""
+    weights: dict[str, Path] = field(default_factory=dict)
+    """By model name. A model that starts from scratch has none."""
+
+
+@dataclass(frozen=True)
+class TrialJob:
+    """Train one network with one seed. `id` is the trial's."""
+
+    id: str
+    spec: Spec
+    inputs: Inputs
+    network: Network
+    seed: int
+    candidate: bool = False
+    """A search's candidate: it never sees test data, keeps no weights, and has its objectives
+    measured."""
+
+
+@dataclass(frozen=True)
+class LatencyJob:
+    """Time several networks in turn."""
+
+    id: str
+    spec: Spec
+    inputs: Inputs
+    networks: dict[str, Network]
+
+
+Job = TrialJob | LatencyJob
+
+
+@dataclass(frozen=True)
+class Workplace:
+    folder: Path
+    """The trial's own."""
+    device: str
+    """As torch names it in this process."""
+    device_label: str
+    """As the user names it: `cpu`, `cuda:1`."""
+    send: Callable[[Event], None]
+    saved: Callable[[str], None] = lambda name: None
+    """Hears the name of each file that is complete in `folder`, so that it can be sent home."""

@@ -1,0 +1,41 @@
+"""Inference latency: one input at a time, in fp32, on the network as a user would deploy it."""
+
+import time
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from engine.training.turns import Turns
+
+FEWEST_ROUNDS = 3
+MOST_ROUNDS = 50
+
+
+def measure_latencies(
+    models: Mapping[str, nn.Module], example: Tensor, turns: Turns, seconds_each: float = 0.1
+) -> dict[str, float]:
+    """Milliseconds for each model. They run in turn, so that drift in the machine hits all alike.
+
+    The fastest round counts, since whatever else the machine does can only add time.
+    """
+    fastest = dict.fromkeys(models, float("inf"))
+    with torch.inference_mode():
+        for model in models.values():
+            _time(model.eval(), example)  # The first pass chooses kernels and allocates.
+        with turns.alone():
+            deadline = time.perf_counter() + seconds_each * len(models)
+            for done in range(MOST_ROUNDS):
+                if done >= FEWEST_ROUNDS and time.perf_counter() > deadline:
+                    break
+                for name, model in models.items():
+                    fastest[name] = min(fastest[name], _time(model, example))
+    return {name: 1000 * seconds for name, seconds in fastest.items()}
+
+
+def _time(model: nn.Module, example: Tensor) -> float:
+    started = time.perf_counter()
+    model(example)
+    if example.is_cuda:
+        torch.cuda.synchronize(example.device)
+    return time.perf_counter() - started

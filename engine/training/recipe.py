@@ -1,0 +1,46 @@
+"""The training settings that hsx chooses when a spec leaves them open. Free of torch."""
+
+import math
+from typing import Any
+
+from engine.spec import Train
+
+LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001}
+WEIGHT_DECAYS = {"sgd": 0.0005, "adamw": 0.05}
+
+
+def with_augmentation(train: Train, *, size: int, mirror: bool) -> Train:
+    return _filled(train, flip=mirror, crop=size // 8)
+
+
+def with_optimiser(train: Train, *, video: bool, genome: Any = None) -> Train:
+    """The spec's own values come first, then a genome's, then the defaults."""
+    if isinstance(genome, dict):
+        train = _filled(train, lr=genome.get("learning_rate"), batch_size=genome.get("batch_size"))
+    return _filled(
+        train,
+        lr=LEARNING_RATES[train.optimizer],
+        weight_decay=WEIGHT_DECAYS[train.optimizer],
+        batch_size=8 if video else 128,
+    )
+
+
+def learning_rate(train: Train, step: int, steps: int) -> float:
+    """The rate for `step`, counted from 0. It is taken mid-step, so no step has a rate of zero."""
+    assert train.lr is not None
+    done = (step + 0.5) / steps
+    if done < train.warmup:
+        return train.lr * done / train.warmup
+    decayed = (done - train.warmup) / (1 - train.warmup)
+    factors = {
+        "onecycle": 1 - decayed,
+        "cosine": (1 + math.cos(math.pi * decayed)) / 2,
+        "step": 0.1 ** ((done >= 0.5) + (done >= 0.75)),
+        "constant": 1.0,
+    }
+    return train.lr * factors[train.schedule]
+
+
+def _filled(train: Train, **defaults: object) -> Train:
+    open_ones = {name: value for name, value in defaults.items() if getattr(train, name) is None}
+    return train.model_copy(update=open_ones)

@@ -1,0 +1,114 @@
+"""Doing one job. Local workers and Ray tasks both come here."""
+
+import logging
+import math
+from contextlib import closing
+from dataclasses import replace
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from engine.accelerate import rewrite, stock_state
+from engine.files import write_atomically
+from engine.models import catalogue
+from engine.store.events import LatencyMeasured, TrialEnded
+from engine.store.records import Network, Outcome
+from engine.training.checkpoint import snapshot
+from engine.training.feed import Feed
+from engine.training.images import ImageFeed
+from engine.training.jobs import WEIGHTS, Inputs, Job, LatencyJob, TrialJob, Workplace
+from engine.training.latency import measure_latencies
+from engine.training.loop import Trainee, best_epoch, train
+from engine.training.losses import Diverged
+from engine.training.recipe import with_optimiser
+from engine.training.turns import Turns
+
+log = logging.getLogger(__name__)
+
+
+def perform(job: Job, place: Workplace) -> None:
+    torch.set_num_threads(job.spec.threads)
+    on_gpu = place.device.startswith("cuda")
+    torch.backends.cudnn.benchmark = on_gpu
+    settle = torch.cuda.synchronize if on_gpu else lambda: None
+    with closing(Turns(place.device_label, settle)) as turns:
+        if isinstance(job, LatencyJob):
+            _time_networks(job, place, turns)
+            return
+        try:
+            _run_trial(job, place, turns)
+        except Diverged as error:
+            place.send(TrialEnded(trial=job.id, status="diverged", error=str(error)))
+
+
+def build_on(device: str, network: Network, inputs: Inputs) -> nn.Module:
+    """The network with its starting weights, on the device and channels-last."""
+    data = inputs.data
+    weights = inputs.weights.get(network.model)
+    model = catalogue.build(network, data.shape, len(data.classes), weights).to(device)
+    layout = torch.channels_last_3d if data.video else torch.channels_last
+    for parameter in model.parameters():
+        if parameter.dim() == len(data.shape) + 1:
+            parameter.data = parameter.data.contiguous(memory_format=layout)
+    return model
+
+
+def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
+    recipe = with_optimiser(job.spec.train, video=job.inputs.data.video, genome=job.network.genome)
+    job = replace(job, spec=job.spec.model_copy(update={"train": recipe}))
+    place.folder.mkdir(parents=True, exist_ok=True)
+
+    torch.manual_seed(job.seed)
+    model = build_on(place.device, job.network, job.inputs)
+    params = sum(parameter.numel() for parameter in model.parameters())
+    feed = _open_feed(job, torch.device(place.device))
+    if recipe.rewrites:
+        for line in rewrite(model, feed.example()):
+            log.info("%s: %s", job.id, line)
+
+    trainee = Trainee(job, place, model, feed, turns)
+    epochs = train(trainee)
+
+    # In fp32, so that the saved weights give the recorded scores on any hardware.
+    finding = feed.conclude(trainee.predictor("fp32"), place.folder, test=not job.candidate)
+    if not math.isfinite(finding.val.loss):
+        raise Diverged("the trained network's outputs are not finite; try a lower train.lr")
+    for name in finding.files:
+        place.saved(name)
+    measured = {}
+    if job.candidate:
+        from engine.training.objectives import measure_objectives
+
+        measured = measure_objectives(trainee)
+    elif job.spec.keep != "none":
+        content = safetensors.torch.save(snapshot(stock_state(model)))
+        write_atomically(place.folder / WEIGHTS, content)
+        place.saved(WEIGHTS)
+
+    outcome = Outcome(
+        accuracy=finding.test_accuracy,
+        val_accuracy=finding.val.accuracy,
+        best_epoch=best_epoch(epochs).number,
+        train_seconds=sum(epoch.seconds for epoch in epochs),
+        params=params,
+        measured=measured,
+    )
+    place.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=finding.phases))
+
+
+def _open_feed(job: TrialJob, device: torch.device) -> Feed:
+    if job.inputs.data.video:
+        from engine.training.clips import ClipFeed
+
+        return ClipFeed(job.inputs, job.spec, job.seed, device)
+    return ImageFeed(job.inputs, job.spec, job.seed, device)
+
+
+def _time_networks(job: LatencyJob, place: Workplace, turns: Turns) -> None:
+    models = {
+        name: build_on(place.device, network, job.inputs) for name, network in job.networks.items()
+    }
+    channels, *sides = job.inputs.data.shape
+    example = torch.randn(1, *sides, channels, device=place.device).movedim(-1, 1)
+    place.send(LatencyMeasured(milliseconds=measure_latencies(models, example, turns)))
