@@ -1,0 +1,56 @@
+"""A run as the JSON document that scripts read."""
+
+from typing import Any
+
+from engine.experiments.conclusion import conclusion
+from engine.store.records import Run, Trial, Variant
+
+
+def document(run: Run, name: str = "") -> dict[str, Any]:
+    """`name` is the one that the user gave the run after its start, if any."""
+    fields = run.model_dump(
+        mode="json", include={"created", "ended", "error", "spec", "provenance", "data", "left_out"}
+    )
+    trials = run.trials_by_variant()
+    common = {
+        "id": run.id,
+        "name": name or run.spec.name,
+        "kind": run.spec.kind,
+        "status": run.status,
+        **fields,
+        "variants": [_variant(each, trials[each.name]) for each in run.variants.values()],
+    }
+    if run.spec.kind == "study":
+        return common | {"conclusion": conclusion(run)}
+    from engine.experiments.search_results import search_document
+
+    return common | search_document(run)
+
+
+def mean_train_seconds(trials: list[Trial]) -> float | None:
+    seconds = [trial.outcome.train_seconds for trial in trials if trial.outcome]
+    return sum(seconds) / len(seconds) if seconds else None
+
+
+def _variant(variant: Variant, trials: list[Trial]) -> dict[str, Any]:
+    return {
+        "name": variant.name,
+        **variant.comparison.model_dump(mode="json"),
+        "train_seconds": mean_train_seconds(trials),
+        "latency_ms": variant.latency_ms,
+        "sites": variant.sites,
+        "trials": [_trial(trial) for trial in trials],
+    }
+
+
+def _trial(trial: Trial) -> dict[str, Any]:
+    scores = ("accuracy", "val_accuracy", "best_epoch", "train_seconds", "params")
+    fields = {
+        "seed": trial.seed,
+        "status": trial.status,
+        **{name: getattr(trial.outcome, name, None) for name in scores},
+        **trial.model_dump(mode="json", include={"id", "error", "device", "precision", "epochs"}),
+    }
+    if trial.phases:
+        fields["phases"] = trial.phases.model_dump(mode="json", exclude={"timelines"})
+    return fields

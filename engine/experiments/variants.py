@@ -1,0 +1,146 @@
+"""From a study's spec to its variants."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from engine.errors import BadInput
+from engine.models.activations import is_custom
+from engine.models.sites import Site, select
+from engine.models.survey import Survey, survey
+from engine.spec import Spec
+from engine.store.records import BASELINE, Network, Variant
+
+
+def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Variant], list[str]]:
+    """The variants, baseline first; and those left out, each with its reason."""
+    baseline, found = plan_baseline(spec, shape, classes)
+    variants = [Variant(name=BASELINE, network=baseline)]
+    left_out = []
+    for name, activation, selector in _asked_for(spec):
+        selected = select(found.sites, selector, spec.swap.define)
+        swaps = _applied(baseline.swaps, selected, activation, found)
+        network = baseline.model_copy(update={"swaps": swaps})
+        twin = next((each.name for each in variants if each.network == network), None)
+        if not selected:
+            left_out.append(f"{name}: {Path(spec.model.name).name} has no site there")
+        elif twin == BASELINE:
+            left_out.append(f"{name}: its sites have that activation already")
+        elif twin:
+            left_out.append(f"{name}: it is the same network as {twin}")
+        else:
+            sites = [s.name for s in selected if swaps.get(s.name) != baseline.swaps.get(s.name)]
+            variants.append(Variant(name=_unused(name, variants), network=network, sites=sites))
+
+    for name in spec.model.others:
+        network = network_named(spec, name)
+        if network.genome is None:
+            survey([network], shape, classes)
+        else:
+            _check_genome(network, shape, classes)
+        twin = next((each.name for each in variants if _same(each.network, network)), None)
+        if twin:
+            left_out.append(f"{name}: it is the same network as {twin}")
+        else:
+            variants.append(Variant(name=_unused(_short(name), variants), network=network))
+
+    if left_out and len(variants) == 1:
+        reasons = "".join(f"\n  {reason}" for reason in left_out)
+        raise BadInput(
+            f"no variant differs from the baseline:{reasons}\n"
+            "`hsx sites MODEL` lists the groups and bands"
+        )
+    return variants, left_out
+
+
+def plan_baseline(spec: Spec, shape: list[int], classes: int) -> tuple[Network, Survey]:
+    """The spec's model with its `model.activations`, and the stock network's sites."""
+    stock = network_named(spec, spec.model.name)
+    if stock.genome is not None:
+        _check_genome(stock, shape, classes)
+    if stock.genome is not None and not (spec.swap.to or spec.model.activations or _evolves(spec)):
+        return stock, Survey([], [])
+    used = [*spec.swap.to, *spec.model.activations.values()]
+    probe = stock.model_copy(update={"swaps": {name: name for name in used}})
+    [found] = survey([probe], shape, classes)
+    swaps: dict[str, str] = {}
+    for selector, activation in spec.model.activations.items():
+        selected = select(found.sites, selector, spec.swap.define)
+        if not selected:
+            raise BadInput(f"model.activations: {spec.model.name} has no site in '{selector}'")
+        swaps = _applied(swaps, selected, activation, found)
+    return stock.model_copy(update={"swaps": swaps}), found
+
+
+def sites_of(spec: Spec, size: int | None = None) -> list[Site]:
+    """The stock sites of the spec's model, without a look at any data."""
+    network = network_named(spec, spec.model.name)
+    side = size or (224 if network.genome is None else 32)
+    return survey([network], [3, side, side], classes=10)[0].sites
+
+
+def network_named(spec: Spec, name: str) -> Network:
+    genome = None
+    if name in spec.model.genomes:
+        from engine.models.genome import parse_genome
+
+        genome = parse_genome(spec.model.genomes[name], f"model.genomes.{name}").as_json()
+    elif name.lower().endswith(".json"):
+        from engine.models.genome import read_genome
+
+        genome = read_genome(Path(name)).as_json()
+    return Network(model=name, genome=genome, head=spec.phases.head)
+
+
+def _evolves(spec: Spec) -> bool:
+    return spec.kind == "search"
+
+
+def _check_genome(network: Network, shape: list[int], classes: int) -> None:
+    from engine.models.genome import parse_genome, plan_genome
+
+    channels, height, width = shape
+    plan_genome(parse_genome(network.genome), (channels, height, width), classes)
+
+
+def _asked_for(spec: Spec) -> Iterator[tuple[str, str, str]]:
+    """(name, activation, selector)"""
+    swap = spec.swap
+    bands = [f"/{band}" for band in swap.bands] or [""]
+    selectors = swap.cells or [group + band for group in swap.groups for band in bands]
+    for activation in swap.to:
+        label = activation.rpartition(":")[2] if is_custom(activation) else activation
+        for selector in selectors:
+            yield f"{label}@{selector}", activation, selector
+
+
+def _applied(
+    swaps: dict[str, str], selected: list[Site], activation: str, found: Survey
+) -> dict[str, str]:
+    """`swaps` after setting the selected sites. A site that is stock again leaves the map."""
+    result = dict(swaps)
+    for site in selected:
+        if site.activation == activation:
+            result.pop(site.name, None)
+        elif site.name in found.idle:
+            raise BadInput(
+                f"site {site.name} cannot be swapped: the network drops its result, so a swap "
+                "would change nothing. Assign the result in forward(), or leave the site out"
+            )
+        else:
+            result[site.name] = activation
+    return result
+
+
+def _same(one: Network, other: Network) -> bool:
+    both_genomes = one.genome is not None and one.genome == other.genome
+    return one == other or (both_genomes and one.swaps == other.swaps)
+
+
+def _short(name: str) -> str:
+    return Path(name).name.removesuffix(".json") if name.startswith("/") else name
+
+
+def _unused(name: str, variants: list[Variant]) -> str:
+    taken = {variant.name for variant in variants}
+    numbered = (f"{name}-{number}" for number in range(2, len(taken) + 3))
+    return next(each for each in (name, *numbered) if each not in taken)

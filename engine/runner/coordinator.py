@@ -1,0 +1,189 @@
+"""The process that owns a run: it alone writes the run's records, and it outlives any watcher."""
+
+import argparse
+import logging
+import os
+import signal
+import threading
+import time
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
+from pathlib import Path
+
+from engine.errors import describe_error
+from engine.experiments.experiment import open_experiment
+from engine.experiments.inputs import Gathered, gather
+from engine.runner.dispatch import DiskFull, Dispatcher
+from engine.runner.logs import log_to_stderr
+from engine.runner.pool import Pool, fault_of
+from engine.runner.progress import ProgressReporter
+from engine.runner.provenance import provenance
+from engine.runner.queue import Ticket
+from engine.runner.tidying import tidy
+from engine.store.events import ProvenanceNoted, StatusChanged
+from engine.store.folder import RunFolder
+from engine.store.journal import Journal
+from engine.store.records import Status
+from engine.training.jobs import Inputs
+
+log = logging.getLogger("engine.coordinator")
+
+TICK = 0.1
+RESERVE_BYTES = 64_000
+
+
+class Stopped(Exception):
+    """The user or the system asked the run to stop."""
+
+
+class Coordinator:
+    def __init__(self, folder: RunFolder, ticket: Ticket | None, ray: str | None) -> None:
+        self._folder, self._ticket, self._ray = folder, ticket, ray
+        self._journal = Journal(folder)
+        self._run = self._journal.run
+        self._progress = ProgressReporter(self._journal)
+        self._reserve = folder.path / ".reserve"
+        """Deleted when the run ends, so that even on a full disk there is room to say why."""
+        self.signalled = threading.Event()
+
+    def conduct(self) -> None:
+        try:
+            self._reserve.write_bytes(os.urandom(RESERVE_BYTES))
+            with closing(self._open_pool()) as pool:
+                self._train(pool, self._gather(pool))
+        except Stopped:
+            self._end("stopped")
+        except Exception as error:
+            if isinstance(error, DiskFull) or fault_of(error) == "disk_full":
+                cause = f"the disk is full; free some space, then `hsx resume {self._run.id}`"
+                self._end("failed", cause)
+            elif fault_of(error) == "bad_input":
+                self._end("failed", str(error), bad_input=True)
+            else:
+                log.exception("the coordinator failed")
+                self._end("failed", describe_error(error))
+        else:
+            trials = list(self._run.trials.values())
+            if trials and not any(trial.status == "finished" for trial in trials):
+                self._end("failed", f"no trial finished: {trials[0].error}")
+            else:
+                self._end("finished")
+
+    def _open_pool(self) -> Pool:
+        if self._ray:
+            from engine.runner.ray_pool import RayPool
+
+            return RayPool(self._run.spec, self._folder, self._ray)
+        from engine.runner.local import LocalPool
+
+        assert self._ticket
+        return LocalPool(self._run.spec, self._folder, self._ticket)
+
+    def _gather(self, pool: Pool) -> Inputs:
+        """In a thread, so that a stop need not wait for a download or for a long decoding."""
+        activity = "preparing the data"
+        done: Future[Gathered] = Future()
+
+        def hear(what: str, count: int, total: int) -> None:
+            nonlocal activity
+            activity = f"{what}: {count:,} of {total:,}" if total > 1 else what
+
+        def work() -> None:
+            try:
+                done.set_result(gather(self._run, hear))
+            except Exception as error:
+                done.set_exception(error)
+
+        spec = self._run.spec
+        most_at_once = len(self._run.variants) * spec.seeds if spec.kind == "study" else 10**6
+        self._arrange(pool, most_at_once)
+        threading.Thread(target=work, daemon=True).start()
+        facts = provenance() | {"device": pool.describe()}
+        self._journal.record(ProvenanceNoted(provenance=facts))
+        while not wait([done], TICK).done:
+            self._arrange(pool, most_at_once)
+            if self._progress.due():
+                self._progress.report_activity(activity)
+        gathered = done.result()
+        self._journal.record(gathered.event)
+        return gathered.inputs
+
+    def _train(self, pool: Pool, inputs: Inputs) -> None:
+        experiment = open_experiment(self._journal, inputs)
+        dispatcher = Dispatcher(self._journal, experiment, pool)
+        most_at_once = experiment.most_at_once()
+        try:
+            while True:
+                waiting_for = self._arrange(pool, most_at_once)
+                if not dispatcher.hand_out():
+                    break
+                dispatcher.collect(TICK)
+                if self._progress.due():
+                    most_at_once = experiment.most_at_once()
+                    activity = waiting_for or self._activity(dispatcher)
+                    fraction = experiment.fraction_done()
+                    self._progress.report(fraction, activity, experiment.headline())
+                self._journal.save_if_due()
+        except Stopped:
+            self._progress.report(experiment.fraction_done(), "", experiment.headline())
+            raise
+        self._progress.report(1.0, "", experiment.headline())
+
+    def _arrange(self, pool: Pool, most_at_once: int) -> str | None:
+        """Heed a request to stop, and keep the status true to whether the run has a device."""
+        if self.signalled.is_set() or self._folder.stop_request.exists():
+            raise Stopped
+        waiting_for = pool.arrange(most_at_once)
+        status: Status = "queued" if waiting_for else "running"
+        if status != self._run.status:
+            self._journal.record(StatusChanged(status=status, at=time.time()))
+        return waiting_for
+
+    def _activity(self, dispatcher: Dispatcher) -> str:
+        trials = [self._run.trials[job] for job in dispatcher.running if job in self._run.trials]
+        names = [trial.variant for trial in trials if trial.status == "running"]
+        if not names:
+            return "measuring latency" if dispatcher.running and not trials else "starting"
+        names = list(dict.fromkeys(names))
+        return f"training {', '.join(names[:3])}{', ...' if names[3:] else ''}"
+
+    def _end(self, status: Status, error: str | None = None, *, bad_input: bool = False) -> None:
+        self._reserve.unlink(missing_ok=True)
+        for trials in self._run.trials_by_variant().values():
+            tidy(self._folder, self._run, trials)
+        self._journal.record(
+            StatusChanged(status=status, at=time.time(), error=error, bad_input=bad_input)
+        )
+        log.info("the run has %s%s", status, f": {error}" if error else "")
+        self._folder.stop_request.unlink(missing_ok=True)
+        with suppress(OSError):  # On a full disk the event log still holds everything.
+            self._journal.save()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--lock", type=int, required=True, help="the inherited run lock")
+    parser.add_argument("--ticket", nargs=2, help="its path, and its inherited descriptor")
+    parser.add_argument("--ray")
+    arguments = parser.parse_args()
+    log_to_stderr()
+    folder = RunFolder(arguments.folder)
+    # Only this process may hold the locks, or they would no longer prove that it lives.
+    os.set_inheritable(arguments.lock, False)
+    ticket = None
+    if arguments.ticket:
+        ticket = Ticket(Path(arguments.ticket[0]), int(arguments.ticket[1]), folder.id)
+        os.set_inheritable(ticket.descriptor, False)
+
+    coordinator = Coordinator(folder, ticket, arguments.ray)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: coordinator.signalled.set())
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM, signal.SIGINT])
+    log.info("run %s starts in process %d", folder.id, os.getpid())
+    coordinator.conduct()
+    os._exit(0)  # A thread may still be decoding data that nobody wants any more.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Handing an experiment's jobs to a pool, and deciding what follows when one goes wrong."""
+
+import logging
+from collections import Counter, deque
+
+from engine.errors import BadInput
+from engine.experiments.experiment import Experiment
+from engine.runner.pool import JobEnded, Pool
+from engine.runner.tidying import tidy
+from engine.store.events import TrialEnded, TrialStarted
+from engine.store.journal import Journal
+from engine.training.jobs import Job
+
+log = logging.getLogger(__name__)
+
+MOST_RESTARTS = 3
+
+
+class DiskFull(Exception):
+    """No later trial could save its work either, so the whole run ends."""
+
+
+class Dispatcher:
+    def __init__(self, journal: Journal, experiment: Experiment, pool: Pool) -> None:
+        self._journal, self._experiment, self._pool = journal, experiment, pool
+        self.running: dict[str, Job] = {}
+        self._again: deque[Job] = deque()
+        self._restarts: Counter[str] = Counter()
+
+    def hand_out(self) -> bool:
+        """Fill the pool. False once there is nothing left to do."""
+        while self._pool.has_room():
+            job = self._again.popleft() if self._again else self._experiment.next_job()
+            if job is None:
+                return bool(self.running)
+            self.running[job.id] = job
+            self._pool.submit(job)
+        return True
+
+    def collect(self, timeout: float) -> None:
+        for message in self._pool.poll(timeout):
+            if isinstance(message, JobEnded):
+                self._job_ended(message)
+                continue
+            self._journal.record(message)
+            if isinstance(message, TrialStarted | TrialEnded):
+                self._log(message)
+
+    def _job_ended(self, end: JobEnded) -> None:
+        job = self.running.pop(end.job)
+        run = self._journal.run
+        trial = run.trials.get(job.id)
+        if end.fault and not (trial and trial.ended):
+            if self._deserves_another_try(job, end):
+                self._again.append(job)
+                return
+            if trial:
+                failure = TrialEnded(trial=job.id, status="failed", error=self._cause(end))
+                self._journal.record(failure)
+                self._log(failure)
+        self._experiment.job_ended(job)
+        if trial:
+            siblings = [each for each in run.trials.values() if each.variant == trial.variant]
+            tidy(self._journal.folder, run, siblings)
+
+    def _deserves_another_try(self, job: Job, end: JobEnded) -> bool:
+        if end.fault == "disk_full":
+            raise DiskFull
+        if end.fault == "bad_input" and not getattr(job, "candidate", False):
+            raise BadInput(end.cause)
+        if end.fault == "out_of_memory" and self._pool.thin_out(job):
+            log.info("%s ran out of memory; running fewer trials at once", job.id)
+            return True
+        if end.fault == "lost" and self._restarts[job.id] < MOST_RESTARTS:
+            self._restarts[job.id] += 1
+            log.info("%s: %s; it restarts from its last checkpoint", job.id, end.cause)
+            return True
+        return False
+
+    def _cause(self, end: JobEnded) -> str:
+        if end.fault == "out_of_memory":
+            return f"out of memory even alone on its device; lower train.batch_size ({end.cause})"
+        if end.fault == "lost":
+            return f"{end.cause}; gave up after {MOST_RESTARTS} restarts"
+        return end.cause
+
+    def _log(self, event: TrialStarted | TrialEnded) -> None:
+        trial = self._journal.run.trials[event.trial]
+        if isinstance(event, TrialStarted):
+            what = f"starts epoch {len(event.epochs) + 1} on {event.device} in {event.precision}"
+        elif event.outcome:
+            what = f"finished with {event.outcome.val_accuracy:.2f}% on validation"
+        else:
+            what = f"{event.status}: {event.error}"
+        log.info("%s (%s, seed %d) %s", trial.id, trial.variant, trial.seed, what)

@@ -1,0 +1,139 @@
+"""Starting and resuming runs. Each is handed to a detached coordinator."""
+
+import importlib.util
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from engine.errors import BadInput
+from engine.experiments.plan import Plan, check_trial_count
+from engine.runner.machine import chosen_gpus
+from engine.runner.queue import take_ticket
+from engine.spec import Spec
+from engine.spec.names import check_device
+from engine.store.events import Progressed, SpecChanged, StatusChanged
+from engine.store.folder import RunFolder
+from engine.store.journal import Journal, write_database
+from engine.store.records import Run
+
+
+def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
+    """Returns as soon as the run is alive."""
+    check_hardware(plan.spec, ray)
+    folder = RunFolder(root / _new_id(root))
+    run = Run(
+        id=folder.id,
+        created=time.time(),
+        spec=plan.spec,
+        variants={variant.name: variant for variant in plan.variants},
+        left_out=plan.left_out,
+    )
+    # Made under a hidden name and locked first, so that no list ever shows it as dead.
+    draft = RunFolder(root / f".{folder.id}")
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, draft.path, ignore_errors=True)
+        try:
+            draft.path.mkdir(parents=True)
+            lock = draft.claim()
+            stack.callback(os.close, lock)
+            write_database(draft, run)
+            draft.path.rename(folder.path)
+        except OSError as error:
+            raise BadInput(f"cannot make a run in {root}: {error.strerror}") from None
+        _start_coordinator(folder, lock, ray)
+    return folder
+
+
+def resume(
+    folder: RunFolder, seeds: int | None = None, device: str | None = None, ray: str | None = None
+) -> None:
+    """Finish what is left of a run. `seeds` raises a study's number of seeds to that many."""
+    with ExitStack() as stack:
+        lock = folder.claim()
+        stack.callback(os.close, lock)
+        with closing(Journal(folder)) as journal:
+            spec = _changed(journal.run, seeds, device)
+            check_hardware(spec, ray)
+            _check_inputs(journal.run)
+            folder.stop_request.unlink(missing_ok=True)
+            if spec != journal.run.spec:
+                journal.record(SpecChanged(spec=spec))
+            journal.record(StatusChanged(status="queued", at=time.time()))
+            journal.record(Progressed(status="queued", progress=journal.run.progress))
+            journal.save()
+        _start_coordinator(folder, lock, ray)
+
+
+def check_hardware(spec: Spec, ray: str | None) -> None:
+    if ray is None:
+        chosen_gpus(spec.device)
+    elif importlib.util.find_spec("ray") is None:
+        raise BadInput("--ray needs Ray: install hsx with its ray extra")
+
+
+def _new_id(root: Path) -> str:
+    while True:
+        # A letter comes first, so that no spreadsheet or parser takes an id for a number.
+        run_id = secrets.choice("abcdef") + secrets.token_hex(4)[:7]
+        if not os.path.lexists(root / run_id):
+            return run_id
+
+
+def _changed(run: Run, seeds: int | None, device: str | None) -> Spec:
+    spec = run.spec
+    if seeds is not None:
+        if spec.kind != "study":
+            raise BadInput(f"--seeds is for studies, but run {run.id} is a search")
+        if seeds < spec.seeds:
+            raise BadInput(
+                f"run {run.id} has {spec.seeds} seeds already, and --seeds is the new total; "
+                f"to add {seeds}, use --seeds {spec.seeds + seeds}"
+            )
+        spec = spec.model_copy(update={"seeds": seeds})
+        check_trial_count(spec, len(run.variants))
+    if device is not None:
+        try:
+            spec = spec.model_copy(update={"device": check_device(device)})
+        except ValueError as error:
+            raise BadInput(str(error)) from None
+    return spec
+
+
+def _check_inputs(run: Run) -> None:
+    """Before the record is touched, so that a refusal leaves the run as it was."""
+    from engine.data.cache import silent
+    from engine.experiments.inputs import gather
+
+    if run.data:
+        gather(run, silent)
+
+
+def _start_coordinator(folder: RunFolder, lock: int, ray: str | None) -> None:
+    command = [sys.executable, "-P", "-m", "engine.runner.coordinator", str(folder.path)]
+    command += ["--lock", str(lock)]
+    inherited = [lock]
+    with ExitStack() as stack:
+        if ray:
+            command += [f"--ray={ray}"]
+        else:
+            ticket = take_ticket(folder.id)
+            stack.callback(os.close, ticket.descriptor)
+            command += ["--ticket", str(ticket.path), str(ticket.descriptor)]
+            inherited.append(ticket.descriptor)
+        log = stack.enter_context(folder.log.open("ab"))
+        subprocess.run(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("detach.py")), *command],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=inherited,
+            start_new_session=True,
+            # The coordinator's own arithmetic is small, and must not take cores from training.
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+            check=True,
+        )

@@ -1,0 +1,70 @@
+"""What the coordinator needs from the place where jobs run: local workers, or a Ray cluster."""
+
+import errno
+import logging
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from engine.errors import BadInput, describe_error
+from engine.store.events import Event
+from engine.training.jobs import Job, Workplace
+
+log = logging.getLogger(__name__)
+
+Fault = Literal["crash", "lost", "out_of_memory", "disk_full", "bad_input"]
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+@dataclass(frozen=True)
+class JobEnded:
+    """A job's last message."""
+
+    job: str
+    fault: Fault | None = None
+    cause: str = ""
+
+
+Message = Event | JobEnded
+
+
+class Pool(Protocol):
+    def arrange(self, most_at_once: int) -> str | None:
+        """Take or give back devices. Says what the run is waiting for, if it has none."""
+
+    def has_room(self) -> bool: ...
+
+    def submit(self, job: Job) -> None: ...
+
+    def poll(self, timeout: float) -> list[Message]: ...
+
+    def thin_out(self, job: Job) -> bool:
+        """After `job` ran out of memory, run fewer jobs on its device. False if it was alone."""
+
+    def describe(self) -> str:
+        """The hardware, for the run's provenance."""
+
+    def close(self) -> None:
+        """End all jobs at once."""
+
+
+def attempt(job: Job, place: Workplace) -> JobEnded:
+    """Do the job in this process, and tell how it went."""
+    try:
+        from engine.training.trial import perform
+
+        perform(job, place)
+    except Exception as error:
+        log.exception("%s failed", job.id)
+        return JobEnded(job.id, fault_of(error), describe_error(error))
+    return JobEnded(job.id)
+
+
+def fault_of(error: BaseException) -> Fault:
+    if isinstance(error, BadInput):
+        return "bad_input"
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        return "disk_full"
+    text = str(error)
+    if isinstance(error, MemoryError) or "out of memory" in text or "allocate memory" in text:
+        return "out_of_memory"
+    return "crash"

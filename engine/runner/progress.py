@@ -1,0 +1,53 @@
+"""Telling watchers how far a run is, and how long it will take."""
+
+import time
+
+from engine.store.events import Progressed
+from engine.store.journal import Journal
+from engine.store.records import Progress
+
+SECONDS_BETWEEN_REPORTS = 0.5
+SECONDS_BEFORE_A_FIRST_ESTIMATE = 2.0
+
+
+class ProgressReporter:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._next_report = 0.0
+        self._first_fraction: float | None = None
+        self._origin: tuple[float, float] | None = None
+        """When the fraction first moved, and to what. Start-up says nothing about the pace."""
+
+    def due(self) -> bool:
+        return time.monotonic() >= self._next_report
+
+    def report_activity(self, activity: str) -> None:
+        self._record(self._journal.run.progress.model_copy(update={"activity": activity}))
+
+    def report(self, fraction: float, activity: str, headline: str) -> None:
+        progress = Progress(
+            fraction=round(fraction, 5),
+            seconds_left=self._seconds_left(fraction),
+            activity=activity,
+            headline=headline,
+        )
+        self._record(progress)
+
+    def _record(self, progress: Progress) -> None:
+        self._next_report = time.monotonic() + SECONDS_BETWEEN_REPORTS
+        run = self._journal.run
+        if progress != run.progress:
+            self._journal.record(Progressed(status=run.status, progress=progress))
+
+    def _seconds_left(self, fraction: float) -> float | None:
+        now = time.monotonic()
+        if self._first_fraction is None:
+            self._first_fraction = fraction
+        if self._origin is None and fraction != self._first_fraction:
+            self._origin = (now, fraction)
+        if self._origin is None:
+            return None
+        elapsed, gained = now - self._origin[0], fraction - self._origin[1]
+        if elapsed < SECONDS_BEFORE_A_FIRST_ESTIMATE or gained <= 0:
+            return None
+        return round((1 - fraction) * elapsed / gained)

@@ -1,0 +1,31 @@
+"""Removing the files that ended trials no longer need."""
+
+import shutil
+from contextlib import suppress
+
+from engine.store.folder import RunFolder
+from engine.store.records import Run, Trial
+from engine.training.jobs import CHECKPOINT, WEIGHTS
+
+
+def best_trial(trials: list[Trial]) -> Trial | None:
+    """The finished trial that is best on validation; of equals, the one with the lowest seed."""
+    ranked = [(-(t.outcome.val_accuracy or 0), t.seed, t.id, t) for t in trials if t.outcome]
+    return min(ranked)[-1] if ranked else None
+
+
+def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
+    """`trials` are those of one variant or candidate. A study's failed one may yet be resumed."""
+    best = best_trial(trials)
+    for trial in trials:
+        place = folder.trial(trial.id)
+        if trial.ended and trial.variant not in run.variants:
+            shutil.rmtree(place, ignore_errors=True)
+        elif trial.ended and trial.status != "failed":
+            unwanted = [place / CHECKPOINT, *place.glob(".*.partial")]
+            if run.spec.keep == "best" and trial is not best:
+                unwanted.append(place / WEIGHTS)
+            for path in unwanted:
+                path.unlink(missing_ok=True)
+            with suppress(OSError):
+                place.rmdir()  # if it is empty

@@ -1,0 +1,48 @@
+"""A worker process: it imports torch once, then does one job after another."""
+
+import gc
+import importlib
+import os
+import queue
+import sys
+import threading
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from engine.runner.logs import log_to_stderr
+from engine.runner.pool import Message, attempt
+from engine.training.jobs import Job, Workplace
+
+
+def main(descriptor: int, device_label: str) -> None:
+    log_to_stderr()
+    connection = Connection(descriptor)
+    jobs: queue.SimpleQueue[tuple[Job, Path]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(connection, jobs), daemon=True).start()
+
+    # The imports make a million objects that live for good; collecting them is wasted time.
+    gc.disable()
+    importlib.import_module("engine.training.trial")
+    gc.freeze()
+    gc.enable()
+
+    def send(message: Message) -> None:
+        connection.send(message)
+
+    device = "cpu" if device_label == "cpu" else "cuda"  # A worker sees only its own GPU.
+    while True:
+        job, folder = jobs.get()
+        send(attempt(job, Workplace(folder, device, device_label, send)))
+
+
+def _listen(connection: Connection, jobs: queue.SimpleQueue[tuple[Job, Path]]) -> None:
+    """The connection closes when the coordinator dies, however it dies; so then does the worker."""
+    try:
+        while True:
+            jobs.put(connection.recv())
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2])
