@@ -1,0 +1,119 @@
+"""Following a run from the command line: bars on a terminal, plain lines in a pipe."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from engine.store.events import Event, GenerationEnded, TrialEnded
+from engine.store.folder import RunFolder
+from engine.store.reading import Follower
+from engine.store.records import Run, Trial
+from hsx_tui.cli import BAD_INPUT, DONE, FAILED, INTERRUPTED
+from hsx_tui.cli.browse import print_run
+from hsx_tui.cli.output import console, print_error, print_note
+from hsx_tui.views.text import duration, number, plain
+
+SECONDS_BETWEEN_POLLS = 0.1
+SECONDS_BETWEEN_FRAMES = 0.5
+SECONDS_BETWEEN_PLAIN_LINES = 15.0
+MOST_TRIALS_SHOWN = 8
+
+
+def follow(folder: RunFolder, as_json: bool, *, owned: bool) -> int:
+    """Returns the exit status. Ctrl-C and SIGTERM stop an `owned` run; any other goes on."""
+    with _noting_signals() as signals:
+        follower = Follower(folder)
+        print_note(f"run {folder.id}: {folder.notes().name or follower.run.spec.name}")
+        _show_progress(follower, signals)
+    if signals and not owned:
+        return INTERRUPTED
+    if signals:
+        folder.stop()
+    while not follower.run.live and folder.is_alive():  # It is saving its record, or resumed.
+        time.sleep(0.01)
+        follower.poll()
+    follower.poll()
+    run = follower.run
+    if run.error:
+        print_error(run.error)
+    if as_json or not (run.bad_input and not run.trials):
+        print_run(folder, run, as_json)
+    if run.status == "failed":
+        return BAD_INPUT if run.bad_input else FAILED
+    return DONE if run.status == "finished" else INTERRUPTED
+
+
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(each, lambda got, _: received.append(got)) for each in numbers]
+    try:
+        yield received
+    finally:
+        for each, handler in zip(numbers, before, strict=True):
+            signal.signal(each, handler)
+
+
+def _show_progress(follower: Follower, signals: list[int]) -> None:
+    run, errors = follower.run, console(stderr=True)
+    next_frame, last_step = 0.0, ""
+    with Live(console=errors, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        while run.live and not signals:
+            time.sleep(SECONDS_BETWEEN_POLLS)
+            for event in follower.poll():
+                _announce(errors, run, event)
+            now = time.monotonic()
+            if errors.is_terminal and now >= next_frame:
+                live.update(_bars(run), refresh=True)
+                next_frame = now + SECONDS_BETWEEN_FRAMES
+            elif not errors.is_terminal and run.live and run.progress.activity:
+                step = run.progress.activity.split()[0]
+                if now >= next_frame or step != last_step:
+                    errors.print(plain(_overall(run)), soft_wrap=True)
+                    next_frame, last_step = now + SECONDS_BETWEEN_PLAIN_LINES, step
+
+
+def _announce(errors: Console, run: Run, event: Event) -> None:
+    if isinstance(event, GenerationEnded):
+        each = event.generation
+        line = f"generation {each.index}: best error {number(each.best_error)}%"
+        errors.print(f"{line}, {len(each.front)} on the front")
+    elif isinstance(event, TrialEnded):
+        trial = run.trials[event.trial]
+        line = f"{trial.variant}, seed {trial.seed}: "
+        if event.outcome is None:
+            errors.print(plain(f"{line}{event.status}: {event.error}", "red"), soft_wrap=True)
+        elif event.outcome.accuracy is not None:
+            took = duration(event.outcome.train_seconds)
+            errors.print(plain(f"{line}{event.outcome.accuracy:.2f}% in {took}"), soft_wrap=True)
+
+
+def _overall(run: Run) -> str:
+    progress = run.progress
+    left = "" if progress.seconds_left is None else f", {duration(progress.seconds_left)} left"
+    return f"{progress.fraction:.0%}{left} · {progress.activity or run.status}"
+
+
+def _bars(run: Run) -> Group:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(width=24)
+    grid.add_column(no_wrap=True, overflow="ellipsis")
+    grid.add_row(ProgressBar(1, run.progress.fraction), plain(_overall(run), "bold"))
+    running = [trial for trial in run.trials.values() if trial.status == "running"]
+    for trial in running[:MOST_TRIALS_SHOWN]:
+        bar = ProgressBar(trial.planned_epochs, trial.epochs_done, complete_style="cyan")
+        grid.add_row(bar, plain(_state(trial)))
+    return Group(grid)
+
+
+def _state(trial: Trial) -> str:
+    epoch = min(len(trial.epochs) + 1, trial.planned_epochs)
+    words = f"{trial.variant}, seed {trial.seed}  epoch {epoch}/{trial.planned_epochs}"
+    return words + (f"  loss {number(trial.losses[-1], '.3f')}" if trial.losses else "")

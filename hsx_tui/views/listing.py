@@ -1,0 +1,42 @@
+"""The list of runs."""
+
+from collections.abc import Iterator
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from engine.store.index import LIVE, Row
+from hsx_tui.views.text import duration, moment, status_text, visible
+
+LONGEST_NAME = 32
+
+
+def state_of(row: Row) -> str:
+    """A live run's progress; any other run's result, or the cause of its failure."""
+    if row.status not in LIVE:
+        return row.headline
+    if row.status == "queued" or not row.fraction:
+        return row.activity
+    left = "" if row.seconds_left is None else f", {duration(row.seconds_left)} left"
+    return f"{row.fraction:.0%}{left}" + (f" · {row.headline}" if row.headline else "")
+
+
+def listing_lines(rows: list[Row], width: int | None) -> Iterator[Text]:
+    """A line a run, cut to `width` if given. Rich's tables take seconds over 10,000 rows."""
+    cells: list[tuple[str, ...]] = [("ID", "NAME", "KIND", "STATUS", "STARTED", "RESULT")]
+    for row in rows:
+        name = " ".join([row.name, *(f"#{tag}" for tag in row.tags.split())])
+        texts = (row.id, name, row.kind, row.status, moment(row.created), state_of(row))
+        cells.append(tuple(visible(text).replace("\n", " ") for text in texts))
+    ids, names, kinds, statuses = (max(cell_len(line[n]) for line in cells) for n in range(4))
+    names = min(names, LONGEST_NAME) if width else names
+    narrow = width is not None and width < 110
+    for number, (run_id, name, kind, status, started, state) in enumerate(cells):
+        name = name if cell_len(name) <= names else set_cell_size(name, names - 1) + "…"
+        before = f"{set_cell_size(run_id, ids)}  {set_cell_size(name, names)}  {kind:{kinds}}  "
+        marked = status_text(status) if number else Text(status)
+        after = " " * (statuses + 4 - len(marked)) + ("" if narrow else f"{started:18}") + state
+        line = Text.assemble(before, marked, after.rstrip(), style="" if number else "bold")
+        if width:
+            line.truncate(width, overflow="ellipsis")
+        yield line

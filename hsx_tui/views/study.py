@@ -1,0 +1,77 @@
+"""A study's result."""
+
+from itertools import groupby
+
+from rich.table import Table
+from rich.text import Text
+
+from engine.experiments.document import mean_train_seconds
+from engine.store.records import BASELINE, Comparison, Run, Variant
+from hsx_tui.views.forest import verdict_text
+from hsx_tui.views.text import counted, duration, number, paragraph, plain, table
+
+RESULT_HEADINGS = ("variant", ">seeds", ">test %", ">Δ", ">95% interval", "verdict", ">train",
+                   ">latency")  # fmt: skip
+
+
+def results_table(run: Run, width: int = 100) -> Table:
+    """Below 92 columns the verdicts are left to the forest plot."""
+    shown = [
+        column
+        for column, heading in enumerate(RESULT_HEADINGS)
+        if (heading != "verdict" or width >= 92) and (len(run.variants) > 1 or not 3 <= column <= 5)
+    ]
+    result = table(*(RESULT_HEADINGS[column] for column in shown))
+    trials = run.trials_by_variant()
+    for variant in run.variants.values():
+        own, comparison = trials[variant.name], variant.comparison
+        finished = sum(trial.status == "finished" for trial in own)
+        cells = (
+            plain(variant.name),
+            str(finished) if finished == len(own) else f"{finished}/{len(own)}",
+            number(comparison.accuracy),
+            "" if comparison.delta is None else f"{comparison.delta:+.2f}",
+            interval_text(comparison),
+            verdict_text(comparison),
+            duration(mean_train_seconds(own)),
+            _latency(variant, run),
+        )
+        result.add_row(*(cells[column] for column in shown))
+    return result
+
+
+def interval_text(comparison: Comparison) -> str:
+    if comparison.interval is None:
+        return ""
+    # More digits where two would round an end to zero, and so seem to gainsay the verdict.
+    digits = 2 if min(map(abs, comparison.interval)) >= 0.005 else 4
+    return " to ".join(f"{end:+.{digits}f}" for end in comparison.interval)
+
+
+def seeds_needed(run: Run) -> Text | None:
+    """How many seeds would settle each inconclusive variant."""
+    estimates = [
+        f"{variant.name} {variant.comparison.seeds_needed or 'over 1,000'}"
+        for variant in run.variants.values()
+        if variant.comparison.verdict == "inconclusive"
+    ]
+    return plain(f"Seeds to settle, about: {', '.join(estimates)}.", "dim") if estimates else None
+
+
+def lost_trials(run: Run) -> Text | None:
+    """Trials that diverged or failed, with their causes."""
+    lines = []
+    for name, trials in run.trials_by_variant().items():
+        lost = [trial for trial in trials if trial.status in ("diverged", "failed")]
+        for (status, error), alike in groupby(lost, lambda trial: (trial.status, trial.error)):
+            seeds = [str(trial.seed) for trial in alike]
+            noun = counted(len(seeds), "seed").partition(" ")[2]
+            lines.append(f"✗ {name}, {noun} {', '.join(seeds)}, {status}: {error}")
+    return paragraph("\n".join(lines), "red") if lines else None
+
+
+def _latency(variant: Variant, run: Run) -> str:
+    baseline = run.variants[BASELINE].latency_ms if BASELINE in run.variants else None
+    if variant.latency_ms and baseline and variant.name != BASELINE:
+        return f"{variant.latency_ms / baseline:.2f}×"
+    return number(variant.latency_ms, ".3g") + (" ms" if variant.latency_ms else "")
