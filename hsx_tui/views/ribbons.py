@@ -69,8 +69,7 @@ def ribbon(segments: Sequence[Segment], frames: int, width: int) -> Text:
 
 
 def phase_label(phase: int, name: str) -> Text:
-    printable = "".join(letter if letter.isprintable() else " " for letter in name)
-    return Text.assemble((phase_mark(phase), phase_style(phase)), " ", printable)
+    return Text.assemble((phase_mark(phase), phase_style(phase)), " ", name)
 
 
 def legend(phases: Sequence[str]) -> Text:

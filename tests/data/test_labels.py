@@ -40,6 +40,9 @@ def studio_task(video="/data/upload/1/0a1b2c3d-a.mp4"):
 FILES = {
     "frames.csv": rows("start_frame,end_frame,phase", lambda a, b, p: f"{a},{b},{p}"),
     "bare.csv": rows("start,end,phase", lambda a, b, p: f"{a},{b},{p}"),
+    "remarks.csv": rows("start,end,phase,notes", lambda a, b, p: f'{a},{b},{p},"ok, 2"'),
+    "timed.csv": "frame,time,phase\n"
+    + "".join(f"{i},{seconds(i)},{p}\n" for i, p in enumerate(EXPECTED)),
     "headless.csv": rows("", lambda a, b, p: f"{a},{b},{p}"),
     "seconds.csv": rows("start,end,label", lambda a, b, p: f"{seconds(a)},{seconds(b + 1)},{p}"),
     "milliseconds.csv": rows(
@@ -142,7 +145,8 @@ def test_labels_a_frame_too_long_are_cut(phases_of):
         ("frame,phase\n0,a\n0,b\n", "line 3: frame 0 is also on line 2"),
         ("a\n" * 4, "line 4: ends at frame 3, but a.mp4 has 120"),
         ("start,end,phase\n", "no phases"),
-        ("weight,colour\n", "ends at frame 0"),
+        ("start,duration,phase\n0,119,a\n", "found no phases"),
+        ("start_frame,end_frame\n0,59\n60,119\n", "found no phases"),
         (" \n", "is empty"),
     ],
 )

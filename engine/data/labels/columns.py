@@ -49,14 +49,21 @@ def unit_of(heading: str) -> str | None:
 
 
 def first_data_row(table: Table, numbers: int) -> int | None:
-    """Below any title, the first row, if it opens with so many numbers and then a phase."""
+    """In a table without a header: the row below any title, if it is numbers and then a phase."""
     for index, (_, cells) in enumerate(table.rows[:TITLE_ROWS]):
-        numeric = [table.number(cell) is not None for cell in cells]
-        if all(numeric[:numbers]) and any(cells[numbers:]):
+        if any(cells[numbers:]) and None not in map(table.number, cells[:numbers]):
             return index
-        if table.separator != " " and any(numeric) and all(cells[: numbers + 1]):
+        if not _is_title(table, cells):
             return None
     return None
+
+
+def _is_title(table: Table, cells: list[str]) -> bool:
+    """Unlike a header that hsx does not know, or a damaged first row, a title is safe to skip."""
+    if table.separator != " ":
+        return sum(map(bool, cells)) < 2
+    timed = time_column(cells, (*START, *FRAME, "time")) is not None
+    return not timed and table.number(cells[0]) is None
 
 
 def _find(header: list[str], names: Sequence[str], extras: Collection[str]) -> int | None:

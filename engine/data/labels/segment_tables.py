@@ -51,7 +51,7 @@ def read_segment_table(table: Table) -> list[Annotation] | None:
 
 def read_jigsaws(table: Table) -> list[Annotation] | None:
     rows = _rows_without_header(table)
-    if not rows or any(_layout(table, index) for index in range(len(table.rows) - len(rows))):
+    if not rows:
         return None
     from_one = all(re.fullmatch(r"0*[1-9]\d*", cell) for _, cells in rows for cell in cells[:2])
     gestures = all(re.fullmatch(r"[Gg]\d+", cells[2]) for _, cells in rows)

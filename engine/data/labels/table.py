@@ -20,6 +20,7 @@ TITLE_ROWS = 30
 """How far down a header may stand."""
 
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+,\d+")
 _GROUP_GAP = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
@@ -124,7 +125,9 @@ class Table:
         return value
 
     def frame(self, line: int, cell: str) -> int:
-        value = self.number(cell.replace(",", "") if _GROUPED.fullmatch(cell) else cell)
+        # Spreadsheets that separate cells by semicolons group thousands by points.
+        grouped = _THOUSANDS.fullmatch(cell.replace(".", ",") if self.separator == ";" else cell)
+        value = self.number(re.sub("[.,]", "", cell) if grouped else cell)
         if value is None or value < 0 or not value.is_integer() or ":" in cell:
             raise self.error(
                 line, f"'{cell[:40]}' is not a frame number; write a whole number, 0 or more"

@@ -17,8 +17,12 @@ MAPPING = "mapping.txt"
 
 def plain(name: str) -> str:
     """What spellings of one name share, such as `Hole 1` and `hole  1`, or `3` and `3.0`."""
-    spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub(r"^(\d+)\.0+$", r"\1", spaced)
+    folded = _tidy(unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"^(\d+)\.0+$", r"\1", folded)
+
+
+def _tidy(name: str) -> str:
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name).split())
 
 
 def read_mapping(*folders: Path) -> dict[str, str]:
@@ -47,7 +51,7 @@ class Vocabulary:
             name = self._name(spelling)
             if plain(name) not in self._indices:
                 self._indices[plain(name)] = len(self.names)
-                self.names.append(" ".join(name.split()))
+                self.names.append(_tidy(name))
         if len(self.names) > limits.PHASES:
             raise BadInput(
                 f"the labels name {len(self.names):,} phases, such as '{self.names[-1][:40]}', "
