@@ -6,9 +6,8 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from engine.accelerate import depthwise, matrix
+from engine.accelerate import depthwise, matrix, tapwise
 from engine.accelerate.geometry import Geometry, Sizes
 from engine.errors import BadInput
 
@@ -87,7 +86,8 @@ def convolve(
             maps, weight = maps.to(dtype), weight.to(dtype)
         if groups == 1 and matrix.suits(geometry, len(maps), len(weight), maps.dtype):
             return matrix.convolve(maps, weight, bias, geometry)
+        if groups == 1 and tapwise.suits(geometry, len(maps), len(weight), maps.dtype):
+            return tapwise.convolve(maps, weight, bias, geometry)
         if groups == len(weight) == maps.shape[1] and depthwise.suits(geometry):
             return depthwise.convolve(maps, weight, bias, geometry)
-    stock = functional.conv2d if len(geometry.size) == 2 else functional.conv3d
-    return stock(maps, weight, bias, geometry.stride, geometry.padding, groups=groups)
+    return geometry.stock(maps, weight, bias, groups)

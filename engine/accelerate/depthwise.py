@@ -1,12 +1,13 @@
-"""Depthwise 3D convolutions whose gradients come from kernels that oneDNN has tuned.
+"""Depthwise convolutions whose gradients come from the kernels that oneDNN has tuned.
 
-Its own backward pass takes tens of times as long as the forward one. But the input's gradient is a
-forward convolution with the mirrored kernel, and each time slice of the weight's gradient is a 2D
-problem with frames for a batch.
+Its own backward pass takes tens of times as long as the forward one in 3D, with a stride, with a
+kernel over three wide, or on a map smaller than the kernel. But the input's gradient is a forward
+convolution with the mirrored kernel, and the weight's splits into the one case that is quick.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,66 +17,97 @@ from torch.nn.grad import conv2d_weight
 
 from engine.accelerate.geometry import Geometry
 
+WIDEST_QUICK_KERNEL = 3
+
 
 def suits(geometry: Geometry) -> bool:
-    """Whether the kernel is centred and visits every frame."""
+    """Whether the kernel is centred and, over clips, visits every frame."""
     is_centred = all(taps == 2 * pad + 1 for _, taps, _, pad in geometry.axes)
-    return len(geometry.size) == 3 and geometry.stride[0] == 1 and is_centred
+    return is_centred and geometry.stride[:-2] in [(), (1,)]
 
 
-def convolve(clips: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
-    clips = clips.contiguous(memory_format=torch.channels_last_3d)
-    return _Depthwise.apply(clips, weight, bias, geometry)
+def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
+    if geometry.kernel[1:] == geometry.stride[1:] == (1, 1):
+        frames, height, width = geometry.size  # only time is convolved, so pixels can be a row
+        flat = Geometry((frames, height * width), geometry.kernel[:2], (1, 1), geometry.padding[:2])
+        return convolve(maps.flatten(3), weight.flatten(3), bias, flat).unflatten(
+            3, (height, width)
+        )
+    return _Depthwise.apply(_channels_last(maps), weight, bias, geometry)
 
 
 class _Depthwise(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, clips: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
+        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
     ) -> Tensor:
-        ctx.save_for_backward(clips, weight)
+        ctx.save_for_backward(maps, weight)
         ctx.geometry = geometry
-        return functional.conv3d(
-            clips, weight, bias, geometry.stride, geometry.padding, groups=len(weight)
-        )
+        return geometry.stock(maps, weight, bias, groups=len(weight))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        clips, weight = ctx.saved_tensors
-        gradient = gradient.contiguous(memory_format=torch.channels_last_3d)
+        maps, weight = ctx.saved_tensors
+        gradient = _channels_last(gradient)
         for_input, for_weight, for_bias, _ = ctx.needs_input_grad
+        weight_gradient = _weight_gradient_2d if maps.ndim == 4 else _weight_gradient_3d
         return (
             _input_gradient(gradient, weight, ctx.geometry) if for_input else None,
-            _weight_gradient(gradient, clips, ctx.geometry) if for_weight else None,
-            gradient.sum((0, 2, 3, 4)) if for_bias else None,
+            weight_gradient(gradient, maps, ctx.geometry) if for_weight else None,
+            gradient.sum((0, *range(2, maps.ndim))) if for_bias else None,
             None,
         )
 
 
+def _channels_last(maps: Tensor) -> Tensor:
+    layout = torch.channels_last if maps.ndim == 4 else torch.channels_last_3d
+    return maps.contiguous(memory_format=layout)
+
+
 def _input_gradient(gradient: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
-    _, down, across = geometry.stride
+    down, across = geometry.stride[-2:]
     if down * across > 1:
         spread = gradient.new_zeros(len(gradient), *geometry.size, len(weight)).movedim(-1, 1)
         spread[..., ::down, ::across] = gradient
         gradient = spread
-    mirrored = weight.flip(2, 3, 4)
-    return functional.conv3d(gradient, mirrored, padding=geometry.padding, groups=len(weight))
+    mirrored = weight.flip(list(range(2, weight.ndim)))
+    unstrided = replace(geometry, stride=(1,) * len(geometry.stride))
+    return unstrided.stock(gradient, mirrored, None, groups=len(weight))
 
 
-def _weight_gradient(gradient: Tensor, clips: Tensor, geometry: Geometry) -> Tensor:
-    channels = clips.shape[1]
+def _weight_gradient_2d(gradient: Tensor, maps: Tensor, geometry: Geometry) -> Tensor:
+    channels = maps.shape[1]
+    height, width = geometry.kernel[-2:]
+    stride, padding = geometry.stride[-2:], geometry.padding[-2:]
+    if width <= WIDEST_QUICK_KERNEL and maps.shape[2] >= height:
+        shape = (channels, 1, height, width)
+        return conv2d_weight(maps, shape, gradient, stride, padding, groups=channels)
+
+    # The kernel in strips, each against its own cut of maps that carry their padding.
+    spare = -width % WIDEST_QUICK_KERNEL
+    padded = functional.pad(maps, (padding[1], padding[1] + spare, padding[0], padding[0]))
+    shape = (channels, 1, height, WIDEST_QUICK_KERNEL)
+    span = maps.shape[3] + WIDEST_QUICK_KERNEL - 1
+    strips = [
+        conv2d_weight(
+            _channels_last(padded[..., left : left + span]),
+            shape,
+            gradient,
+            stride,
+            groups=channels,
+        )
+        for left in range(0, width, WIDEST_QUICK_KERNEL)
+    ]
+    return torch.cat(strips, dim=3)[..., :width]
+
+
+def _weight_gradient_3d(gradient: Tensor, clips: Tensor, geometry: Geometry) -> Tensor:
+    """Each time slice of the kernel is a 2D problem with frames for a batch."""
     reach = geometry.padding[0]
     frames = _reel(clips, reach)
     gradients = _reel(gradient, reach)[reach : len(frames) - reach]
     slices = [
-        conv2d_weight(
-            frames[shift : shift + len(gradients)],
-            (channels, 1, *geometry.kernel[1:]),
-            gradients,
-            geometry.stride[1:],
-            geometry.padding[1:],
-            groups=channels,
-        )
+        _weight_gradient_2d(gradients, frames[shift : shift + len(gradients)], geometry)
         for shift in range(geometry.kernel[0])
     ]
     return torch.stack(slices, dim=2)

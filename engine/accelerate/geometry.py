@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import prod
 
+from torch import Tensor
+from torch.nn import functional
+
 Sizes = tuple[int, ...]
 
 
@@ -36,6 +39,22 @@ class Geometry:
             slice(max(0, pad - (steps - 1) * step), min(taps, pad + size))
             for (size, taps, step, pad), steps in zip(self.axes, self.output, strict=True)
         )
+
+    def stock(self, maps: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
+        """The convolution as PyTorch computes it."""
+        convolve = functional.conv2d if len(self.size) == 2 else functional.conv3d
+        return convolve(maps, weight, bias, self.stride, self.padding, groups=groups)
+
+    def spans(self, axis: int) -> list[tuple[slice, slice]]:
+        """For each tap along `axis`: the outputs where it is off the padding, and their inputs."""
+        size, taps, step, pad = self.axes[axis]
+        spans = []
+        for offset in range(-pad, taps - pad):
+            first = max(0, -(offset // step))
+            stop = max(first, min(self.output[axis], (size - 1 - offset) // step + 1))
+            start = first * step + offset
+            spans.append((slice(first, stop), slice(start, start + (stop - first) * step, step)))
+        return spans
 
     def trimmed(self) -> Geometry:
         """The same convolution with only its live taps, where even padding can express that."""

@@ -31,8 +31,8 @@ def suits(geometry: Geometry, batch: int, filters: int, dtype: torch.dtype) -> b
 
 def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
     if geometry.is_pointwise:
-        visited = maps[(..., *(slice(None, None, step) for step in geometry.stride))]
-        pixels = visited.movedim(1, -1).contiguous()
+        visited = (slice(None, None, step) for step in (1, *geometry.stride))
+        pixels = maps.movedim(1, -1)[tuple(visited)].contiguous()
         return functional.linear(pixels, weight.flatten(1), bias).movedim(-1, 1)
 
     pixels = maps.movedim(1, -1).flatten(1, -2)  # batch, pixel, channel

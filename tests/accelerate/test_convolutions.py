@@ -5,9 +5,11 @@ import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn import functional
 from torch.testing import assert_close
 
-from engine.accelerate import rewrite, stock_state
+from engine.accelerate import rewrite, stock_state, tapwise
+from engine.accelerate.geometry import Geometry
 
 
 def assert_same_function(conv, shape):
@@ -70,3 +72,67 @@ def test_a_route_first_taken_in_inference_mode_can_train(side):
         conv_for_inference(maps)
 
     assert_same_function(conv, maps.shape)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(pair(1, 9), pair(0, 3), pair(1, 4), st.booleans())
+def test_any_depthwise_2d_convolution_keeps_its_outputs_and_gradients(size, padding, stride, bias):
+    torch.manual_seed(0)
+    kernel = tuple(2 * pad + 1 for pad in padding)
+    conv = nn.Conv2d(5, 5, kernel, stride, padding, groups=5, bias=bias)
+    assert_same_function(conv, (3, 5, *size))
+
+
+@settings(max_examples=80, deadline=None, derandomize=True, database=None)
+@given(pair(1, 8), pair(1, 5), pair(1, 3), pair(0, 3))
+def test_gradients_taken_tap_by_tap_match_autograd(size, kernel, stride, padding):
+    geometry = Geometry(size, kernel, stride, padding)
+    assume(min(geometry.output) > 0)
+    torch.manual_seed(0)
+    shapes = [(2, 3, *size), (4, 3, *kernel), (4,)]
+    operands = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+
+    expected = functional.conv2d(*operands, stride, padding).sin().sum()
+    actual = tapwise.convolve(*operands, geometry).sin().sum()
+
+    assert_close(torch.autograd.grad(actual, operands), torch.autograd.grad(expected, operands))
+
+
+@pytest.mark.parametrize(
+    ("conv", "shape"),
+    [
+        (nn.Conv2d(32, 32, 3, padding=1), (8, 32, 1, 1)),
+        (nn.Conv2d(32, 32, 3, padding=1), (8, 32, 2, 2)),
+        (nn.Conv2d(32, 32, 3, 2, padding=1), (8, 32, 4, 4)),
+        (nn.Conv2d(32, 32, 3, padding=1), (32, 32, 4, 4)),
+        (nn.Conv2d(32, 32, 1, 2), (8, 32, 4, 4)),
+        (nn.Conv2d(20, 20, 5, 2, 2, groups=20), (4, 20, 9, 9)),
+        (nn.Conv3d(54, 54, 3, (1, 2, 2), 1, groups=54), (2, 54, 4, 7, 7)),
+        (nn.Conv3d(54, 54, 3, 1, 1, groups=54), (2, 54, 4, 2, 2)),
+        (nn.Conv3d(24, 24, (5, 1, 1), 1, (2, 0, 0), groups=24), (2, 24, 6, 4, 4)),
+    ],
+)
+def test_under_autocast_each_route_is_within_bf16_rounding_and_keeps_the_layout(conv, shape):
+    torch.manual_seed(0)
+    conv.reset_parameters()
+    layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
+    exact, fast = copy.deepcopy(conv).double(), copy.deepcopy(conv).to(memory_format=layout)
+    maps = torch.randn(shape).contiguous(memory_format=layout).requires_grad_()
+    rewrite(fast, maps)
+
+    expected = exact(maps.double())
+    with torch.autocast("cpu", torch.bfloat16):
+        actual = fast(maps)
+    incoming = torch.randn_like(actual)
+    expected_gradients = torch.autograd.grad(expected, [maps, exact.weight], incoming.double())
+    gradients = torch.autograd.grad(actual, [maps, fast.weight], incoming)
+
+    assert actual.dtype == torch.bfloat16
+    assert actual.is_contiguous(memory_format=layout)
+    live = (..., *fast.geometry(shape[2:]).live_taps)
+    for got, wanted in [
+        (actual, expected),
+        (gradients[0], expected_gradients[0]),
+        (gradients[1], expected_gradients[1][live]),
+    ]:
+        assert (got - wanted).norm() < 2**-7 * wanted.norm()
