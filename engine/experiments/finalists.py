@@ -1,9 +1,9 @@
 """Training a found network properly: as a search's finalist, or later as a study."""
 
 from collections import deque
-from collections.abc import Callable
 
 from engine.errors import BadInput, suggest
+from engine.experiments.search_domains import Domain, open_domain
 from engine.experiments.search_results import FINAL
 from engine.experiments.standings import standings
 from engine.spec import Model, Spec
@@ -18,9 +18,7 @@ from engine.training.jobs import Inputs, TrialJob
 class Finalists:
     """They are chosen on validation data, and theirs are the only trials that see test data."""
 
-    def __init__(
-        self, journal: Journal, inputs: Inputs, network_of: Callable[[Candidate], Network]
-    ) -> None:
+    def __init__(self, journal: Journal, inputs: Inputs, domain: Domain) -> None:
         self._journal, self._inputs = journal, inputs
         run = journal.run
         table = standings(run.candidates.values(), run.spec.search.weights)
@@ -38,7 +36,9 @@ class Finalists:
                 continue
             epochs = run.spec.train.epochs
             trial = Trial(id=name, variant=name, seed=run.spec.seed, planned_epochs=epochs)
-            journal.record(VariantAdded(variant=Variant(name=name, network=network_of(candidate))))
+            journal.record(
+                VariantAdded(variant=Variant(name=name, network=domain.network(candidate)))
+            )
             if name not in run.trials or run.trials[name].ended:
                 journal.record(TrialsAdded(trials=[trial]))
             self._waiting.append(name)
@@ -73,6 +73,11 @@ def find_candidate(run: Run, name: str) -> Candidate:
         if candidate.id.lstrip("c0") == wanted.lstrip("c0") and wanted.lstrip("c"):
             return candidate
     raise BadInput(f"run {run.id} has no candidate '{name}'; {suggest(name, run.candidates)}")
+
+
+def network_of(run: Run, candidate: Candidate) -> Network:
+    assert run.data
+    return open_domain(run.spec, run.data.shape, len(run.data.classes)).network(candidate)
 
 
 def study_of(run: Run, candidate: Candidate) -> Spec:

@@ -265,4 +265,4 @@ class Search:
             first = next(iter(self._run.candidates.values()))
             raise RuntimeError(f"every candidate failed; {first.id}: {first.error}")
         self._close_generations(last_too=True)
-        return Finalists(self._journal, self._inputs, self._domain.network)
+        return Finalists(self._journal, self._inputs, self._domain)

@@ -12,7 +12,7 @@ from engine.errors import BadInput
 from engine.evolution.operators import MUTATIONS, crossover, mutate_at, mutation_sites
 from engine.evolution.space import Description
 from engine.models.blocks.base import Block
-from engine.models.blocks.classic import FC, Pooling
+from engine.models.blocks.classic import FC, BatchNorm, Dropout, Pooling
 from engine.models.blocks.layers import Layer, Misfit, Shape
 from engine.models.genome import Genome, plan_block, plan_genome, total_cost
 from engine.spaces.block_alphabet import BlockAlphabet, can_shrink, next_value
@@ -124,11 +124,12 @@ class BlockSpace:
         return blocks[: self.depths[-1]]
 
     def _fitted(self, body: Sequence[Block]) -> list[Block]:
-        """FC layers go last, and nothing shrinks the map below `SMALLEST_SIDE`."""
+        """FC layers go last, idle repeats go, and no map shrinks below `SMALLEST_SIDE`."""
         shape = self.shape
-        blocks = []
+        blocks: list[Block] = []
         for block in body:
-            if isinstance(block, FC):
+            is_repeat = bool(blocks) and blocks[-1].type == block.type
+            if isinstance(block, FC) or (is_repeat and isinstance(block, BatchNorm | Dropout)):
                 continue
             for attempt in (block, _unshrinking(block)):
                 if attempt and (output := _output_if_large_enough(attempt, shape)):

@@ -3,24 +3,28 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rich import box
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from engine.experiments.plan import Plan
 from engine.experiments.search_results import FINAL
 from engine.experiments.standings import Standings, effects, standings
 from engine.store.records import Run
 from engine.store.search_records import Candidate, Generation
+from hsx_tui.views.run import spaced
+from hsx_tui.views.text import MISSING, counted, number, plain, table
 
 MOST_GENERATIONS_SHOWN = 20
+COLUMN_WIDTH = 9
+WIDTH_BESIDE_MEASURES = 28
 
 
-def compact(number: float) -> str:
+def compact(count: float) -> str:
     for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if number >= 0.9995 * size:
-            return f"{number / size:.3g}{unit}"
-    return f"{number:.0f}"
+        if count >= 0.9995 * size:
+            return f"{count / size:.3g}{unit}"
+    return f"{count:.0f}"
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,13 @@ class Measure:
     format: Callable[[float], str]
 
     def text(self, value: float | None) -> str:
-        return "–" if value is None else self.format(value)
+        return MISSING if value is None else self.format(value)
 
 
 MEASURES = {
     "accuracy": Measure("val %", "{:.2f}".format),
     "latency_ms": Measure("ms", "{:.3f}".format),
-    "memory_mb": Measure("MB", "{:.2f}".format),
+    "memory_mb": Measure("MB", "{:.3f}".format),
     "params": Measure("params", compact),
     "flops": Measure("FLOPs", compact),
     "robustness": Measure("robust %", "{:.1f}".format),
@@ -45,41 +49,26 @@ MEASURES = {
 _PERCENT = MEASURES["accuracy"].text
 
 
-def _table(title: str, left: Sequence[str], right: Sequence[str], caption: str = "") -> Table:
-    table = Table(
-        title=Text(title, "bold"),
-        caption=Text(caption, "dim") if caption else None,
-        box=box.SIMPLE_HEAD,
-        title_justify="left",
-        caption_justify="left",
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
-        min_width=max(len(title), min(len(caption), 60)),
+def front_table(ranking: Standings, width: int = 100) -> Table:
+    """Measures that are no objectives go first when room is short."""
+    aims = [goal.name for goal in ranking.objectives]
+    known = [name for name in MEASURES if getattr(ranking.front[0], name) is not None]
+    has_room = len(known) * COLUMN_WIDTH + WIDTH_BESIDE_MEASURES <= width
+    names = [name for name in known if has_room or name in ("accuracy", *aims)]
+    schedule = counted(ranking.epochs, "epoch")
+    view = table(
+        "id",
+        *(f">{MEASURES[name].title}" for name in names),
+        ">fitness",
+        "",
+        title=f"Front: {len(ranking.front)} of {len(ranking.ranked)}, at {schedule}",
     )
-    for heading in left:
-        table.add_column(heading, no_wrap=True)
-    for heading in right:
-        table.add_column(heading, justify="right", no_wrap=True)
-    return table
-
-
-def _epochs(count: int) -> str:
-    return f"{count} epoch{'' if count == 1 else 's'}"
-
-
-def front_table(table: Standings) -> Table:
-    names = [name for name in MEASURES if getattr(table.front[0], name) is not None]
-    title = f"Front: {len(table.front)} of the {len(table.ranked)} given {_epochs(table.epochs)}"
-    headings = [MEASURES[name].title for name in names]
-    view = _table(title, ["id"], [*headings, "fitness"])
-    view.add_column("")
-    for found in table.front:
-        roles = [role for role in ("fittest", "knee") if table.holder(role) is found]
+    for found in ranking.front:
+        roles = [role for role in ("fittest", "knee") if ranking.holder(role) is found]
         view.add_row(
-            Text(found.id),
+            plain(found.id),
             *(MEASURES[name].text(getattr(found, name)) for name in names),
-            f"{table.fitness[found.id]:.3f}",
+            f"{ranking.fitness[found.id]:.3f}",
             " ".join(roles),
             style="bold" if roles else "",
         )
@@ -91,7 +80,7 @@ def genomes_table(candidates: Sequence[Candidate]) -> Table:
     view.add_column(no_wrap=True)
     view.add_column(overflow="fold")
     for found in candidates:
-        view.add_row(Text(found.id), Text(found.label, "dim"))
+        view.add_row(plain(found.id), plain(found.label, "dim"))
     return view
 
 
@@ -99,33 +88,29 @@ def generations_table(generations: Sequence[Generation]) -> Table:
     """A long search shows evenly spaced generations, with its first and its last."""
     step = -(-len(generations) // MOST_GENERATIONS_SHOWN)
     headings = ["generation", "best", "median", "worst", "front", "hypervolume", "trained s"]
-    view = _table("Validation error by generation, %", [], headings)
+    view = table(*(f">{name}" for name in headings), title="Validation error by generation, %")
     for row in [*generations[:-1:step], generations[-1]]:
         view.add_row(
             str(row.index),
             *map(_PERCENT, (row.best_error, row.median_error, row.worst_error)),
             str(len(row.front)),
-            "–" if row.hypervolume is None else f"{row.hypervolume:.4f}",
+            number(row.hypervolume, ".4f"),
             f"{row.train_seconds:,.0f}",
         )
     return view
 
 
-def effects_table(run: Run, table: Standings) -> Table | None:
-    found = effects(run.candidates.values(), table.front)
+def effects_table(run: Run, ranking: Standings) -> Table | None:
+    found = effects(run.candidates.values(), ranking.front)
     if not found:
         return None
-    view = _table(
-        "What goes with better results",
-        ["block" if run.spec.search.space == "blocks" else "activation"],
-        ["candidates", "on front", "points", "±"],
-        "Accuracy above the rest at equal FLOPs, ± two standard errors: an association, "
-        "which a study can test.",
-    )
+    subject = "block" if run.spec.search.space == "blocks" else "activation"
+    headings = (subject, ">candidates", ">on front", ">accuracy", ">± 2 s.e.")
+    view = table(*headings, title="What goes with better results, at equal FLOPs")
     for effect in found:
         is_clear = abs(effect.accuracy) > 2 * effect.standard_error
         view.add_row(
-            Text(effect.name),
+            plain(effect.name),
             str(effect.count),
             str(effect.on_front),
             f"{effect.accuracy:+.1f}",
@@ -139,14 +124,14 @@ def finalists_table(run: Run) -> Table | None:
     finalists = [found for found in run.candidates.values() if found.roles]
     if not finalists:
         return None
-    title = f"Finalists, retrained for {_epochs(run.spec.train.epochs)}"
-    view = _table(title, ["id", "chosen as"], ["val %", "test %"])
+    title = f"Finalists, retrained for {counted(run.spec.train.epochs, 'epoch')}"
+    view = table("id", "chosen as", ">val %", ">test %", title=title)
     for found in finalists:
         trial = run.trials.get(f"{found.id}{FINAL}")
         outcome = trial and trial.outcome
         view.add_row(
-            Text(found.id),
-            Text(", ".join(found.roles)),
+            plain(found.id),
+            plain(", ".join(found.roles)),
             _PERCENT(outcome.val_accuracy if outcome else None),
             _PERCENT(found.test_accuracy) if outcome or not trial else trial.status,
         )
@@ -158,25 +143,58 @@ def tally(run: Run) -> Text:
     search, epochs = run.spec.search, run.spec.train.epochs
     first, full = search.first_epochs(epochs), search.full_epochs(epochs)
     finished = sum(found.status == "finished" for found in candidates)
-    words = f"{search.strategy.capitalize()} search: {finished} trained for {_epochs(first)}"
+    words = (
+        f"{search.strategy.capitalize()} search: {finished} trained for {counted(first, 'epoch')}"
+    )
     if first < full:
         promoted = sum(found.promotion == "finished" for found in candidates)
         words += f", {promoted} of them again for {full}"
     if failed := [found for found in candidates if found.error]:
         words += f"; {len(failed)} failed ({failed[0].id}: {failed[0].error})"
-    return Text(words + ".")
+    return plain(words + ".")
 
 
-def search_view(run: Run) -> RenderableType:
+def search_view(run: Run, width: int) -> RenderableType:
     """All of a search's results, as `hsx show` prints them."""
-    table = standings(run.candidates.values(), run.spec.search.weights)
-    if not table.front:
+    ranking = standings(run.candidates.values(), run.spec.search.weights)
+    if not ranking.front:
         return tally(run)
-    parts = [
+    return spaced(
+        tally(run),
         generations_table(run.generations) if run.generations else None,
-        effects_table(run, table),
-        front_table(table),
-        genomes_table(table.front),
+        effects_table(run, ranking),
+        front_table(ranking, width),
+        genomes_table(ranking.front),
         finalists_table(run),
+    )
+
+
+def search_plan_view(plan: Plan) -> Table:
+    search, epochs = plan.spec.search, plan.spec.train.epochs
+    first, full = search.first_epochs(epochs), search.full_epochs(epochs)
+    schedule = counted(first, "epoch") + (f"; the promising get {full}" if first < full else "")
+    if search.scaling:
+        schedule += f"; each again {search.scale_factor:g} × {search.scaling}"
+    ends = [
+        f"{counted(search.generation_limit or 0, 'generation')} of {search.population}",
+        counted(search.trainings or 0, "training"),
+        f"{search.minutes or 0:g} min",
     ]
-    return Group(tally(run), *(spaced for part in parts if part for spaced in (Text(), part)))
+    choices = search.activations
+    if search.space == "blocks":
+        choices = [f"{search.min_depth} to {search.max_depth} of {search.blocks[0]}"]
+        choices += search.blocks[1:]
+    finalists = f"{' and '.join(search.finalists)}, for {counted(epochs, 'epoch')}"
+    weights = search.weights.by_measure()
+    facts = {
+        "strategy": search.strategy,
+        search.space: ", ".join(choices),
+        "objectives": ", ".join(f"{name} {weight:g}" for name, weight in weights.items()),
+        "candidates": schedule,
+        "ends after": " or ".join(end for end in ends if not end.startswith("0 ")),
+        "finalists": finalists if search.finalists else "none",
+    }
+    view = Table.grid(padding=(0, 2))
+    for name, fact in facts.items():
+        view.add_row(plain(name, "dim"), plain(fact))
+    return view

@@ -127,7 +127,10 @@ def linear(units: int) -> Step:
 
 
 def norm(shape: Shape) -> Layer:
-    return plain("BatchNorm2d", shape, params=2 * shape.channels, num_features=shape.channels)
+    # With torch's momentum of 0.1, the statistics of a short training are still mostly their
+    # starting values, and a good network scores at chance.
+    channels = shape.channels
+    return plain("BatchNorm2d", shape, params=2 * channels, num_features=channels, momentum=0.3)
 
 
 def activate(name: str) -> Step | None:
