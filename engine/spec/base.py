@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -34,6 +35,14 @@ class Section(BaseModel):
         return {
             key: value for key, value in given.items() if not (key in automatic and value == "auto")
         }
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_true_as_a_number(cls, given: Any, info: ValidationInfo) -> Any:
+        expected = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(given, bool) and expected in (int, float, int | None, float | None):
+            raise ValueError(f"should be a number, not {str(given).lower()}")
+        return given
 
 
 def setting(

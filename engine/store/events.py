@@ -88,7 +88,7 @@ class TrialsAdded(Record):
     trials: list[Trial]
 
     def apply(self, run: Run) -> None:
-        run.trials.update({trial.id: trial for trial in self.trials})
+        run.trials.update({trial.id: trial.model_copy(deep=True) for trial in self.trials})
 
 
 class TrialStarted(Record):

@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from engine.data.cache import silent
+from engine.data.sources import prepare
+from engine.experiments.plan import make_plan
+from engine.spec import Train
+from engine.spec.reading import load_spec
+from engine.store.events import EpochEnded, TrialEnded, TrialStarted
+from engine.training.augment import Pixels, draw_augmentation
+from engine.training.jobs import WEIGHTS, Inputs, TrialJob, Workplace
+from engine.training.recipe import learning_rate
+from engine.training.trial import perform
+
+
+def job_for(spec_file, *assignments):
+    plan = make_plan(load_spec(spec_file, ["swap.to=", *assignments]))
+    prepared = prepare(plan.spec, silent)
+    inputs = Inputs(prepared.info, prepared.entry)
+    return TrialJob("t", plan.spec, inputs, plan.variants[0].network, seed=0)
+
+
+def events_of(job, folder, interrupt_at=None):
+    events = []
+
+    def send(event):
+        if isinstance(event, EpochEnded) and event.epoch.number == interrupt_at:
+            raise InterruptedError
+        events.append(event)
+
+    perform(job, Workplace(folder, "cpu", "cpu", send))
+    return events
+
+
+def test_a_small_network_learns_the_digits(tiny_study, tmp_path):
+    *_, end = events_of(job_for(tiny_study, "train.epochs=8", "train.crop=0"), tmp_path)
+    assert end.outcome.accuracy > 90
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_a_trial_continues_from_its_checkpoint_bit_for_bit(tiny_study, tmp_path, optimizer):
+    job = job_for(tiny_study, f"train.optimizer={optimizer}", "train.cutout=2")
+    events_of(job, tmp_path / "whole")
+    with pytest.raises(InterruptedError):
+        events_of(job, tmp_path / "cut", interrupt_at=3)
+    start, *_ = events_of(job, tmp_path / "cut")
+    assert isinstance(start, TrialStarted)
+    assert len(start.epochs) == 2
+    whole, cut = (load_file(tmp_path / name / WEIGHTS) for name in ("whole", "cut"))
+    torch.testing.assert_close(cut, whole, rtol=0, atol=0)
+
+
+def test_another_seed_gives_other_weights(tiny_study, tmp_path):
+    job = job_for(tiny_study, "train.epochs=1")
+    ends = [events_of(replace(job, seed=seed), tmp_path / str(seed))[-2] for seed in (0, 1)]
+    assert ends[0].epoch.train_loss != ends[1].epoch.train_loss
+
+
+def test_changing_the_test_labels_changes_no_choice(tiny_study, tmp_path, make_images):
+    outcomes = []
+    for name, classes in (("right", ["a", "b"]), ("wrong", ["b", "a"])):
+        make_images(tmp_path / name / "train", ["a", "b"], each=40)
+        make_images(tmp_path / name / "test", classes, seed=1)
+        job = job_for(tiny_study, f"data.source={tmp_path / name}", "train.batch_size=8")
+        outcomes.append(events_of(job, tmp_path / f"{name}-trial")[-1].outcome)
+    right, wrong = outcomes
+    assert right.accuracy == 100 - wrong.accuracy != 50
+    assert (right.best_epoch, right.val_accuracy) == (wrong.best_epoch, wrong.val_accuracy)
+    weights = [(tmp_path / f"{name}-trial" / WEIGHTS).read_bytes() for name in ("right", "wrong")]
+    assert weights[0] == weights[1]
+
+
+def test_a_diverging_trial_ends_with_its_cause(tiny_study, tmp_path):
+    end = events_of(job_for(tiny_study, "train.lr=1e30"), tmp_path)[-1]
+    assert isinstance(end, TrialEnded)
+    assert end.status == "diverged"
+    assert "lower train.lr" in end.error
+
+
+@pytest.mark.parametrize(
+    ("schedule", "at_six_tenths", "at_the_end"),
+    [("onecycle", 0.5, 0), ("cosine", 0.5, 0), ("step", 0.1, 0.01), ("constant", 1, 1)],
+)
+def test_each_schedule_warms_up_and_then_follows_its_shape(schedule, at_six_tenths, at_the_end):
+    train = Train(lr=1, schedule=schedule, warmup=0.2)
+    rates = [learning_rate(train, step, 10_000) for step in (1000, 2000, 6000, 9999)]
+    assert rates == pytest.approx([0.5, 1, at_six_tenths, at_the_end], abs=1e-3)
+
+
+def test_batch_augmentation_equals_padding_cropping_and_flipping_each_image(tiny_study):
+    random = np.random.default_rng(0)
+    data = job_for(tiny_study).inputs.data.model_copy(update={"mean": [0] * 3, "std": [1] * 3})
+    images = random.integers(1, 256, (50, 8, 8, 3), dtype=np.uint8)
+    draws = draw_augmentation(random, 50, 8, Train(flip=True, crop=2, cutout=3))
+    found = Pixels(data, "cpu", cutout=3).augmented(torch.tensor(images), torch.tensor(draws))
+    for image, (flip, down, right, top, left), result in zip(images, draws, found, strict=True):
+        padded = np.pad(image / 255, [(2, 2), (2, 2), (0, 0)], mode="reflect")
+        expected = padded[2 + down : 10 + down, 2 + right : 10 + right][:, :: -1 if flip else 1]
+        expected[max(0, top) : top + 3, max(0, left) : left + 3] = 0
+        np.testing.assert_allclose(result.permute(1, 2, 0), expected, atol=1e-6)
