@@ -1,13 +1,16 @@
 """One optimiser step: precision, the optimiser and the loss."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from engine.accelerate.capture import CapturedStep
 from engine.spec import Train
 from engine.training.feed import Feed, Ticket
+from engine.training.optimiser import Optimiser
 
 
 def choose_precision(train: Train, device: torch.device) -> str:
@@ -29,51 +32,44 @@ class Step:
     def __init__(
         self, model: nn.Module, feed: Feed, train: Train, device: torch.device, precision: str
     ) -> None:
-        self._model, self._feed, self._train = model, feed, train
-        self._device, self._precision = device, precision
-        self._optimiser = _build_optimiser(model, train)
+        self._optimiser = Optimiser(model, train)
+        # A graph reads the rate from the device. On the CPU a float64 keeps it exact.
+        on_gpu = device.type == "cuda"
+        self._rate = torch.zeros(
+            (), dtype=torch.float32 if on_gpu else torch.float64, device=device
+        )
+        loss = partial(_loss, model, feed, train, autocast(device, precision))
+        learn = partial(_learn, self._optimiser, self._rate)
+        self._run: Callable[..., Tensor] = lambda *ticket: learn(loss(*ticket))
+        if on_gpu and train.rewrites:
+            self._run = CapturedStep(loss, learn, device)
 
     def __call__(self, ticket: Ticket, rate: float) -> Tensor:
         """Train on the ticket's batch. The loss stays on the device, so nothing waits for it."""
-        self._optimiser.param_groups[0]["lr"] = rate
-        inputs, targets = self._feed.assemble(*ticket)
-        with autocast(self._device, self._precision):
-            logits = self._model(inputs)
-        loss = functional.cross_entropy(
-            logits.float(), targets, ignore_index=-1, label_smoothing=self._train.label_smoothing
-        )
-        self._optimiser.zero_grad()
-        loss.backward()
-        self._optimiser.step()
-        return loss.detach()
+        self._rate.fill_(rate)
+        return self._run(*ticket)
 
     def state(self) -> dict[str, Tensor]:
         """The optimiser's, for a checkpoint."""
-        return {
-            f"{index}.{name}": tensor
-            for index, tensors in self._optimiser.state_dict()["state"].items()
-            for name, tensor in tensors.items()
-            if tensor is not None
-        }
+        return self._optimiser.state()
 
     def load_state(self, state: dict[str, Tensor]) -> None:
-        nested: dict[int, dict[str, Tensor]] = {}
-        for key, tensor in state.items():
-            index, name = key.split(".", 1)
-            nested.setdefault(int(index), {})[name] = tensor
-        parameters = self._optimiser.param_groups[0]["params"]
-        for index, tensors in nested.items():
-            for name, tensor in tensors.items():
-                # A fused optimiser needs its state in the parameter's memory layout.
-                if name != "step":
-                    tensors[name] = torch.empty_like(parameters[index]).copy_(tensor)
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": nested})
+        self._optimiser.load_state(state)
 
 
-def _build_optimiser(model: nn.Module, train: Train) -> torch.optim.Optimizer:
-    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    common: dict[str, Any] = {"lr": train.lr, "weight_decay": train.weight_decay, "fused": True}
-    if train.optimizer == "adamw":
-        return torch.optim.AdamW(parameters, betas=(train.momentum, 0.999), **common)
-    nesterov = train.momentum > 0
-    return torch.optim.SGD(parameters, momentum=train.momentum, nesterov=nesterov, **common)
+def _loss(
+    model: nn.Module, feed: Feed, train: Train, precision: torch.autocast, *ticket: Tensor
+) -> Tensor:
+    inputs, targets = feed.assemble(*ticket)
+    with precision:
+        logits = model(inputs)
+    return functional.cross_entropy(
+        logits.float(), targets, ignore_index=-1, label_smoothing=train.label_smoothing
+    )
+
+
+def _learn(optimiser: Optimiser, rate: Tensor, loss: Tensor) -> Tensor:
+    optimiser.forget_gradients()
+    loss.backward()
+    optimiser.step(rate)
+    return loss.detach()

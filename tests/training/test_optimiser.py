@@ -1,0 +1,66 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from engine.spec import Train
+from engine.training.optimiser import Optimiser
+
+RECIPES = [("sgd", 0.9), ("sgd", 0.0), ("adamw", 0.8)]
+
+
+def network():
+    torch.manual_seed(0)
+    model = nn.ModuleList([nn.Conv2d(3, 4, 3), nn.Conv2d(3, 4, (1, 2)), nn.Conv2d(3, 4, 1)])
+    model[2].requires_grad_(False)
+    return model.double().to(memory_format=torch.channels_last)
+
+
+def backward(model, number):
+    """The second layer joins in only at every other step, and not at the first."""
+    maps = torch.randn(2, 3, 5, 5, generator=torch.Generator().manual_seed(number)).double()
+    sum(layer(maps).sin().sum() for layer in model[:: 2 - number % 2]).backward()
+
+
+def advance(model, optimiser, numbers):
+    for number in numbers:
+        optimiser.forget_gradients()
+        backward(model, number)
+        optimiser.step(torch.tensor(0.01 * (number + 1), dtype=torch.float64))
+
+
+@pytest.mark.parametrize(("name", "momentum"), RECIPES)
+def test_steps_match_torch_optim(name, momentum):
+    ours, theirs = network(), network()
+    if name == "sgd":
+        stock = torch.optim.SGD(theirs.parameters(), 1, momentum, 0, 0.1, nesterov=momentum > 0)
+    else:
+        stock = torch.optim.AdamW(theirs.parameters(), 1, (momentum, 0.999), weight_decay=0.1)
+
+    train = Train(optimizer=name, momentum=momentum, weight_decay=0.1)
+    advance(ours, Optimiser(ours, train), range(5))
+    for number in range(5):
+        stock.zero_grad()
+        backward(theirs, number)
+        stock.param_groups[0]["lr"] = 0.01 * (number + 1)
+        stock.step()
+
+    assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize(("name", "momentum"), RECIPES)
+def test_saved_state_continues_bit_for_bit(name, momentum):
+    train = Train(optimizer=name, momentum=momentum, weight_decay=0.1)
+    model = network()
+    optimiser = Optimiser(model, train)
+    advance(model, optimiser, range(2))
+    resumed_model = copy.deepcopy(model)
+    resumed = Optimiser(resumed_model, train)
+    resumed.load_state(optimiser.state())
+
+    advance(model, optimiser, range(2, 5))
+    advance(resumed_model, resumed, range(2, 5))
+
+    assert_close(resumed_model.state_dict(), model.state_dict(), rtol=0, atol=0)
