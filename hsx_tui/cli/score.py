@@ -1,6 +1,5 @@
 """`hsx score`."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from engine.errors import BadInput
+from hsx_tui.cli.output import console, print_json, print_note
+from hsx_tui.views.text import counted
 
 
 def score(
@@ -30,9 +31,6 @@ def score(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Score any model's phase predictions: accuracy, edit, F1 and each phase."""
-    from rich.console import Console
-    from rich.text import Text
-
     from engine.experiments.scoring import Scoring, score_files
     from engine.phases.decoders import Decoder
     from engine.phases.metrics import per_phase
@@ -43,15 +41,14 @@ def score(
     decoder = Decoder.smoothing(window, causal)
     scored = score_files(predictions, labels, Scoring(decoder, background, fps, label_fps))
     for note in scored.notes:
-        Console(stderr=True).print(Text(note))
+        print_note(note)
 
     scores = asdict(scored.scores)
     if as_json:
         by_phase = dict(zip(scored.phases, map(asdict, per_phase(scored.confusion)), strict=True))
-        print(json.dumps({**scores, "phases": by_phase, "confusion": scored.confusion}, indent=2))
+        print_json({**scores, "phases": by_phase, "confusion": scored.confusion})
         return
-    videos = f"{scored.videos} video{'s' * (scored.videos != 1)}"
-    console = Console()
-    console.print(scores_table(scores, f"Scores (%) of {videos}, {decoder.describe(fps)}"))
-    console.print("", per_phase_table(scored.phases, scored.confusion))
-    console.print("", confusion_table(scored.confusion))
+    videos = counted(scored.videos, "video")
+    console().print(scores_table(scores, f"Scores (%) of {videos}, {decoder.describe(fps)}"))
+    console().print("", per_phase_table(scored.phases, scored.confusion))
+    console().print("", confusion_table(scored.confusion))

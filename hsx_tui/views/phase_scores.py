@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from engine.phases.metrics import OVERLAPS, per_phase
 from hsx_tui.views.ribbons import phase_label, phase_mark
+from hsx_tui.views.text import number, table
 
 SCORE_TITLES = {
     "accuracy": "accuracy",
@@ -17,47 +17,37 @@ SCORE_TITLES = {
 WIDEST_CONFUSION = 24
 
 
-def figures_table(title: str, first: str, *headings: str | Text) -> Table:
+def figures_table(title: str, first: str, *headings: str) -> Table:
     """A column of names, then columns of figures."""
-    table = Table(
-        title=Text(title, "bold"),
-        title_justify="left",
-        min_width=len(title),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        padding=(0, 0, 0, 1) if len(headings) < 16 else 0,
-    )
-    table.add_column(first, overflow="fold")
-    for heading in headings:
-        table.add_column(heading, justify="right", no_wrap=True)
-    return table
+    figures = table(first, *(f">{heading}" for heading in headings), title=title)
+    figures.min_width = len(title)
+    return figures
 
 
-def percent(value: float | None, decimals: int = 1) -> str:
-    return "–" if value is None else f"{value:.{decimals}f}"
+def percent(value: float | None) -> str:
+    return number(value, ".1f")
 
 
 def scores_table(scores: Mapping[str, float], title: str) -> Table:
-    table = figures_table(title, "", *SCORE_TITLES.values())
+    figures = figures_table(title, "", *SCORE_TITLES.values())
     pooled = [None if key == "edit" else scores[key] for key in SCORE_TITLES]
     by_video = [scores.get(f"{key}_per_video", scores[key]) for key in SCORE_TITLES]
-    table.add_row("pooled", *(percent(value, 2) for value in pooled))
-    table.add_row("mean over videos", *(percent(value, 2) for value in by_video))
-    return table
+    figures.add_row("pooled", *map(number, pooled))
+    figures.add_row("mean over videos", *map(number, by_video))
+    return figures
 
 
 def per_phase_table(
     phases: Sequence[str], confusion: Sequence[Sequence[int]], of: str = ""
 ) -> Table:
     title = f"By phase (%): {of}" if of else "By phase (%)"
-    table = figures_table(title, "phase", "frames", "precision", "recall", "Jaccard")
+    figures = figures_table(title, "phase", "frames", "precision", "recall", "Jaccard")
     for index, scores in enumerate(per_phase(confusion)):
         shares = (scores.precision, scores.recall, scores.jaccard)
-        table.add_row(
+        figures.add_row(
             phase_label(index, phases[index]), f"{scores.frames:,}", *map(percent, shares)
         )
-    return table
+    return figures
 
 
 def confusion_table(confusion: Sequence[Sequence[int]]) -> Table | Text:
@@ -65,12 +55,12 @@ def confusion_table(confusion: Sequence[Sequence[int]]) -> Table | Text:
     if len(confusion) > WIDEST_CONFUSION:
         return Text(f"The confusion matrix of {len(confusion)} phases is in --json.", "dim")
     marks = [phase_mark(index) for index in range(len(confusion))]
-    table = figures_table("Confusion (% of each true phase, by prediction)", "", *marks)
+    figures = figures_table("Confusion (% of each true phase, by prediction)", "", *marks)
     for true, row in enumerate(confusion):
         shares = [round(100 * count / max(sum(row), 1)) for count in row]
         cells = [
             Text(str(share), "bold" if predicted == true else "") if share else Text("·", "dim")
             for predicted, share in enumerate(shares)
         ]
-        table.add_row(marks[true], *cells)
-    return table
+        figures.add_row(marks[true], *cells)
+    return figures

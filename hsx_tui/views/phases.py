@@ -22,28 +22,31 @@ from hsx_tui.views.phase_scores import (
     percent,
 )
 from hsx_tui.views.ribbons import clock, legend, ribbon
+from hsx_tui.views.run import spaced
+from hsx_tui.views.text import plain
 
 Results = dict[str, list[PhaseResult]]
 """By variant, one for each seed."""
 
-SHOWN_VIDEOS = 4
+SHOWN_VIDEOS = 3
+WINDOW_COLUMN = 7
 
 
-def phases_view(run: Run, videos: int | None = SHOWN_VIDEOS) -> Group:
-    """All that `hsx show` adds for video. Empty until a first epoch has ended."""
+def phases_view(run: Run, width: int) -> Group | None:
+    """All that `hsx show` adds for video. None until a first epoch has ended."""
     results, trial = finished_results(run), leading_trial(run)
     if trial is None or run.data is None:
-        return Group()
+        return None
     parts: list[RenderableType] = []
     if results:
         fps = next(iter(run.videos.values())).fps
         counts = np.sum([result.confusion for result in results[trial.variant]], axis=0).tolist()
-        parts += sweep_tables(results, fps)
+        parts += sweep_tables(results, fps, width)
         parts.append(segment_table(results))
         parts.append(per_phase_table(run.data.classes, counts, f"{trial.variant}, all seeds"))
         parts.append(confusion_table(counts))
-    parts.append(timelines_view(run, trial, videos))
-    return Group(*(piece for part in parts for piece in (Text(), part)))
+    parts.append(timelines_view(run, trial, SHOWN_VIDEOS))
+    return spaced(*parts)
 
 
 def finished_results(run: Run) -> Results:
@@ -64,27 +67,26 @@ def leading_trial(run: Run) -> Trial | None:
     return max((trial for trial in run.trials.values() if trial.phases), key=rank, default=None)
 
 
-def sweep_tables(results: Results, fps: float) -> list[Table]:
-    """Variant by window, once for centred and once for causal smoothing."""
+def sweep_tables(results: Results, fps: float, width: int = 120) -> list[Table]:
+    """Variant by window, for centred and for causal smoothing, in as many parts as fit."""
     decoders = [Decoder.named(name) for name in next(iter(results.values()))[0].test_sweep]
+    columns = max(2, (width - max(map(len, results))) // WINDOW_COLUMN)
     tables = []
     for method in ("centred", "causal"):
         windows = [decoder for decoder in decoders if decoder.method == method]
-        if windows:
-            title = f"Test accuracy (%) by {method} window, in frames and seconds"
-            tables.append(_sweep_table(title, results, [RAW, *windows], fps))
+        shown = [RAW, *windows] if windows else []
+        title = f"Test accuracy (%) by {method} window, in frames and seconds"
+        for first in range(0, len(shown), columns):
+            tables.append(_sweep_table(title, results, shown[first : first + columns], fps))
     return tables
 
 
 def _sweep_table(title: str, results: Results, decoders: Sequence[Decoder], fps: float) -> Table:
-    headings = [
-        Text.assemble(f"{decoder.window}\n", (f"{decoder.window / fps:.3g}s", "not bold dim"))
-        for decoder in decoders
-    ]
-    table = figures_table(title, "variant", *headings)
+    table = figures_table(title, "variant", *(f"w={decoder.window}" for decoder in decoders))
+    table.add_row("", *(f"{decoder.window / fps:.3g}s" for decoder in decoders), style="dim")
     for variant, seeds in results.items():
         means = (fmean(seed.test_sweep[decoder.name] for seed in seeds) for decoder in decoders)
-        table.add_row(Text(variant), *map(percent, means))
+        table.add_row(plain(variant), *map(percent, means))
     return table
 
 
@@ -95,7 +97,7 @@ def segment_table(results: Results) -> Table:
     table.columns[1].justify, table.columns[1].no_wrap = "left", False
     for variant, seeds in results.items():
         raw = _means([seed.raw_metrics for seed in seeds])
-        table.add_row(Text(variant), *(Text(cell, "dim") for cell in ("raw", *raw)))
+        table.add_row(plain(variant), *(Text(cell, "dim") for cell in ("raw", *raw)))
         table.add_row("", _choices(seeds), *_means([seed.metrics for seed in seeds]))
     return table
 
@@ -129,7 +131,7 @@ def timelines_view(run: Run, trial: Trial, most: int | None = None) -> Group:
     title = f"Timelines of {len(picks)} of {len(ribbons)} {kind} videos, from best to worst"
     return Group(
         Text(title, "bold"),
-        Text(f"{trial.variant}, seed {trial.seed}; smoothed: {decoder}", "dim"),
+        plain(f"{trial.variant}, seed {trial.seed}; smoothed: {decoder}", "dim"),
         *(ribbons[int(pick)] for pick in picks),
         Text(),
         legend(run.data.classes),
@@ -152,7 +154,9 @@ class VideoRibbons:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         video = self.video
         width = max(8, options.max_width - len("smoothed ") - len(" 100.0%"))
-        yield Text.assemble("\n", video.name, (f"  {clock(video.frames / video.fps)}", "dim"))
+        yield Text.assemble(
+            "\n", plain(video.name), (f"  {clock(video.frames / video.fps)}", "dim")
+        )
         rows = {"truth": video.truth, "raw": self.timeline.raw, "smoothed": self.timeline.smoothed}
         for name, segments in rows.items():
             score = "" if name == "truth" else f" {percent(self.accuracy(segments)):>5}%"

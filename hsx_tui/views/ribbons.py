@@ -8,6 +8,7 @@ from rich.style import Style
 from rich.text import Text
 
 from engine.phases.segments import UNLABELLED, Labels, Segment, to_labels, to_segments
+from hsx_tui.views.text import plain
 
 MARKS = string.ascii_uppercase + string.ascii_lowercase + string.digits
 GAP = "·"
@@ -69,7 +70,7 @@ def ribbon(segments: Sequence[Segment], frames: int, width: int) -> Text:
 
 
 def phase_label(phase: int, name: str) -> Text:
-    return Text.assemble((phase_mark(phase), phase_style(phase)), " ", name)
+    return Text.assemble((phase_mark(phase), phase_style(phase)), " ", plain(name))
 
 
 def legend(phases: Sequence[str]) -> Text:

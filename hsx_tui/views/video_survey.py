@@ -10,6 +10,7 @@ from engine.data.videos.splits import SPLITS
 from engine.data.videos.survey import Survey
 from hsx_tui.views.phase_scores import figures_table
 from hsx_tui.views.ribbons import phase_label
+from hsx_tui.views.text import plain
 
 
 def survey_view(survey: Survey) -> Group:
@@ -23,7 +24,7 @@ def survey_view(survey: Survey) -> Group:
         "Labels: " + ", ".join(f"{name} ({count})" for name, count in formats.items()) + ".",
         *survey.notes,
     ]
-    return Group(_counts_table(survey), Text(), *map(Text, lines))
+    return Group(_counts_table(survey), Text(), *map(plain, lines))
 
 
 def survey_document(survey: Survey) -> dict[str, object]:

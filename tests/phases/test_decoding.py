@@ -26,7 +26,7 @@ def video(split, truth, predicted):
 
 
 def trial_of(*videos):
-    return TrialProbabilities(["cut", "sew"], 5.0, None, np.full((2, 2), 0.5), list(videos))
+    return TrialProbabilities(["cut", "sew"], 5.0, None, np.full((3, 3), 1 / 3), list(videos))
 
 
 @pytest.mark.parametrize("window", [1, 2, 3, 8, 19, 20, 39, 41, 10**30])
@@ -56,10 +56,10 @@ def test_smoothing_never_crosses_videos(decoder):
 @pytest.mark.parametrize("seed", range(10))
 def test_viterbi_finds_the_best_of_all_paths(seed):
     probabilities = random_probabilities(seed, 6)
-    transitions = random_probabilities(seed + 100, 3)
+    transitions = random_probabilities(seed + 100, 4, 4)
 
     def chance(path):
-        return probabilities[range(6), path].prod() * transitions[path[:-1], path[1:]].prod()
+        return probabilities[range(6), path].prod() * transitions[(3, *path), (*path, 3)].prod()
 
     best = max(product(range(3), repeat=6), key=chance)
     assert tuple(viterbi(probabilities, transitions)) == best
@@ -67,7 +67,7 @@ def test_viterbi_finds_the_best_of_all_paths(seed):
 
 def test_transitions_are_counted_within_videos_and_across_gaps():
     transitions = learn_transitions([np.array([0, 0, -1, 1, 1]), np.array([0, 0, 0])], 2)
-    np.testing.assert_allclose(transitions, [[0.75, 0.25], [0, 1]], atol=2e-3)
+    np.testing.assert_allclose(transitions, [[0.6, 0.2, 0.2], [0, 0.5, 0.5], [1, 0, 0]], atol=1e-9)
 
 
 def test_validation_alone_chooses_the_decoder():

@@ -61,10 +61,6 @@ class Survey:
         return np.bincount(labels % bins, minlength=bins).tolist()
 
 
-def is_video_source(source: str) -> bool:
-    return source == needle.NAME or (Path(source) / "videos").is_dir()
-
-
 def survey_videos(spec: Spec, progress: Progress = silent) -> Survey:
     if spec.data.source == needle.NAME:
         survey = _survey_needle(spec)
