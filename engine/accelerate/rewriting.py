@@ -14,18 +14,13 @@ from torch.utils._pytree import tree_leaves
 from engine.accelerate.convolution import RoutedConv, RoutedConv2d, RoutedConv3d
 from engine.accelerate.excitation import ChannelsLastExcitation
 from engine.accelerate.geometry import Sizes
-from engine.accelerate.norm import RoutedNorm2d, RoutedNorm3d
 
 _ROUTED: dict[type[nn.Module], type[RoutedConv]] = {
     nn.Conv2d: RoutedConv2d,
     nn.Conv3d: RoutedConv3d,
 }
 # By name, since importing fvcore takes time that an image study should not pay.
-_STAND_INS: dict[str, type[nn.Module]] = {
-    "torch.nn.modules.batchnorm.BatchNorm2d": RoutedNorm2d,
-    "torch.nn.modules.batchnorm.BatchNorm3d": RoutedNorm3d,
-    "fvcore.nn.squeeze_excitation.SqueezeExcitation": ChannelsLastExcitation,
-}
+_EXCITATION = ("fvcore.nn.squeeze_excitation", "SqueezeExcitation")
 
 
 def rewrite(model: nn.Module, example: Tensor) -> list[str]:
@@ -37,8 +32,8 @@ def rewrite(model: nn.Module, example: Tensor) -> list[str]:
     reasons: Counter[str] = Counter()
     routed = idle = 0
     for module in model.modules():
-        kind = type(module)
-        module.__class__ = _STAND_INS.get(f"{kind.__module__}.{kind.__name__}", kind)
+        if (type(module).__module__, type(module).__name__) == _EXCITATION:
+            module.__class__ = ChannelsLastExcitation
         if not isinstance(module, nn.Conv2d | nn.Conv3d):
             continue
         if reason := _obstacle(module, calls):
