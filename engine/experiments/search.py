@@ -233,8 +233,9 @@ class Search:
         proposal = self._open.pop(first)
         candidate = self._run.candidates[candidate_id(proposal.candidate)]
         error = results.failure_of(trials)
-        measures = None if error else vars(results.measures_of(trials))
-        changes: dict[str, Any] = {**(measures or {}), "error": error}
+        changes: dict[str, Any] = {"error": error}
+        if not error:
+            changes |= results.measures_of(trials).model_dump(exclude_unset=True)
         status = "failed" if error else "finished"
         if not proposal.is_promotion:
             changes |= {"status": status, "arrival": len(self._history.results)}
@@ -244,7 +245,7 @@ class Search:
             screening = Measures.model_validate(vars(candidate))
             changes |= {"promotion": status, "screening": screening}
         self._update(candidate, **changes)
-        self._optimiser.tell(proposal, measures)
+        self._optimiser.tell(proposal, None if error else vars(candidate) | changes)
 
     def _update(self, candidate: Candidate, **changes: Any) -> None:
         changes["clock"] = time.monotonic() - self._began

@@ -123,14 +123,17 @@ def test_a_search_that_dies_again_and_again_equals_an_uninterrupted_one(tmp_path
 
 
 def test_guided_screens_everyone_promotes_some_and_tests_only_the_finalists(tmp_path):
-    folder = new_run(tmp_path, "search.epochs=6", "search.max_flops=900000")
+    folder = new_run(
+        tmp_path, "search.epochs=6", "search.max_flops=900000", "search.weights.flops=1"
+    )
     jobs = conduct(folder, workers=2)
     run = load_run(folder)
     by_epochs = {n: [job for job in jobs if job.spec.train.epochs == n] for n in (2, 6, 10)}
     assert len({str(job.network.genome["blocks"]) for job in by_epochs[2]}) == 12
     assert 0 < len(by_epochs[6]) < 12
     assert [job for job in jobs if not job.candidate] == by_epochs[10]
-    assert max(cost_of(job).flops for job in jobs) <= 900_000
+    for job in jobs:
+        assert run.candidates[job.id[:5]].flops == cost_of(job).flops <= 900_000
     tested = [found for found in run.candidates.values() if found.test_accuracy]
     assert sorted(role for found in tested for role in found.roles) == ["fittest", "knee"]
     volumes = [generation.hypervolume for generation in run.generations]
