@@ -84,9 +84,9 @@ def convolve(
         if torch.is_autocast_enabled("cpu"):
             dtype = torch.get_autocast_dtype("cpu")
             maps, weight = maps.to(dtype), weight.to(dtype)
-        if groups == 1 and matrix.suits(geometry, len(maps), len(weight), maps.dtype):
+        if groups == 1 and matrix.suits(maps, weight, geometry):
             return matrix.convolve(maps, weight, bias, geometry)
-        if groups == 1 and tapwise.suits(geometry, len(maps), len(weight), maps.dtype):
+        if groups == 1 and tapwise.suits(maps, weight, geometry):
             return tapwise.convolve(maps, weight, bias, geometry)
         if groups == len(weight) == maps.shape[1] and depthwise.suits(geometry):
             return depthwise.convolve(maps, weight, bias, geometry)

@@ -16,17 +16,21 @@ from torch.nn import functional
 
 from engine.accelerate.geometry import Geometry
 
+MOST_OUTPUT_PIXELS = 4
 # Patches are picked by a product with a matrix of zeros and ones, whose cost grows with the map.
-LARGEST_MAP = 64
+MOST_INPUT_PIXELS = 64
 
 
-def suits(geometry: Geometry, batch: int, filters: int, dtype: torch.dtype) -> bool:
-    """Whether the weights are used few enough times for a matrix product to be the quicker."""
-    if not geometry.is_pointwise and prod(geometry.size) > LARGEST_MAP:
+def suits(maps: Tensor, weight: Tensor, geometry: Geometry) -> bool:
+    """The limits are where timings of both routes cross, over 32 to 512 channels."""
+    inputs, outputs = prod(geometry.size), prod(geometry.output)
+    if not geometry.is_pointwise and (outputs > MOST_OUTPUT_PIXELS or inputs > MOST_INPUT_PIXELS):
         return False
-    # In fp32 the product runs on MKL, which is behind oneDNN's convolution on some processors.
-    pixels_per_filter = 8 if dtype == torch.bfloat16 else 2
-    return batch * prod(geometry.output) <= pixels_per_filter * filters
+    pixels_per_filter = len(maps) * outputs / len(weight)
+    if maps.dtype == torch.bfloat16:
+        return pixels_per_filter <= 64
+    # In fp32 the product runs on MKL, which is well behind oneDNN on some processors.
+    return pixels_per_filter <= (4 if inputs < prod(geometry.kernel) else 0.5)
 
 
 def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:

@@ -13,16 +13,19 @@ import torch
 from torch import Tensor
 
 from engine.accelerate.geometry import Geometry
-from engine.accelerate.matrix import LARGEST_MAP
+
+MOST_INPUT_PIXELS = 64
+SMALLEST_TAP = 64 * 128
+"""In weights. Below this the calls cost more than they save."""
 
 
-def suits(geometry: Geometry, batch: int, filters: int, dtype: torch.dtype) -> bool:
+def suits(maps: Tensor, weight: Tensor, geometry: Geometry) -> bool:
     return (
-        dtype == torch.bfloat16
-        and len(geometry.size) == 2
+        maps.dtype == torch.bfloat16
+        and maps.ndim == 4
         and not geometry.is_pointwise
-        and prod(geometry.size) <= LARGEST_MAP
-        and batch * prod(geometry.output) <= 32 * filters
+        and prod(geometry.size) <= MOST_INPUT_PIXELS
+        and prod(weight.shape[:2]) >= SMALLEST_TAP
     )
 
 

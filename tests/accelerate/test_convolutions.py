@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
-from engine.accelerate import rewrite, stock_state, tapwise
+from engine.accelerate import matrix, rewrite, stock_state, tapwise
 from engine.accelerate.geometry import Geometry
 
 
@@ -33,7 +33,7 @@ def pair(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=150)
 @given(pair(1, 6), pair(1, 5), pair(1, 3), pair(0, 3), st.sampled_from([1, 1, 2]), st.booleans())
 def test_any_2d_convolution_keeps_its_outputs_and_gradients(
     size, kernel, stride, padding, groups, bias
@@ -44,7 +44,7 @@ def test_any_2d_convolution_keeps_its_outputs_and_gradients(
     assert_same_function(conv, (2, 4, *size))
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(
     st.integers(1, 5),
     pair(1, 7),
@@ -74,7 +74,7 @@ def test_a_route_first_taken_in_inference_mode_can_train(side):
     assert_same_function(conv, maps.shape)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(pair(1, 9), pair(0, 3), pair(1, 4), st.booleans())
 def test_any_depthwise_2d_convolution_keeps_its_outputs_and_gradients(size, padding, stride, bias):
     torch.manual_seed(0)
@@ -83,9 +83,9 @@ def test_any_depthwise_2d_convolution_keeps_its_outputs_and_gradients(size, padd
     assert_same_function(conv, (3, 5, *size))
 
 
-@settings(max_examples=80, deadline=None, derandomize=True, database=None)
-@given(pair(1, 8), pair(1, 5), pair(1, 3), pair(0, 3))
-def test_gradients_taken_tap_by_tap_match_autograd(size, kernel, stride, padding):
+@pytest.mark.parametrize("route", [matrix, tapwise])
+@given(size=pair(1, 8), kernel=pair(1, 5), stride=pair(1, 3), padding=pair(0, 3))
+def test_each_route_matches_autograd_wherever_it_is_sent(route, size, kernel, stride, padding):
     geometry = Geometry(size, kernel, stride, padding)
     assume(min(geometry.output) > 0)
     torch.manual_seed(0)
@@ -93,7 +93,7 @@ def test_gradients_taken_tap_by_tap_match_autograd(size, kernel, stride, padding
     operands = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
 
     expected = functional.conv2d(*operands, stride, padding).sin().sum()
-    actual = tapwise.convolve(*operands, geometry).sin().sum()
+    actual = route.convolve(*operands, geometry).sin().sum()
 
     assert_close(torch.autograd.grad(actual, operands), torch.autograd.grad(expected, operands))
 
@@ -104,7 +104,7 @@ def test_gradients_taken_tap_by_tap_match_autograd(size, kernel, stride, padding
         (nn.Conv2d(32, 32, 3, padding=1), (8, 32, 1, 1)),
         (nn.Conv2d(32, 32, 3, padding=1), (8, 32, 2, 2)),
         (nn.Conv2d(32, 32, 3, 2, padding=1), (8, 32, 4, 4)),
-        (nn.Conv2d(32, 32, 3, padding=1), (32, 32, 4, 4)),
+        (nn.Conv2d(64, 128, 3, padding=1), (8, 64, 4, 4)),
         (nn.Conv2d(32, 32, 1, 2), (8, 32, 4, 4)),
         (nn.Conv2d(20, 20, 5, 2, 2, groups=20), (4, 20, 9, 9)),
         (nn.Conv3d(54, 54, 3, (1, 2, 2), 1, groups=54), (2, 54, 4, 7, 7)),
