@@ -27,17 +27,19 @@ def suits(maps: Tensor, weight: Tensor, geometry: Geometry) -> bool:
     if not geometry.is_pointwise and (outputs > MOST_OUTPUT_PIXELS or inputs > MOST_INPUT_PIXELS):
         return False
     pixels_per_filter = len(maps) * outputs / len(weight)
-    if maps.dtype == torch.bfloat16:
-        return pixels_per_filter <= 64
-    # In fp32 the product runs on MKL, which is well behind oneDNN on some processors.
-    return pixels_per_filter <= (4 if inputs < prod(geometry.kernel) else 0.5)
+    return pixels_per_filter <= (64 if maps.dtype == torch.bfloat16 else 8)
 
 
 def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
+    if geometry.kernel == geometry.size and not any(geometry.padding):
+        # A single pixel fits either layout, and batch norm's backward pass is ten times as slow
+        # unless its input and gradient agree on one. Other layers all choose channels-first.
+        result = _linear(_flat(maps), _flat(weight), bias)
+        return result.view(*result.shape, *geometry.output)
     if geometry.is_pointwise:
         visited = (slice(None, None, step) for step in (1, *geometry.stride))
         pixels = maps.movedim(1, -1)[tuple(visited)].contiguous()
-        return functional.linear(pixels, weight.flatten(1), bias).movedim(-1, 1)
+        return _linear(pixels, weight.flatten(1), bias).movedim(-1, 1)
 
     pixels = maps.movedim(1, -1).flatten(1, -2)  # batch, pixel, channel
     taps = weight.movedim(1, -1).flatten(1, -2)  # filter, tap, channel
@@ -58,7 +60,7 @@ def _by_spreading_taps(
     dense = _pick(picks, taps).view(filters * outputs, -1)
     if bias is not None:
         bias = bias.repeat_interleave(outputs)
-    result = functional.linear(pixels.flatten(1), dense, bias)
+    result = _linear(pixels.flatten(1), dense, bias)
     return result.unflatten(1, (filters, outputs)).transpose(1, 2).contiguous()
 
 
@@ -67,7 +69,18 @@ def _by_gathering_patches(
 ) -> Tensor:
     picks = meetings.flatten(0, 1)  # (output, tap), pixel
     patches = _pick(picks, pixels).unflatten(1, meetings.shape[:2]).flatten(2)
-    return functional.linear(patches, taps.flatten(1), bias)
+    return _linear(patches, taps.flatten(1), bias)
+
+
+def _flat(maps: Tensor) -> Tensor:
+    return maps.flatten(1) if prod(maps.shape[2:]) == 1 else maps.movedim(1, -1).flatten(1)
+
+
+def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """PyTorch sends fp32 to MKL, which on AMD processors has a third of oneDNN's speed."""
+    if rows.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        return functional.linear(rows.to_mkldnn(), weight, bias).to_dense()
+    return functional.linear(rows, weight, bias)
 
 
 def _pick(picks: Tensor, tables: Tensor) -> Tensor:

@@ -39,14 +39,14 @@ class Pixels:
         xs = torch.arange(width, device=pixels.device)
         rows = _reflected(ys + down, height)
         columns = _reflected(torch.where(flip > 0, width - 1 - xs, xs) + right, width)
-        sources = (rows[:, :, None] * width + columns[:, None, :]).view(count, 1, -1, 1)
-        frames = pixels.reshape(count, -1, height * width, 3)
-        moved = self._normalised(frames.gather(2, sources.expand_as(frames)))
+        moved = self._normalised(
+            _picked(pixels.reshape(count, -1, height, width, 3), rows, columns)
+        )
         if self._cutout:
             in_rows = (ys >= top) & (ys < top + self._cutout)
             in_columns = (xs >= left) & (xs < left + self._cutout)
             hole = in_rows[:, :, None] & in_columns[:, None, :]
-            moved = moved.masked_fill(hole.view(count, 1, -1, 1), 0)
+            moved = moved.masked_fill(hole.view(count, 1, height, width, 1), 0)
         return moved.view(pixels.shape).movedim(-1, 1)
 
     def _normalised(self, pixels: Tensor) -> Tensor:
@@ -55,6 +55,16 @@ class Pixels:
         rows = pixels.flatten(-2).float()
         rows = torch.addcmul(self._offset.repeat(width), rows, self._scale.repeat(width))
         return rows.view(pixels.shape)
+
+
+def _picked(clips: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Each clip's own rows (N, H) and columns (N, W). Whole lines move quicker than pixels."""
+    count, frames, height, width, colours = clips.shape
+    first_rows = torch.arange(0, count * frames * height, height, device=clips.device)
+    order = (first_rows.view(count, frames, 1) + rows[:, None]).flatten()
+    lines = clips.reshape(-1, width * colours).index_select(0, order).unflatten(0, (count, -1))
+    places = columns[..., None] * colours + torch.arange(colours, device=clips.device)
+    return lines.gather(2, places.view(count, 1, -1).expand_as(lines)).view(clips.shape)
 
 
 def _reflected(positions: Tensor, size: int) -> Tensor:

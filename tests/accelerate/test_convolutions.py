@@ -112,7 +112,8 @@ def test_each_route_matches_autograd_wherever_it_is_sent(route, size, kernel, st
         (nn.Conv3d(24, 24, (5, 1, 1), 1, (2, 0, 0), groups=24), (2, 24, 6, 4, 4)),
     ],
 )
-def test_under_autocast_each_route_is_within_bf16_rounding_and_keeps_the_layout(conv, shape):
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_each_route_is_right_to_within_rounding_and_keeps_the_layout(conv, shape, dtype):
     torch.manual_seed(0)
     conv.reset_parameters()
     layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
@@ -121,13 +122,13 @@ def test_under_autocast_each_route_is_within_bf16_rounding_and_keeps_the_layout(
     rewrite(fast, maps)
 
     expected = exact(maps.double())
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", enabled=dtype == torch.bfloat16):
         actual = fast(maps)
     incoming = torch.randn_like(actual)
     expected_gradients = torch.autograd.grad(expected, [maps, exact.weight], incoming.double())
     gradients = torch.autograd.grad(actual, [maps, fast.weight], incoming)
 
-    assert actual.dtype == torch.bfloat16
+    assert actual.dtype == dtype
     assert actual.is_contiguous(memory_format=layout)
     live = (..., *fast.geometry(shape[2:]).live_taps)
     for got, wanted in [
@@ -135,4 +136,4 @@ def test_under_autocast_each_route_is_within_bf16_rounding_and_keeps_the_layout(
         (gradients[0], expected_gradients[0]),
         (gradients[1], expected_gradients[1][live]),
     ]:
-        assert (got - wanted).norm() < 2**-7 * wanted.norm()
+        assert (got - wanted).norm() < max(torch.finfo(dtype).eps, 1e-6) * wanted.norm()
