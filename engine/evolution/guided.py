@@ -45,7 +45,8 @@ class GuidedStrategy(Generic[G]):
         for _ in range(1 + REFINEMENTS):
             for child in brood:
                 if description := self.breeder.describe_if_new(child.genome):
-                    litter.setdefault(description.key, (child, description))
+                    # One new network may come with several settings of its training genes.
+                    litter.setdefault((description.key, *description.traits), (child, description))
             if not litter:
                 return None
             children, described = zip(*litter.values(), strict=True)
