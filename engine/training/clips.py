@@ -33,10 +33,19 @@ def classifier(predict: Predict, pixels: Pixels, device: torch.device) -> Classi
 class ClipFeed:
     """Streams clips from the cache, each around a labelled training frame drawn at random."""
 
-    def __init__(self, inputs: Inputs, spec: Spec, seed: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        spec: Spec,
+        seed: int,
+        device: torch.device,
+        folder: Path | None = None,
+    ) -> None:
+        """`folder` gets the validation videos' probabilities after each epoch, for live views."""
         assert spec.train.batch_size
         self._set = open_videos(inputs.entry)
         self._train, self._seed, self._device = spec.train, seed, device
+        self._folder = folder
         self._layout = ClipLayout.of(spec.phases)
         self._decoders = candidates(spec.phases.windows, spec.phases.online)
         self._pixels = Pixels(inputs.data, device, spec.train.cutout)
@@ -69,7 +78,10 @@ class ClipFeed:
         return self._pixels.plain(self._on_device(np.stack(clips)))
 
     def validate(self, predict: Predict) -> Evaluation:
-        return self._evaluation(self._label(predict, "val"))
+        trial = self._label(predict, "val")
+        if self._folder:
+            write_probabilities(self._folder / PROBABILITIES, trial)
+        return self._evaluation(trial)
 
     def conclude(self, predict: Predict, folder: Path, *, test: bool) -> Finding:
         trial = self._label(predict, "val")

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+
+from engine.data.sources import prepare
+from engine.data.videos.prepared import open_videos
+from engine.phases.probabilities import read_probabilities
+from engine.spec import Spec
+from engine.training.clips import ClipFeed
+from engine.training.jobs import PROBABILITIES, Inputs
+
+
+@pytest.fixture
+def make_feed(tmp_path, monkeypatch):
+    """A feed of needle, with each frame replaced by a fixed pattern plus its phase."""
+    monkeypatch.setenv("HSX_CACHE", str(tmp_path / "cache"))
+    pattern = np.random.default_rng(0).integers(0, 200, (8, 8, 3), dtype=np.uint8)
+    pattern[..., 0] = 0
+
+    def make(head="frame", seed=0):
+        spec = Spec.model_validate(
+            {
+                "data": {"source": "needle", "size": 8},
+                "train": {"batch_size": 4, "crop": 2, "flip": True},
+                "phases": {"head": head, "fps": 1, "clip_length": 4, "windows": [1, 4]},
+            }
+        )
+        data = prepare(spec, lambda *_: None)
+        for video in open_videos(data.entry).videos:
+            np.save(video.path, pattern + video.labels.astype(np.uint8)[:, None, None, None])
+        return ClipFeed(Inputs(data.info, data.entry), spec, seed, torch.device("cpu"), tmp_path)
+
+    return make
+
+
+def phases_shown(inputs):
+    return ((inputs[:, 0, :, 0, 0] * 0.225 + 0.45) * 255).round().long()
+
+
+@pytest.mark.parametrize("head", ["frame", "clip"])
+def test_targets_are_the_phases_of_the_frames_in_the_clip(make_feed, head):
+    feed = make_feed(head)
+    for ticket in feed.tickets(0):
+        inputs, targets = feed.assemble(*ticket)
+        shown = phases_shown(inputs)
+        assert targets.equal(shown if head == "frame" else shown[:, 2])
+
+
+def test_augmentation_differs_between_clips_but_not_within_one(make_feed):
+    feed = make_feed()
+    inputs, _ = feed.assemble(*next(feed.tickets(0)))
+    patterns = inputs[:, 1] - inputs[:, 0]
+    torch.testing.assert_close(patterns, patterns[:, :1].expand_as(patterns))
+    assert (patterns - patterns[:1]).abs().max() > 0.5
+
+
+def test_clips_depend_on_the_seed_and_the_epoch_alone(make_feed):
+    def targets(seed, epoch):
+        return torch.cat([ticket[1] for ticket in make_feed(seed=seed).tickets(epoch)]).tolist()
+
+    assert targets(0, 1) == targets(0, 1)
+    assert targets(0, 1) not in (targets(1, 1), targets(0, 2))
+
+
+def test_test_videos_appear_only_at_the_end(make_feed, tmp_path):
+    def oracle(inputs):
+        return 20.0 * torch.nn.functional.one_hot(phases_shown(inputs), 10).movedim(-1, 1)
+
+    feed = make_feed()
+    during = feed.validate(oracle)
+    assert (during.accuracy, during.phases.test_sweep) == (100, {})
+    assert not read_probabilities(tmp_path / PROBABILITIES).of_split("test")
+
+    finding = feed.conclude(oracle, tmp_path, test=True)
+    assert (finding.test_accuracy, finding.phases.decoder) == (100, "raw")
+    assert finding.phases.test_sweep["causal_w4"] < 100
+    assert len(during.phases.timelines) == 5 and len(finding.phases.timelines) == 5 + 7
+    assert len(read_probabilities(tmp_path / PROBABILITIES).of_split("test")) == 7
