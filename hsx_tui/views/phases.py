@@ -113,26 +113,35 @@ def _choices(seeds: Sequence[PhaseResult]) -> str:
     return "\n".join(f"{name} ×{count}" for name, count in counts.most_common())
 
 
-def timelines_view(run: Run, trial: Trial, most: int | None = None) -> Group:
-    """A trial's test videos, or its validation videos while it trains, from best to worst."""
-    assert trial.phases and run.data
-    result = trial.phases
-    split = "test" if result.metrics else "val"
+def pick_ribbons(run: Run, trial: Trial, most: int | None = None) -> list["VideoRibbons"]:
+    """A trial's test videos, or its validation videos while it trains, from best to worst.
+
+    With `most`, so many at even steps through that order.
+    """
+    assert trial.phases
+    timelines = trial.phases.timelines
+    split = "test" if trial.phases.metrics else "val"
     ribbons = [
-        VideoRibbons(video, result.timelines[video.name])
+        VideoRibbons(video, timelines[video.name])
         for video in run.videos.values()
-        if video.split == split and video.name in result.timelines
+        if video.split == split and video.name in timelines
     ]
     ribbons.sort(key=lambda each: -(each.accuracy(each.timeline.smoothed) or 0))
-    picks = np.linspace(0, len(ribbons) - 1, min(most or len(ribbons), len(ribbons))).round()
+    picks = np.linspace(0, len(ribbons) - 1, min(most or len(ribbons), len(ribbons)))
+    return [ribbons[round(pick)] for pick in picks]
 
-    kind = f"{'synthetic ' * run.data.synthetic}{'test' if result.metrics else 'validation'}"
-    decoder = Decoder.named(result.decoder).describe(ribbons[0].video.fps)
-    title = f"Timelines of {len(picks)} of {len(ribbons)} {kind} videos, from best to worst"
+
+def timelines_view(run: Run, trial: Trial, most: int | None = None) -> Group:
+    assert trial.phases and run.data
+    ribbons = pick_ribbons(run, trial, most)
+    split = ribbons[0].video.split
+    total = sum(video.split == split for video in run.videos.values())
+    kind = "synthetic " * run.data.synthetic + ("test" if split == "test" else "validation")
+    decoder = Decoder.named(trial.phases.decoder).describe(ribbons[0].video.fps)
     return Group(
-        Text(title, "bold"),
+        Text(f"Timelines of {len(ribbons)} of {total} {kind} videos, from best to worst", "bold"),
         plain(f"{trial.variant}, seed {trial.seed}; smoothed: {decoder}", "dim"),
-        *(ribbons[int(pick)] for pick in picks),
+        *ribbons,
         Text(),
         legend(run.data.classes),
     )

@@ -22,7 +22,8 @@ def plain(name: str) -> str:
 
 
 def _tidy(name: str) -> str:
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name).split())
+    """Without control codes, or the apostrophe that keeps a spreadsheet from seeing a formula."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]|^'(?=[-=+@])", " ", name).split())
 
 
 def read_mapping(*folders: Path) -> dict[str, str]:
