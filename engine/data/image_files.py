@@ -128,7 +128,7 @@ def _split_folders(root: Path) -> dict[str, Path]:
 
 
 def _by_class(folder: Path) -> dict[str, list[str]]:
-    found = {each.name: _images_below(each) for each in _subfolders(folder)}
+    found = {each.name: images_below(each) for each in _subfolders(folder)}
     return {name: files for name, files in found.items() if files}
 
 
@@ -140,7 +140,7 @@ def _subfolders(folder: Path) -> list[Path]:
     return sorted(Path(entry.path) for entry in entries)
 
 
-def _images_below(folder: Path) -> list[str]:
+def images_below(folder: Path) -> list[str]:
     def refuse(error: OSError) -> None:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}")
 

@@ -7,6 +7,7 @@ from engine import limits
 from engine.data.sources import Outline, outline
 from engine.errors import BadInput
 from engine.experiments.variants import plan_variants
+from engine.models.descriptions import unfolded
 from engine.models.pretrained import has_pretrained
 from engine.spec import Spec
 from engine.spec.names import VIDEO_MODELS, is_video_source
@@ -30,6 +31,7 @@ class Plan:
 
 
 def make_plan(spec: Spec) -> Plan:
+    spec = spec.model_copy(update={"model": unfolded(spec.model)})
     _check_pairings(spec)
     data = outline(spec)
     spec = _resolved(spec, data)
@@ -85,8 +87,10 @@ def _resolved(spec: Spec, data: Outline) -> Spec:
     names = model_names(spec)
     if names and not any(n in spec.model.genomes or n.lower().endswith(".json") for n in names):
         train = with_optimiser(train, video=video)
+    phases = spec.phases.model_copy(update={"fps": data.videos.fps} if data.videos else {})
     return spec.model_copy(
         update={
+            "phases": phases,
             "name": spec.name.strip() or f"{spec.kind}-{Path(spec.data.source).name}",
             "data": spec.data.model_copy(update={"size": size}),
             "train": train,

@@ -6,14 +6,12 @@ A child process builds them, and the cache keeps its answers.
 import hashlib
 import importlib.util
 import json
-import subprocess
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine.child import call_in_child
 from engine.data.cache import cache_root, stamp
-from engine.errors import BadInput
 from engine.files import write_atomically
 from engine.models.activations import is_custom
 from engine.models.sites import Site
@@ -41,7 +39,8 @@ def survey(networks: Sequence[Network], shape: Sequence[int], classes: int) -> l
         if ".py:" not in question and path.exists()  # The user's code may import files unknown.
     }
     missing = [question for question in dict.fromkeys(questions) if question not in answers]
-    for question, answer in zip(missing, _ask(missing), strict=True):
+    fresh = call_in_child("engine.models.surveyor:answer_all", missing) if missing else []
+    for question, answer in zip(missing, fresh, strict=True):
         answers[question] = answer
         _answer_path(question).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(_answer_path(question), answer.encode())
@@ -64,20 +63,3 @@ def _answer_path(question: str) -> Path:
     version = stamp([*code, *sorted(Path(__file__).parent.rglob("*.py"))])
     name = hashlib.sha256(f"{version}{question}".encode()).hexdigest()[:20]
     return cache_root() / "sites" / f"{name}.json"
-
-
-def _ask(questions: list[str]) -> list[str]:
-    if not questions:
-        return []
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", "engine.models.surveyor"],
-        input="\n".join(questions),
-        capture_output=True,
-        text=True,
-    )
-    if child.returncode == 2:
-        raise BadInput(child.stdout.strip())
-    if child.returncode:
-        cause = child.stderr.strip().rpartition("\n")[2] or f"status {child.returncode}"
-        raise BadInput(f"cannot inspect the network: {cause}; `hsx doctor` checks the install")
-    return child.stdout.splitlines()

@@ -1,8 +1,6 @@
-"""The child process of `survey`: a JSON question on each line in, an answer on each line out."""
+"""The side of `survey` that builds networks, and so needs torch."""
 
 import json
-import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
@@ -21,7 +19,12 @@ from engine.store.records import Network
 USUAL_SHAPE = [3, 224, 224]
 
 
-def answer(question: dict[str, Any]) -> dict[str, Any]:
+def answer_all(questions: list[str]) -> list[str]:
+    torch.set_num_threads(1)
+    return [json.dumps(_answer(json.loads(question))) for question in questions]
+
+
+def _answer(question: dict[str, Any]) -> dict[str, Any]:
     network = Network.model_validate(question["network"])
     shape, classes = question["shape"], question["classes"]
     for activation in question["custom"]:
@@ -70,19 +73,3 @@ def _try_activation(name: str) -> None:
         raise BadInput(f"{name} must take any tensor, but raised {describe_error(error)}") from None
     if not keeps_shape:
         raise BadInput(f"{name} must return a tensor of its input's shape")
-
-
-def main() -> int:
-    torch.set_num_threads(1)
-    try:
-        with redirect_stdout(sys.stderr):  # The user's code may print.
-            answers = [answer(json.loads(line)) for line in sys.stdin]
-    except BadInput as error:
-        print(error)
-        return 2
-    print("\n".join(map(json.dumps, answers)))
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

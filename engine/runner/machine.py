@@ -12,6 +12,7 @@ from pathlib import Path
 
 from engine.data.cache import cache_root
 from engine.errors import BadInput
+from engine.spec.names import check_device
 
 
 @dataclass(frozen=True)
@@ -118,3 +119,13 @@ def chosen_gpus(device: str) -> list[Gpu]:
             '`hsx doctor` says why, and device = "auto" takes what there is'
         )
     return [gpus[number] for number in dict.fromkeys(numbers)] or gpus
+
+
+def roomiest_device(device: str) -> str:
+    """One of the devices that `device` stands for, by torch's name for it."""
+    try:
+        gpus = chosen_gpus(check_device(device))
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # so that torch counts as we do
+    return max(gpus, key=lambda gpu: gpu.free_bytes).label if gpus else "cpu"

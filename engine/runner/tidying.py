@@ -4,14 +4,8 @@ import shutil
 from contextlib import suppress
 
 from engine.store.folder import RunFolder
-from engine.store.records import Run, Trial
+from engine.store.records import Run, Trial, best_trial
 from engine.training.jobs import CHECKPOINT, WEIGHTS
-
-
-def best_trial(trials: list[Trial]) -> Trial | None:
-    """The finished trial that is best on validation; of equals, the one with the lowest seed."""
-    ranked = [(-(t.outcome.val_accuracy or 0), t.seed, t.id, t) for t in trials if t.outcome]
-    return min(ranked)[-1] if ranked else None
 
 
 def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:

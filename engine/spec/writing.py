@@ -4,6 +4,7 @@ import json
 import shlex
 import textwrap
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import tomli_w
@@ -47,6 +48,7 @@ def to_command(spec: Spec, preset: str = "default", base: Spec | None = None) ->
 
 def as_typed(value: Any) -> str:
     """A value as a person would type it after `--set KEY=` or into a form."""
+    value = str(value) if isinstance(value, Path) else value
     if isinstance(value, str) and value == value.strip() and not value.startswith(('"', "'")):
         return value
     if isinstance(value, list) and all(str(item).replace("_", "").isalnum() for item in value):

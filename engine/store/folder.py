@@ -13,7 +13,7 @@ from engine.errors import BadInput
 from engine.files import write_atomically
 
 
-def runs_root(given: Path | None = None) -> Path:
+def runs_root(given: str | Path | None = None) -> Path:
     return Path(given or os.environ.get("HSX_RUNS") or "runs").expanduser().absolute()
 
 

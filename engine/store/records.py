@@ -112,6 +112,12 @@ class Trial(Record):
         return self.loss_at[-1] if self.loss_at else 0.0
 
 
+def best_trial(trials: list[Trial]) -> Trial | None:
+    """The finished trial that is best on validation; of equals, the one with the lowest seed."""
+    ranked = [(-(t.outcome.val_accuracy or 0), t.seed, t.id, t) for t in trials if t.outcome]
+    return min(ranked)[-1] if ranked else None
+
+
 class Progress(Record):
     fraction: float = 0.0
     seconds_left: Finite = None

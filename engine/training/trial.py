@@ -62,7 +62,7 @@ def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
     torch.manual_seed(job.seed)
     model = build_on(place.device, job.network, job.inputs)
     params = sum(parameter.numel() for parameter in model.parameters())
-    feed = _open_feed(job, torch.device(place.device))
+    feed = _open_feed(job, place)
     if recipe.rewrites:
         for line in rewrite(model, feed.example()):
             log.info("%s: %s", job.id, line)
@@ -97,11 +97,12 @@ def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
     place.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=finding.phases))
 
 
-def _open_feed(job: TrialJob, device: torch.device) -> Feed:
+def _open_feed(job: TrialJob, place: Workplace) -> Feed:
+    device = torch.device(place.device)
     if job.inputs.data.video:
         from engine.training.clips import ClipFeed
 
-        return ClipFeed(job.inputs, job.spec, job.seed, device)
+        return ClipFeed(job.inputs, job.spec, job.seed, device, place.folder)
     return ImageFeed(job.inputs, job.spec, job.seed, device)
 
 

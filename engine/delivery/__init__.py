@@ -1,0 +1,1 @@
+"""What leaves a run: its trained networks, as modules, files and predictions."""

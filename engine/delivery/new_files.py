@@ -1,0 +1,29 @@
+"""From the paths that a user names to the images or videos to predict on."""
+
+from pathlib import Path
+
+from engine.data.image_files import SUFFIXES, images_below
+from engine.data.videos.footage import VIDEO_SUFFIXES, visible_entries
+from engine.errors import BadInput
+
+
+def gather_files(paths: list[Path], *, video: bool) -> list[Path]:
+    """A folder stands for the images or videos in it. A folder of frames is one video."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise BadInput(f"there is no file {path}")
+        if path.is_file() and path.suffix.lower() in (SUFFIXES if video else VIDEO_SUFFIXES):
+            learnt, given = ("video", "an image") if video else ("images", "a video")
+            raise BadInput(f"{path} is {given}, but this run learnt from {learnt}")
+        found = [path] if path.is_file() else _videos_in(path) if video else images_below(path)
+        if not found:
+            raise BadInput(f"{path} holds no images")
+        files += map(Path, found)
+    return files
+
+
+def _videos_in(folder: Path) -> list[Path]:
+    entries = visible_entries(folder)
+    videos = [path for path in entries if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES]
+    return videos or [folder]

@@ -1,0 +1,116 @@
+"""A trained network with its swaps and its preprocessing, ready for new data."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.data.cache import cache_root
+from engine.data.image_files import decode_image
+from engine.delivery.choice import Choice
+from engine.delivery.predictions import ImagePrediction, PredictedSegment, VideoPrediction
+from engine.errors import BadInput
+from engine.models import catalogue
+from engine.models.weights import load_weights
+from engine.phases.decoders import VITERBI, Decoder
+from engine.phases.probabilities import read_probabilities
+from engine.phases.segments import Probabilities, to_segments
+from engine.training.augment import Pixels
+from engine.training.jobs import PROBABILITIES
+
+IMAGES_IN_A_BATCH = 64
+
+
+class Trained:
+    """`module` is a plain `nn.Module` in evaluation mode; `classes` names its outputs."""
+
+    def __init__(self, choice: Choice, device: str = "cpu") -> None:
+        self._choice, self._device = choice, torch.device(device)
+        self.classes = choice.data.classes
+        self.shape = choice.data.shape
+        with torch.random.fork_rng(devices=[]):
+            self.module = catalogue.build(choice.network, self.shape, len(self.classes))
+        load_weights(self.module, choice.weights)
+        self.module.to(device).eval()
+        self._pixels = Pixels(choice.data, device)
+
+    def preprocess(self, files: Sequence[str | Path]) -> Tensor:
+        """Image files as one batch of input, prepared as the run prepared its test images."""
+        if self._choice.data.video:
+            raise BadInput(f"run {self._choice.run} learnt from video, so it takes no images")
+        return self.normalise(np.stack([decode_image(file, self.shape[-1]) for file in files]))
+
+    def normalise(self, pixels: np.ndarray) -> Tensor:
+        """From uint8 RGB of the network's size, (N, H, W, 3) or (N, T, H, W, 3), to its input."""
+        return self._pixels.plain(torch.tensor(pixels, device=self._device))
+
+    def classify(self, files: Sequence[str | Path]) -> list[ImagePrediction]:
+        predictions = []
+        for start in range(0, len(files), IMAGES_IN_A_BATCH):
+            batch = files[start : start + IMAGES_IN_A_BATCH]
+            for file, row in zip(batch, self._probabilities(self.preprocess(batch)), strict=True):
+                by_class = dict(zip(self.classes, row.tolist(), strict=True))
+                label = self.classes[row.argmax()]
+                predictions.append(ImagePrediction(str(file), label, by_class[label], by_class))
+        return predictions
+
+    def segment(self, video: str | Path) -> VideoPrediction:
+        """A video file or folder of frames, with the decoder that validation chose."""
+        from engine.data.videos.decoding import require_space, sample, write_frames
+        from engine.data.videos.footage import inspect, pictures
+        from engine.training.labelling import ClipLayout, label_video
+
+        choice, size = self._choice, self.shape[-1]
+        if not (choice.fps and choice.trial.phases):
+            raise BadInput(f"run {choice.run} learnt from images, so it takes no video")
+        footage = inspect(Path(video), choice.spec.phases.folder_fps)
+        sampled = sample(footage, choice.fps)
+        require_space(len(sampled), size)
+        # On disk rather than in memory, and gone afterwards: a video may be hours long.
+        with tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
+            path = Path(scratch, "frames.npy")
+            write_frames(path, pictures(footage, sampled, size), len(sampled), size)
+            probabilities = label_video(
+                lambda clips: self._probabilities(self.normalise(clips)),
+                np.load(path, mmap_mode="r"),
+                ClipLayout.of(choice.spec.phases),
+            )
+        frames, times = footage.clock.frames, footage.clock.times
+        if times is None:
+            times = np.arange(frames + 1) / choice.fps
+        decoder = Decoder.named(choice.trial.phases.decoder)
+        segments = self._segments(probabilities, decoder, np.append(sampled, frames), times)
+        return VideoPrediction(str(video), decoder.name, list(segments))
+
+    def _segments(
+        self, probabilities: Probabilities, decoder: Decoder, edges: np.ndarray, times: np.ndarray
+    ) -> Iterator[PredictedSegment]:
+        """`edges` holds each predicted frame's number in the file, and then the file's length."""
+        transitions = None
+        if decoder == VITERBI:
+            transitions = read_probabilities(self._choice.folder / PROBABILITIES).transitions
+        for start, stop, phase in to_segments(decoder.decode(probabilities, transitions)):
+            first, after = int(edges[start]), int(edges[stop])
+            if after > first:  # A video slower than the run's rate has its frames repeated.
+                yield PredictedSegment(
+                    start_frame=first,
+                    end_frame=after - 1,
+                    start_seconds=round(float(times[first]), 4),
+                    end_seconds=round(float(times[after]), 4),
+                    phase=self.classes[phase],
+                    confidence=round(float(probabilities[start:stop, phase].mean()), 4),
+                )
+
+    def _probabilities(self, inputs: Tensor) -> np.ndarray:
+        with torch.inference_mode():
+            return self.module(inputs).softmax(dim=1).cpu().numpy()
+
+
+def predict(
+    choice: Choice, files: list[Path], device: str
+) -> list[ImagePrediction] | list[VideoPrediction]:
+    trained = Trained(choice, device)
+    return list(map(trained.segment, files)) if choice.data.video else trained.classify(files)

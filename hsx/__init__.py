@@ -1,0 +1,133 @@
+"""hsx from Python: run a spec, read a run, load a trained network, swap activations.
+
+Only the functions that handle networks import torch.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import BadInput
+from engine.store.folder import RunFolder, runs_root
+from engine.store.index import find_run
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from engine.delivery.trained import Trained
+    from engine.models.sites import Site
+
+__all__ = ["BadInput", "Run", "find_sites", "open_run", "run", "swap_activations"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A handle on a run, live or past."""
+
+    path: Path
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    def results(self) -> dict[str, Any]:
+        """The document that `hsx show RUN --json` prints."""
+        from engine.experiments.document import document
+        from engine.store.reading import load_run
+
+        folder = RunFolder(self.path)
+        return document(load_run(folder), folder.notes().name)
+
+    def wait(self) -> Run:
+        while RunFolder(self.path).is_alive():
+            time.sleep(0.1)
+        return self
+
+    def stop(self) -> None:
+        RunFolder(self.path).stop()
+
+    def load_model(
+        self, variant: str | None = None, seed: int | None = None, device: str = "cpu"
+    ) -> Trained:
+        """A variant's or finalist's trained network; by default the best on validation."""
+        from engine.delivery.choice import choose
+        from engine.delivery.trained import Trained
+        from engine.store.reading import load_run
+
+        folder = RunFolder(self.path)
+        return Trained(choose(folder, load_run(folder), variant, seed), device)
+
+
+def run(
+    spec: str | Path = "demo",
+    settings: Mapping[str, Any] | None = None,
+    *,
+    runs: str | Path | None = None,
+    wait: bool = True,
+) -> Run:
+    """Run a TOML file or a preset, with `settings` such as `{"train.epochs": 5}`.
+
+    With `wait`, a run that fails raises an error, and Ctrl-C stops the run.
+    """
+    from engine.experiments.plan import make_plan
+    from engine.runner.launch import launch
+    from engine.spec.reading import build_spec, read_table
+    from engine.spec.writing import as_typed
+    from engine.store.reading import load_run
+
+    texts = {key: as_typed(value) for key, value in (settings or {}).items()}
+    folder = launch(make_plan(build_spec(read_table(spec), texts)), runs_root(runs))
+    started = Run(folder.path)
+    if wait:
+        try:
+            started.wait()
+        except KeyboardInterrupt:
+            started.stop()
+            raise
+        record = load_run(folder)
+        if record.status in ("failed", "interrupted"):
+            kind = BadInput if record.bad_input else RuntimeError
+            raise kind(f"run {record.id}: {record.error or record.status}")
+    return started
+
+
+def open_run(name: str = "last", *, runs: str | Path | None = None) -> Run:
+    """`name` is an id, a unique prefix, a name or `last`."""
+    return Run(find_run(runs_root(runs), name).path)
+
+
+def find_sites(model: nn.Module, example: Tensor) -> list[Site]:
+    """Every activation call of `model(example)`, with its group, stage and band."""
+    from engine.models import labelling
+
+    return labelling.find_sites(model, example)
+
+
+def swap_activations(model: nn.Module, example: Tensor, to: str, where: str = "all") -> list[str]:
+    """Put activation `to` at the sites that `where` selects, in place. Returns their names.
+
+    `where` is a group, `group/band`, `stageN`, a module's path or a glob on site names.
+    """
+    import copy
+
+    from engine.models.activations import canonical
+    from engine.models.sites import select
+    from engine.models.swap import idle_sites, swap_sites
+
+    try:
+        activation = canonical(to)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    selected = select(find_sites(model, example), where)
+    swaps = {site.name: activation for site in selected if site.activation != activation}
+    if not swaps:
+        raise BadInput(f"no site in '{where}' has another activation than {activation}")
+    trial = copy.deepcopy(model)
+    if idle := idle_sites(trial, swap_sites(trial, swaps, example), example):
+        raise BadInput(f"site {idle[0]} cannot be swapped: the network drops its result")
+    swap_sites(model, swaps, example)
+    return list(swaps)

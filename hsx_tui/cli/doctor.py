@@ -1,0 +1,49 @@
+"""`hsx doctor`."""
+
+from dataclasses import asdict
+
+from engine.store.folder import runs_root
+from hsx_tui.cli.options import Json, Runs
+
+
+def doctor(runs: Runs = None, as_json: Json = False) -> None:
+    """Check devices, versions and disk space, and say what to do about each problem."""
+    from rich.console import Group
+
+    from engine.runner.diagnosis import diagnose
+    from hsx_tui.cli.output import console, print_json
+    from hsx_tui.views.run import spaced
+    from hsx_tui.views.text import counted, plain, size_on_disk, table
+
+    found = diagnose(runs_root(runs))
+    if as_json:
+        print_json(asdict(found))
+        return
+
+    devices = table("device", "", title="Devices")
+    devices.add_row("cpu", plain(f"{found.cpu}, {counted(found.cores, 'core')}"))
+    for gpu in found.gpus:
+        memory = f"{size_on_disk(gpu.free_bytes)} of {size_on_disk(gpu.total_bytes)} free"
+        devices.add_row(gpu.label, plain(f"{gpu.name}, {memory}, {gpu.load}% busy"))
+    if not found.gpus:
+        devices.add_row("cuda", "none")
+    devices.add_row("precision", found.precision)
+
+    versions = table("package", "version", title="Versions")
+    for name, version in found.versions.items():
+        versions.add_row(name, plain(version))
+    for name, installed in found.extras.items():
+        versions.add_row(f"{name} extra", "installed" if installed else "not installed")
+    devices.show_header = versions.show_header = False
+
+    space = table("what", ">size", "to clear it, while no run is live", title="Disk")
+    for store in found.stores:
+        space.add_row(plain(store.name), size_on_disk(store.bytes), plain(store.clear_with))
+
+    problems = [
+        line
+        for problem in found.problems
+        for line in (plain(f"✗ {problem.what}", "red"), plain(f"  → {problem.remedy}"))
+    ]
+    verdict = Group(*problems) if problems else plain("✓ No problems found.", "green")
+    console().print(spaced(devices, versions, space, verdict))

@@ -1,0 +1,68 @@
+"""Figures for any study: the forest plot and the learning curves."""
+
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from engine.store.records import Run
+from hsx_tui.report.drawing import COLOURS, GREY, add_legend, label, line_style, new_figure, picture
+from hsx_tui.report.page import Picture
+from hsx_tui.views.mean_curves import mean_curve
+
+MOST_CURVES = 12
+_MARKS = {"better": ("^", COLOURS[3]), "worse": ("v", COLOURS[4])}
+
+
+def forest(run: Run) -> Picture | None:
+    variants = [each for each in run.variants.values() if each.comparison.delta is not None]
+    if not variants:
+        return None
+    figure = new_figure(0.9 + 0.3 * len(variants))
+    axes = figure.subplots()
+    axes.axvline(0, color=GREY, linewidth=1)
+    for row, variant in enumerate(variants):
+        comparison = variant.comparison
+        marker, colour = _MARKS.get(comparison.verdict or "", ("o", COLOURS[1]))
+        if comparison.interval:
+            axes.plot(comparison.interval, [row, row], "|-", color=colour, linewidth=1.6)
+        axes.plot([comparison.delta or 0.0], [row], marker, color=colour)
+    rows = range(len(variants))
+    axes.set_yticks(rows, [label(variant.name) for variant in variants])
+    axes.set_ylim(len(variants) - 0.4, -0.6)
+    verdicts = axes.secondary_yaxis("right")
+    verdicts.set_yticks(rows, [each.comparison.verdict or "one seed" for each in variants])
+    for side in (axes, verdicts):
+        side.tick_params(axis="y", length=0)
+        side.spines[["left", "right"]].set_visible(False)
+    axes.grid(axis="x")
+    axes.set_xlabel("difference from the baseline, in points of test accuracy")
+    caption = "Mean paired differences, with 95% intervals that hold for all variants at once."
+    return picture(figure, "forest", caption)
+
+
+def curves(run: Run) -> Picture | None:
+    trials = run.trials_by_variant()
+    names = [name for name in run.variants if any(trial.epochs for trial in trials[name])]
+    if not names:
+        return None
+    shown = names[:MOST_CURVES]
+    figure = new_figure(3.4)
+    loss, accuracy = figure.subplots(1, 2)
+    handles = []
+    for number, name in enumerate(shown):
+        own = [trial for trial in trials[name] if trial.status != "diverged"]
+        handles += loss.plot(*mean_curve(own, "loss"), **line_style(number))
+        accuracy.plot(*mean_curve(own, "val_accuracy"), marker=".", **line_style(number))
+    loss.set_yscale("log")
+    loss.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    loss.yaxis.set_minor_formatter(FuncFormatter(_round_minor_label))
+    for axes, title in ((loss, "training loss"), (accuracy, "validation accuracy, %")):
+        axes.set(xlabel="epoch", ylabel=title)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.grid()
+    add_legend(figure, handles, shown)
+    of_all = f" of the first {len(shown)} of {len(names)} variants" if names != shown else ""
+    return picture(figure, "curves", f"Learning curves{of_all}, as means over seeds.")
+
+
+def _round_minor_label(value: float, position: int) -> str:
+    """Matplotlib's own labels on a log axis are formulas, and formulas are switched off."""
+    return f"{value:g}" if f"{value:e}"[0] in "25" else ""

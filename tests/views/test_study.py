@@ -1,0 +1,99 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.console import Console
+
+from engine.experiments.conclusion import conclusion
+from engine.experiments.study import comparisons
+from engine.spec import Spec
+from engine.store.records import Comparison, DataInfo, Network, Outcome, Run, Trial, Variant
+from hsx_tui.views.axes import round_ticks
+from hsx_tui.views.forest import Forest
+from hsx_tui.views.run import run_view
+from hsx_tui.views.sheets import Sheet, to_csv, to_latex, to_markdown
+
+
+def study(**scores):
+    data = DataInfo(
+        video=False,
+        classes=["a"],
+        shape=[3, 8, 8],
+        counts={"test": 10_000},
+        mean=[],
+        std=[],
+        fingerprint="",
+    )
+    run = Run(id="a1", created=1, status="finished", spec=Spec(), data=data)
+    for name, own in scores.items():
+        run.variants[name] = Variant(name=name, network=Network(model="resnet18"))
+        for seed, score in enumerate(own):
+            outcome = score and Outcome(
+                accuracy=score, val_accuracy=score, best_epoch=1, train_seconds=1, params=1
+            )
+            run.trials[f"{name}{seed}"] = Trial(
+                id=f"{name}{seed}",
+                variant=name,
+                seed=seed,
+                planned_epochs=1,
+                status="finished" if score else "diverged",
+                outcome=outcome,
+            )
+    for name, comparison in comparisons(run).items():
+        run.variants[name].comparison = comparison
+    return run
+
+
+def printed(renderable, width=80):
+    console = Console(file=io.StringIO(), width=width)
+    console.print(renderable)
+    return console.file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("scores", "sentence"),
+    [
+        ({}, "The baseline reaches 81.00% test accuracy over 3 seeds."),
+        ({"x": [85, 86.1, 86.9]}, "x beats the baseline's 81.00% by 5.00 points."),
+        (
+            {"x": [75, 76.1, 76.9]},
+            "No variant is shown to beat the baseline's 81.00%, and x is worse.",
+        ),
+        ({"x": [81.5, 80.5, 82.5]}, "by more than seed noise; about 34 seeds would settle x."),
+        ({"x": [99, None, None]}, "for a verdict (not counting 2 trials that diverged or failed)."),
+    ],
+)
+def test_the_conclusion_is_one_plain_sentence(scores, sentence):
+    assert conclusion(study(baseline=[80, 81, 82], **scores)).endswith(sentence)
+
+
+def test_names_are_shown_as_text():
+    name = "x[/tmp/a]\x1b[31m漢"
+    shown = printed(run_view(study(baseline=[80, 81], **{name: [82, 84]}), "[bold]", 80))
+    assert shown.count("x[/tmp/a]␛[31m漢") >= 2
+    assert "[bold]" in shown
+    assert "\x1b" not in shown
+
+
+@given(low=st.floats(-50, 50), length=st.floats(1e-6, 50), width=st.integers(40, 200))
+def test_a_bar_touches_the_zero_line_only_if_it_is_inconclusive(low, length, width):
+    high = low + length
+    verdict = "better" if low > 0 else "worse" if high < 0 else "inconclusive"
+    comparison = Comparison(delta=low + length / 2, interval=(low, high), verdict=verdict)
+    variant = Variant(name="x", network=Network(model="m"), comparison=comparison)
+    bar = printed(Forest([variant]), width).splitlines()[0]
+    assert ("│" in bar) == (verdict != "inconclusive")
+    assert bar.endswith(verdict)
+
+
+def test_ticks_are_round():
+    assert round_ticks(-0.73, 0.41, most=6) == [-0.6, -0.4, -0.2, 0, 0.2, 0.4]
+
+
+def test_text_stays_text_in_each_table_format_and_numbers_stay_numbers():
+    sheet = Sheet(["name", "delta"], [['=1+1,"', -0.5], ["<b>a|b_</b>", None], [r"\input{x}&%", 2]])
+    assert list(csv.reader(io.StringIO(to_csv(sheet))))[1] == ["'=1+1,\"", "-0.5"]
+    assert r"| \<b\>a\|b\_\</b\> |  |" in to_markdown(sheet)
+    assert r"\textbackslash{}input\{x\}\&\% & $2$ \\" in to_latex(sheet)
