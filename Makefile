@@ -1,0 +1,31 @@
+# Every target does its own set-up: it needs only Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test check gpu-test
+
+demo: .venv/installed
+	$(BIN)/hsx run demo --headless
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+check: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+gpu-test: .venv/installed-dev
+	$(BIN)/pytest -q -m gpu
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed
