@@ -10,7 +10,7 @@ SMALLEST = 3
 
 def dominance(losses: Array) -> NDArray[np.bool_]:
     """[i, j] is whether row i dominates row j."""
-    no_worse = (losses[:, None] <= losses[None]).all(axis=2)
+    no_worse = np.asarray((losses[:, None] <= losses[None]).all(axis=2))
     return no_worse & ~no_worse.T
 
 

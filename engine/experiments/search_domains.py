@@ -95,7 +95,7 @@ class BlockDomain:
         for name in self._spec.search.start:
             genome = parse_genome(named[name], name) if name in named else read_genome(Path(name))
             if objection := self.space.objection(genome):
-                raise BadInput(f"search.start: {name} is outside the search: {objection}")
+                raise BadInput(f"search.start: {name} does not fit: {objection}, or leave it out")
             genomes.append(genome)
         return genomes
 

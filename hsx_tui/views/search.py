@@ -124,7 +124,7 @@ def finalists_table(run: Run) -> Table | None:
     finalists = [found for found in run.candidates.values() if found.roles]
     if not finalists:
         return None
-    title = f"Finalists, retrained for {counted(run.spec.train.epochs, 'epoch')}"
+    title = f"Finalists, at {counted(run.spec.train.epochs, 'epoch')}"
     view = table("id", "chosen as", ">val %", ">test %", title=title)
     for found in finalists:
         trial = run.trials.get(f"{found.id}{FINAL}")
