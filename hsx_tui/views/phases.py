@@ -45,7 +45,7 @@ def phases_view(run: Run, width: int) -> Group | None:
         parts.append(segment_table(results))
         parts.append(per_phase_table(run.data.classes, counts, f"{trial.variant}, all seeds"))
         parts.append(confusion_table(counts))
-    parts.append(timelines_view(run, trial, SHOWN_VIDEOS))
+    parts.append(_timelines_view(run, trial, width))
     return spaced(*parts)
 
 
@@ -131,9 +131,9 @@ def pick_ribbons(run: Run, trial: Trial, most: int | None = None) -> list["Video
     return [ribbons[round(pick)] for pick in picks]
 
 
-def timelines_view(run: Run, trial: Trial, most: int | None = None) -> Group:
+def _timelines_view(run: Run, trial: Trial, width: int) -> Group:
     assert trial.phases and run.data
-    ribbons = pick_ribbons(run, trial, most)
+    ribbons = pick_ribbons(run, trial, SHOWN_VIDEOS)
     split = ribbons[0].video.split
     total = sum(video.split == split for video in run.videos.values())
     kind = "synthetic " * run.data.synthetic + ("test" if split == "test" else "validation")
@@ -143,7 +143,7 @@ def timelines_view(run: Run, trial: Trial, most: int | None = None) -> Group:
         plain(f"{trial.variant}, seed {trial.seed}; smoothed: {decoder}", "dim"),
         *ribbons,
         Text(),
-        legend(run.data.classes),
+        legend(run.data.classes, width),
     )
 
 

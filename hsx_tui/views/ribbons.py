@@ -73,11 +73,16 @@ def phase_label(phase: int, name: str) -> Text:
     return Text.assemble((phase_mark(phase), phase_style(phase)), " ", plain(name))
 
 
-def legend(phases: Sequence[str]) -> Text:
-    entries = [phase_label(index, name) for index, name in enumerate(phases)]
-    for entry in entries:
-        entry.plain = entry.plain.replace(" ", "\u00a0")  # lines break only between entries
-    return Text("  ").join(entries)
+def legend(phases: Sequence[str], width: int | None = None) -> Text:
+    """With `width`, lines break only between phases."""
+    lines: list[Text] = []
+    for index, name in enumerate(phases):
+        entry = phase_label(index, name)
+        if not lines or (width and lines[-1].cell_len + 2 + entry.cell_len > width):
+            lines.append(entry)
+        else:
+            lines[-1] += Text("  ") + entry
+    return Text("\n").join(lines)
 
 
 def clock(seconds: float) -> str:

@@ -124,7 +124,7 @@ def test_labels_may_count_frames_at_their_own_rate(phases_of):
 
 def test_spellings_of_a_phase_are_one_phase(phases_of):
     assert set(phases_of("hole 1\nHOLE  1\nHole 1 \n", frames=3)) == {"Hole 1"}
-    assert set(phases_of("'+1 knot\n+1 knot\n", frames=2)) == {"+1 knot"}
+    assert set(phases_of("'=knot\n=knot\n", frames=2)) == {"=knot"}
 
 
 def test_labels_a_frame_too_long_are_cut(phases_of):

@@ -25,3 +25,7 @@ def test_a_ribbon_always_fills_its_width(seed):
 
 def test_phase_names_are_not_markup():
     assert "[bold]cut[/]" in legend(["[bold]cut[/]"]).plain
+
+
+def test_a_legend_breaks_only_between_phases():
+    assert legend(["cut up", "sew", "tie off"], 18).plain == "A cut up  B sew\nC tie off"
