@@ -48,6 +48,7 @@ def gather(run: Run, progress: Progress) -> Gathered:
 def code_files(spec: Spec) -> list[Path]:
     """The user's own Python files that the spec names."""
     names = [*model_names(spec), *spec.swap.to, *spec.model.activations.values()]
+    names += spec.search.activations
     return list(dict.fromkeys(file_of(name) for name in names if ".py:" in name))
 
 

@@ -36,14 +36,16 @@ def make_plan(spec: Spec) -> Plan:
     data = outline(spec)
     spec = _resolved(spec, data)
     if spec.kind == "search":
-        from engine.experiments.search import check_search
+        from engine.experiments.search_domains import check_search
 
         check_search(spec, data)
         return Plan(spec, data, [], [])
     swap = spec.swap
     places = len(swap.cells) or len(swap.groups) * max(1, len(swap.bands))
     check_trial_count(spec, 1 + len(swap.to) * places + len(spec.model.others))
-    return Plan(spec, data, *plan_variants(spec, data.shape, data.classes))
+    variants, left_out = plan_variants(spec, data.shape, data.classes)
+    check_trial_count(spec, len(variants))
+    return Plan(spec, data, variants, left_out)
 
 
 def check_trial_count(spec: Spec, variants: int) -> None:

@@ -31,8 +31,7 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
             sites = [s.name for s in selected if swaps.get(s.name) != baseline.swaps.get(s.name)]
             variants.append(Variant(name=_unused(name, variants), network=network, sites=sites))
 
-    for name in spec.model.others:
-        network = network_named(spec, name)
+    for name, network in _other_networks(spec, baseline):
         if network.genome is None:
             survey([network], shape, classes)
         else:
@@ -89,6 +88,22 @@ def network_named(spec: Spec, name: str) -> Network:
 
         genome = read_genome(Path(name)).as_json()
     return Network(model=name, genome=genome, head=spec.phases.head)
+
+
+def _other_networks(spec: Spec, baseline: Network) -> Iterator[tuple[str, Network]]:
+    for name in spec.model.others:
+        yield name, network_named(spec, name)
+    if spec.model.add:
+        from engine.models.additions import with_additions
+        from engine.models.genome import parse_genome
+
+        if baseline.genome is None or baseline.swaps:
+            raise BadInput("model.add: blocks can only be added to a genome, without activations")
+        genome = parse_genome(baseline.genome)
+        for name, grown in with_additions(
+            genome, spec.model.add, pairs=spec.model.add_pairs
+        ).items():
+            yield name, baseline.model_copy(update={"genome": grown.as_json()})
 
 
 def _evolves(spec: Spec) -> bool:

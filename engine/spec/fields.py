@@ -43,7 +43,7 @@ class Setting:
             return video
         if top == "search":
             return kind == "search"
-        if top in ("swap", "seeds") or self.key == "model.others":
+        if top in ("swap", "seeds") or self.key in ("model.others", "model.add", "model.add_pairs"):
             return kind == "study"
         return True
 

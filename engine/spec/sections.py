@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from engine import limits
+from engine.models.blocks import BLOCKS, block_name
 from engine.spec import names
 from engine.spec.base import ACTIVATION_NAMES, ActivationName, Section, Several, one_of, setting
 from engine.spec.search import Search
@@ -61,6 +62,10 @@ class Model(Section):
     others: Several[ModelName] = setting(
         [], "More networks, each compared with the first.", choices=names.MODELS, path=True
     )
+    add: Several[Annotated[str, AfterValidator(block_name)]] = setting(
+        [], "Blocks to add to a genome, each giving a network to compare with it.", choices=BLOCKS
+    )
+    add_pairs: bool = setting(False, "Also add every pair of those blocks.")
     activations: dict[str, ActivationName] = setting(
         {},
         "The baseline's own activations, by group, group/band or site glob.",
