@@ -1,0 +1,1 @@
+"""Training speed: hsx, its two baselines, and the races between them."""
