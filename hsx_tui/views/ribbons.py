@@ -38,9 +38,9 @@ def ribbon_cells(segments: Sequence[Segment], frames: int, width: int) -> Labels
     )
     cells = owners[(2 * np.arange(width) + 1) * frames // (2 * width)]
     held = np.bincount(cells[cells != UNLABELLED], minlength=len(segments))
-    for index in np.flatnonzero(held == 0):
+    for index in np.flatnonzero(held == 0).tolist():
         start, stop, _ = segments[index]
-        _make_room(cells, held, int(index), (start + stop) * width // (2 * frames))
+        _make_room(cells, held, index, (start + stop) * width // (2 * frames))
     phases = np.array([*(phase for _, _, phase in segments), UNLABELLED])
     return phases[cells]
 

@@ -59,7 +59,7 @@ def find_annotations(
 
     owners = {path: names.meant_by(path.name) for path in files}
     for path, owner in owners.items():
-        if owner in wanted:
+        if owner is not None and owner in wanted:
             add(owner, _own_annotation(path, names, owner))
     for path, owner in owners.items():
         if owner is None and len(found) < len(wanted):

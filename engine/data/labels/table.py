@@ -68,7 +68,7 @@ class Table:
         text = self.text.replace("\t", " ") if self.separator == " " else self.text
         reader = csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True)
         try:
-            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            rows = [(reader.line_num, list(map(str.strip, cells))) for cells in reader]
         except csv.Error as error:
             raise self.error(reader.line_num, f"{error}; check its quotes") from None
         if self.separator == " ":
@@ -125,6 +125,8 @@ class Table:
         return value
 
     def frame(self, line: int, cell: str) -> int:
+        if cell.isdecimal() and len(cell) < 16:
+            return int(cell)
         # Spreadsheets that separate cells by semicolons group thousands by points.
         grouped = _THOUSANDS.fullmatch(cell.replace(".", ",") if self.separator == ";" else cell)
         value = self.number(re.sub("[.,]", "", cell) if grouped else cell)

@@ -38,7 +38,7 @@ class Footage:
     """The video file, or the frames in order."""
     clock: Clock
     fps: float | None
-    """The mean rate. A folder of frames has none unless the user gives it."""
+    """The rate, or its mean if it varies. A folder of frames has none unless the user gives it."""
     short_side: int
 
 
@@ -140,8 +140,8 @@ def _write_clock(path: Path, folder: Path) -> None:
     else:
         ticks = np.sort(np.array(stamps))
         starts = (ticks - ticks[0]) * tick
-    mean_fps = (len(starts) - 1) / starts[-1] if starts[-1] else stated_fps
-    fps = stated_fps if abs(mean_fps / stated_fps - 1) < 0.01 else mean_fps
+    steady = len(starts) == 1 or abs(np.median(np.diff(starts)) * stated_fps - 1) < 0.05
+    fps = stated_fps if steady else (len(starts) - 1) / starts[-1]
     times = np.append(starts, starts[-1] + 1 / fps)
     np.savez(folder / "clock.npz", times=times, fps=fps, short_side=short_side)
 
@@ -158,7 +158,9 @@ def _decode(footage: Footage, wanted: NDArray[np.integer], size: int) -> Iterato
         for decoded, frame in enumerate(container.decode(stream), 1):
             if decoded <= len(repeats) and repeats[decoded - 1]:
                 scaled = scaler.reformat(frame, size, size, "rgb24", interpolation="AREA")
-                picture = np.rot90(scaled.to_ndarray(), round(frame.rotation / 90))
+                picture = np.rot90(
+                    np.asarray(scaled.to_ndarray(), np.uint8), round(frame.rotation / 90)
+                )
                 yield from [picture] * repeats[decoded - 1]
 
     # A frame lost on the way would shift every label after it.
