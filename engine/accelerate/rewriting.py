@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from engine.accelerate import depthwise
 from engine.accelerate.convolution import RoutedConv, RoutedConv2d, RoutedConv3d
 from engine.accelerate.excitation import ChannelsLastExcitation
 from engine.accelerate.geometry import Sizes
@@ -124,6 +125,8 @@ def _trim(conv: RoutedConv, calls: _Calls) -> int:
     geometry = conv.geometry(size)
     if others or geometry.trimmed() == geometry:
         return 0
+    if conv.groups == conv.out_channels > 1 and not depthwise.suits(geometry.trimmed()):
+        return 0  # It would lose its quick gradients, and it has few weights to save.
     before = conv.weight.numel()
     conv.trim(size)
     return before - conv.weight.numel()
