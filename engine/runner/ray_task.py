@@ -1,0 +1,58 @@
+"""A job as a Ray task: it fetches what it needs, then streams its events and files home."""
+
+import queue
+import tempfile
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from engine.data.cache import cache_root
+from engine.runner.logs import log_to_stderr
+from engine.runner.pool import JobEnded, Message, attempt
+from engine.runner.shipping import Manifest, fetch, localised, read_chunk
+from engine.training.jobs import CHECKPOINT, Job, Workplace
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Home:
+    node: str
+    """The coordinator's."""
+    checkpoint: Path | None
+
+
+def run_job(job: Job, manifest: Manifest, home: Home) -> Iterator[Message | SavedFile]:
+    log_to_stderr()
+    at_home = NodeAffinitySchedulingStrategy(home.node, soft=False)
+    reader = ray.remote(read_chunk).options(num_cpus=0, scheduling_strategy=at_home)
+
+    def read(path: Path, offset: int) -> bytes:
+        return ray.get(reader.remote(path, offset))
+
+    job = localised(job, manifest, read)
+    gpus = ray.get_gpu_ids()
+    device, label = ("cuda", f"cuda:{gpus[0]}") if gpus else ("cpu", "cpu")
+    outbox: queue.SimpleQueue[Message | SavedFile] = queue.SimpleQueue()
+    (cache_root() / "scratch").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache_root() / "scratch") as scratch:
+        folder = Path(scratch)
+        if home.checkpoint:
+            fetch(home.checkpoint, folder / CHECKPOINT, read)
+
+        def saved(name: str) -> None:
+            outbox.put(SavedFile(name, (folder / name).read_bytes()))
+
+        place = Workplace(folder, device, label, outbox.put, saved)
+        threading.Thread(target=lambda: outbox.put(attempt(job, place)), daemon=True).start()
+        while not isinstance(message := outbox.get(), JobEnded):
+            yield message
+    yield message
