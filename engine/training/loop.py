@@ -1,6 +1,5 @@
 """The training loop. Studies and searches, on images and on video, all use this one."""
 
-import time
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -66,9 +65,10 @@ def train(trainee: Trainee) -> list[Epoch]:
         TrialStarted(trial=job.id, device=place.device_label, precision=precision, epochs=epochs)
     )
 
+    first = len(epochs)
     with closing(CheckpointWriter(place)) as writer:
-        for index in range(len(epochs), recipe.epochs):
-            seconds = _train_one_epoch(trainee, step, losses, index)
+        for index in range(first, recipe.epochs):
+            seconds = _train_one_epoch(trainee, step, losses, index, cold=index == first)
             evaluation = feed.validate(trainee.predictor(precision))
             epoch = Epoch(
                 number=index + 1,
@@ -95,16 +95,25 @@ def best_epoch(epochs: list[Epoch]) -> Epoch:
     return max(reversed(epochs), key=lambda e: (e.val_loss is not None, e.val_accuracy or 0.0))
 
 
-def _train_one_epoch(trainee: Trainee, step: Step, losses: LossReporter, index: int) -> float:
-    """Returns the seconds that it took, less those spent standing still for others."""
+def _train_one_epoch(
+    trainee: Trainee, step: Step, losses: LossReporter, index: int, *, cold: bool
+) -> float:
+    """Returns the seconds that it took, less those spent standing still for others.
+
+    A `cold` epoch's first step counts as an average one. It loads and tunes kernels, which would
+    make whichever variant comes first look slow.
+    """
     recipe, feed, turns = trainee.job.spec.train, trainee.feed, trainee.turns
-    steps = feed.steps_per_epoch * recipe.epochs
+    count = feed.steps_per_epoch
+    untimed = 1 if cold and count > 1 else 0
     # Dropout's draws start afresh each epoch, so a checkpoint needs no generator state.
     torch.manual_seed(int(np.random.SeedSequence([trainee.job.seed, index]).generate_state(1)[0]))
     trainee.model.train()
-    started = time.perf_counter() - turns.seconds_waited
-    for number, ticket in enumerate(feed.tickets(index), start=index * feed.steps_per_epoch):
+    for place, ticket in enumerate(feed.tickets(index)):
+        if place == untimed:
+            started = turns.clock()
         turns.give_way()
-        loss = step(ticket, learning_rate(recipe, number, steps))
+        number = index * count + place
+        loss = step(ticket, learning_rate(recipe, number, count * recipe.epochs))
         losses.add(loss, steps_done=number + 1)
-    return time.perf_counter() - turns.seconds_waited - started
+    return (turns.clock() - started) * count / (count - untimed)

@@ -21,7 +21,7 @@ class Turns:
         self._door = locks.open_lock(machine_folder() / f"{name}.door")
         self._room = locks.open_lock(machine_folder() / f"{name}.room")
         self._settle = settle
-        self.seconds_waited = 0.0
+        self._seconds_waited = 0.0
         self._come_in()
 
     def give_way(self) -> None:
@@ -32,7 +32,11 @@ class Turns:
         self._step_out()
         started = time.perf_counter()
         self._come_in()
-        self.seconds_waited += time.perf_counter() - started
+        self._seconds_waited += time.perf_counter() - started
+
+    def clock(self) -> float:
+        """Seconds on a clock that stops while this process gives way."""
+        return time.perf_counter() - self._seconds_waited
 
     @contextmanager
     def alone(self) -> Iterator[None]:

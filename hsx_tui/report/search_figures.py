@@ -34,9 +34,15 @@ def front(ranking: Standings) -> Picture:
         for members, marker, colour in ((dominated, "x", GREY), (ranking.front, "o", COLOURS[1])):
             across = [getattr(found, name) for found in members]
             axes.plot(across, [found.accuracy for found in members], marker, color=colour, ms=5)
-        for found in filter(lambda each: each.roles, ranking.ranked):
-            place = (getattr(found, name), found.accuracy)
-            axes.annotate(label(found.id), place, (5, -10), textcoords="offset points")
+        for number, found in enumerate(each for each in ranking.ranked if each.roles):
+            axes.annotate(
+                label(found.id),
+                xy=(getattr(found, name), found.accuracy),
+                xytext=(0, -26 - 14 * number),
+                textcoords="offset points",
+                ha="center",
+                arrowprops={"arrowstyle": "-", "color": COLOURS[0], "linewidth": 0.6},
+            )
         low, high = axes.dataLim.intervalx
         if name in COSTS and high > 10 * low > 0:
             axes.set_xscale("log")
