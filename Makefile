@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check gpu-test
+.PHONY: demo test check gpu-test docs
 
 demo: .venv/installed
 	$(BIN)/hsx run demo --headless
@@ -18,6 +18,9 @@ check: .venv/installed-dev
 
 gpu-test: .venv/installed-dev
 	$(BIN)/pytest -q -m gpu
+
+docs: .venv/installed
+	$(BIN)/python -m engine.spec.reference > docs/spec.md
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
