@@ -9,7 +9,7 @@ from engine.errors import BadInput
 
 def gather_files(paths: list[Path], *, video: bool) -> list[Path]:
     """A folder stands for the images or videos in it. A folder of frames is one video."""
-    files = []
+    files: list[Path] = []
     for path in paths:
         if not path.exists():
             raise BadInput(f"there is no file {path}")

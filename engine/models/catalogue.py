@@ -1,6 +1,7 @@
 """From a network's name or genome to a module with the data's number of classes."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -93,7 +94,7 @@ def _from_timm(name: str, size: int, classes: int) -> nn.Module:
 
     try:
         config = timm.get_pretrained_cfg(name)
-        sized = {"img_size": size} if config and config.fixed_input_size else {}
+        sized: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
         return timm.create_model(name, num_classes=classes, **sized)
     except (RuntimeError, AssertionError) as error:
         raise BadInput(f"cannot build timm/{name}: {describe_error(error)}") from None

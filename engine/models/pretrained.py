@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from engine.data.cache import cache_root, cached
 from engine.errors import BadInput, describe_error
@@ -36,7 +37,7 @@ def find_weights(model: Model, name: str) -> Start:
         return Start()
     usual = KINETICS if name in VIDEO_MODELS else IMAGENET
     if model.weights != "pretrained":
-        return Start(Path(model.weights), usual)
+        return Start(Path(model.weights), _stated_statistics(Path(model.weights)) or usual)
     stem = name.replace("/", "-")
     by_hand = [cache_root() / "weights" / f"{stem}{suffix}" for suffix in SUFFIXES]
     for path in by_hand:
@@ -56,6 +57,18 @@ def find_weights(model: Model, name: str) -> Start:
     own = entry / "statistics.json"
     statistics = tuple(json.loads(own.read_bytes())) if own.exists() else usual
     return Start(next(entry.glob("weights.*")), statistics)
+
+
+def _stated_statistics(path: Path) -> Statistics | None:
+    """Weights that hsx exported say what input they learnt from."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as file:
+            about = file.metadata() or {}
+        return json.loads(about["mean"]), json.loads(about["std"])
+    except (SafetensorError, OSError, KeyError, ValueError):
+        return None
 
 
 def _origin(name: str) -> str:
@@ -89,7 +102,7 @@ def _through_library(name: str, folder: Path) -> None:
         short = timm_name(short)
         import timm
 
-        model = timm.create_model(short, pretrained=True)
+        model: Any = timm.create_model(short, pretrained=True)
         statistics = [model.pretrained_cfg["mean"], model.pretrained_cfg["std"]]
     else:
         from torchvision import models

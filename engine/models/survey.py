@@ -32,18 +32,15 @@ def survey(networks: Sequence[Network], shape: Sequence[int], classes: int) -> l
     The activations named in a network's `swaps` are tried out too, whatever the sites given.
     """
     questions = [_question(network, shape, classes) for network in networks]
-    paths = [_answer_path(question) for question in questions]
-    answers = {
-        question: path.read_text()
-        for question, path in zip(questions, paths, strict=True)
-        if ".py:" not in question and path.exists()  # The user's code may import files unknown.
-    }
-    missing = [question for question in dict.fromkeys(questions) if question not in answers]
+    paths = {question: _answer_path(question) for question in questions}
+    answers = {question: path.read_text() for question, path in paths.items() if path.exists()}
+    missing = [question for question in paths if question not in answers]
     fresh = call_in_child("engine.models.surveyor:answer_all", missing) if missing else []
     for question, answer in zip(missing, fresh, strict=True):
         answers[question] = answer
-        _answer_path(question).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(_answer_path(question), answer.encode())
+        if ".py:" not in question:  # There is no telling when the user's code has changed.
+            paths[question].parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(paths[question], answer.encode())
     parsed = [json.loads(answers[question]) for question in questions]
     return [Survey([Site(**site) for site in each["sites"]], each["idle"]) for each in parsed]
 

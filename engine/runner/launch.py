@@ -10,6 +10,8 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from engine.child import call_in_child
+from engine.data.cache import silent
 from engine.errors import BadInput
 from engine.experiments.plan import Plan, check_trial_count
 from engine.runner.machine import chosen_gpus
@@ -59,7 +61,10 @@ def resume(
         with closing(Journal(folder)) as journal:
             spec = _changed(journal.run, seeds, device)
             check_hardware(spec, ray)
-            _check_inputs(journal.run)
+            if journal.run.data:
+                # Changed inputs are refused here, so that the record stays as it was. A child
+                # does it, since filling an empty cache may need torchvision.
+                call_in_child("engine.experiments.inputs:gather", journal.run, silent)
             folder.stop_request.unlink(missing_ok=True)
             if spec != journal.run.spec:
                 journal.record(SpecChanged(spec=spec))
@@ -102,15 +107,6 @@ def _changed(run: Run, seeds: int | None, device: str | None) -> Spec:
         except ValueError as error:
             raise BadInput(str(error)) from None
     return spec
-
-
-def _check_inputs(run: Run) -> None:
-    """Before the record is touched, so that a refusal leaves the run as it was."""
-    from engine.data.cache import silent
-    from engine.experiments.inputs import gather
-
-    if run.data:
-        gather(run, silent)
 
 
 def _start_coordinator(folder: RunFolder, lock: int, ray: str | None) -> None:

@@ -6,7 +6,7 @@ import os
 import platform
 import runpy
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -77,7 +77,7 @@ def visible_gpus() -> list[Gpu]:
             found = [Gpu("", entry, f"{present[0].name} slice", 0, 0, 0)]
         if not found:
             break  # CUDA, too, stops at the first entry that it does not know.
-        visible.append(Gpu(**vars(found[0]) | {"label": f"cuda:{len(visible)}"}))
+        visible.append(replace(found[0], label=f"cuda:{len(visible)}"))
     return visible
 
 

@@ -134,7 +134,10 @@ def _summarise(folder: RunFolder, stamp: str) -> Row:
         data=Path(spec.data.source).name,
         model="blocks" if evolves_blocks else Path(spec.model.name).name,
         stamp=stamp,
-        **run.progress.model_dump() | ({"headline": run.error} if run.error else {}),
+        fraction=run.progress.fraction,
+        seconds_left=run.progress.seconds_left,
+        activity=run.progress.activity,
+        headline=run.error or run.progress.headline,
     )
 
 

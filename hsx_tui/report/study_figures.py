@@ -2,10 +2,11 @@
 
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from engine.store.records import Run
+from engine.store.records import Run, Trial
 from hsx_tui.report.drawing import COLOURS, GREY, add_legend, label, line_style, new_figure, picture
 from hsx_tui.report.page import Picture
-from hsx_tui.views.mean_curves import mean_curve
+from hsx_tui.views.canvas import Values
+from hsx_tui.views.curves import CurveCache, Metric, mean_curve
 
 MOST_CURVES = 12
 _MARKS = {"better": ("^", COLOURS[3]), "worse": ("v", COLOURS[4])}
@@ -46,11 +47,9 @@ def curves(run: Run) -> Picture | None:
     shown = names[:MOST_CURVES]
     figure = new_figure(3.4)
     loss, accuracy = figure.subplots(1, 2)
-    handles = []
     for number, name in enumerate(shown):
-        own = [trial for trial in trials[name] if trial.status != "diverged"]
-        handles += loss.plot(*mean_curve(own, "loss"), **line_style(number))
-        accuracy.plot(*mean_curve(own, "val_accuracy"), marker=".", **line_style(number))
+        loss.plot(*_mean(trials[name], "loss"), **line_style(number))
+        accuracy.plot(*_mean(trials[name], "val_accuracy"), marker=".", **line_style(number))
     loss.set_yscale("log")
     loss.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     loss.yaxis.set_minor_formatter(FuncFormatter(_round_minor_label))
@@ -58,9 +57,15 @@ def curves(run: Run) -> Picture | None:
         axes.set(xlabel="epoch", ylabel=title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid()
-    add_legend(figure, handles, shown)
+    add_legend(figure, loss.lines, shown)
     of_all = f" of the first {len(shown)} of {len(names)} variants" if names != shown else ""
     return picture(figure, "curves", f"Learning curves{of_all}, as means over seeds.")
+
+
+def _mean(trials: list[Trial], metric: Metric) -> tuple[Values, Values]:
+    cache = CurveCache()
+    mean = mean_curve([cache.curve(each, metric) for each in trials if each.status != "diverged"])
+    return mean.at, mean.values
 
 
 def _round_minor_label(value: float, position: int) -> str:
