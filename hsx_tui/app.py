@@ -1,0 +1,91 @@
+"""The terminal interface. It only launches and watches, so closing it never touches training."""
+
+import asyncio
+import os
+import select
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from engine.store.folder import RunFolder
+from hsx_tui import themes
+from hsx_tui.keys import bind, commands
+from hsx_tui.screens.runs import RunsScreen
+from hsx_tui.views.text import visible
+
+
+class HsxApp(App[None], inherit_bindings=False):
+    TITLE = "hsx"
+    ALLOW_SELECT = False
+    CSS = """
+    Toast { width: auto; max-width: 90%; padding: 0 1; border: round $primary; }
+    Toast.-warning { border: round $warning; }
+    Toast.-error { border: round $error; }
+    """
+    BINDINGS = [
+        bind("question_mark,f1", "help", "Show the keys"),
+        bind("ctrl+p", "command_palette", "Search the commands", priority=True),
+        bind("ctrl+t", "next_theme", "Switch theme: dark, light, the terminal's own"),
+        bind("ctrl+q,ctrl+c", "quit", "Quit; runs go on"),
+    ]
+
+    def __init__(self, root: Path, run_id: str | None = None) -> None:
+        super().__init__()
+        self.root, self._first_run = root, run_id
+        self.animation_level = "none"  # Each frame of an animation would cross the network.
+        self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_COLOURS, themes.LIGHT_COLOURS
+        for theme in themes.THEMES.values():
+            self.register_theme(theme)
+        self.theme = themes.first_theme(self.console.color_system, no_colour=self.no_color)
+
+    def get_default_screen(self) -> Screen[None]:
+        return RunsScreen(self.root)
+
+    def on_mount(self) -> None:
+        if not self.is_headless:
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
+        if self._first_run:
+            from hsx_tui.screens.run import open_run
+
+            open_run(self, RunFolder(self.root / self._first_run))
+
+    def notify(self, message: str, **options: Any) -> None:
+        """Messages quote users' names and paths, so they are never read as markup."""
+        super().notify(visible(message), **options | {"markup": False})
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
+        for command in commands(screen):
+            if command.action != "command_palette":
+                yield SystemCommand(command.help, "  ".join(command.keys), command.run)
+
+    def action_help(self) -> None:
+        from hsx_tui.screens.help import HelpScreen
+
+        self.push_screen(HelpScreen(self.screen))
+
+    def action_next_theme(self) -> None:
+        names = list(themes.THEMES)
+        self.theme = names[(names.index(self.theme) + 1) % len(names)]
+
+
+def open_tui(root: Path, run_id: str | None) -> None:
+    threading.Thread(target=_end_with_the_terminal, daemon=True).start()
+    app = HsxApp(root, run_id)
+    app.run()
+    if app.return_code:
+        sys.exit(app.return_code)
+
+
+def _end_with_the_terminal() -> None:
+    """Where SIGHUP is ignored or never sent, Textual would read a dead terminal at full speed."""
+    watch = select.poll()
+    watch.register(sys.stdin, select.POLLHUP)
+    [(_, happened)] = watch.poll()
+    if happened & select.POLLHUP:
+        os._exit(128 + signal.SIGHUP)

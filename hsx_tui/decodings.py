@@ -1,0 +1,99 @@
+"""One trial's videos under any decoder, for the phase view."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.errors import BadInput
+from engine.phases.decoders import RAW, Decoder
+from engine.phases.metrics import Pair, Scores, confusion, score
+from engine.phases.probabilities import TrialProbabilities, read_probabilities
+from engine.phases.segments import UNLABELLED, Labels, Segment, to_labels
+from engine.phases.sweep import decode_split
+from engine.store.folder import RunFolder
+from engine.store.phase_records import Segments
+from engine.store.records import Run, Trial
+from engine.training.jobs import PROBABILITIES
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    """Each video's true and predicted labels."""
+
+    pairs: list[Pair]
+    phases: int
+    background: int | None
+
+    @cached_property
+    def accuracies(self) -> list[float | None]:
+        """None for a video without labels."""
+        right = [(truth == predicted)[truth != UNLABELLED] for truth, predicted in self.pairs]
+        return [float(100 * each.mean()) if len(each) else None for each in right]
+
+    @cached_property
+    def scores(self) -> Scores | None:
+        labelled = any(accuracy is not None for accuracy in self.accuracies)
+        return score(self.pairs, self.background) if labelled else None
+
+    @cached_property
+    def confusion(self) -> NDArray[np.int64]:
+        return confusion(self.pairs, self.phases)
+
+
+class Decodings:
+    """With the trial's probabilities any decoder can be tried. Without them there are only the
+    two timelines in the record: the raw one, and that of the decoder which validation chose."""
+
+    def __init__(self, folder: RunFolder, run: Run, trial: Trial, split: str) -> None:
+        assert trial.phases and run.data
+        self.trial, self.result, self.split = trial, trial.phases, split
+        self.phases = run.data.classes
+        self.chosen = Decoder.named(self.result.decoder)
+        self.videos = [
+            video
+            for video in run.videos.values()
+            if video.split == split and video.name in self.result.timelines
+        ]
+        self._probabilities: TrialProbabilities | None = None
+        with suppress(BadInput):
+            found = read_probabilities(folder.trial(trial.id) / PROBABILITIES)
+            held = [(video.name, len(video.truth)) for video in found.of_split(split)]
+            if held == [(video.name, video.frames) for video in self.videos]:
+                self._probabilities = found
+        self._background = _background(run, self._probabilities)
+        self._decoded: dict[Decoder, Decoded] = {}
+
+    def can_decode(self, decoder: Decoder) -> bool:
+        return self._probabilities is not None or decoder in (RAW, self.chosen)
+
+    def under(self, decoder: Decoder) -> Decoded:
+        if decoder not in self._decoded:
+            self._decoded[decoder] = Decoded(
+                self._pairs(decoder), len(self.phases), self._background
+            )
+        return self._decoded[decoder]
+
+    def _pairs(self, decoder: Decoder) -> list[Pair]:
+        if self._probabilities:
+            return decode_split(self._probabilities, self.split, decoder)
+        pairs = []
+        for video in self.videos:
+            timeline = self.result.timelines[video.name]
+            predicted = timeline.raw if decoder == RAW else timeline.smoothed
+            pairs.append((_labels(video.truth, video.frames), _labels(predicted, video.frames)))
+        return pairs
+
+
+def _labels(stored: Segments, frames: int) -> Labels:
+    return to_labels((Segment(*segment) for segment in stored), frames)
+
+
+def _background(run: Run, probabilities: TrialProbabilities | None) -> int | None:
+    if probabilities:
+        return probabilities.background
+    assert run.data
+    wanted = (run.spec.phases.background or "background").casefold()
+    return next((n for n, name in enumerate(run.data.classes) if name.casefold() == wanted), None)

@@ -1,0 +1,216 @@
+"""Loss and accuracy over epochs, above a table of what is drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from engine.store.events import Event, Progressed, TrialStarted
+from engine.store.records import Run, Trial
+from hsx_tui.keys import bind
+from hsx_tui.panes.pane import Pane
+from hsx_tui.views.curves import (
+    Curve,
+    CurveCache,
+    Metric,
+    Series,
+    curves_plot,
+    mean_curve,
+    series_colour,
+    series_letter,
+)
+from hsx_tui.views.plot import MARGIN, Axis
+from hsx_tui.views.text import MISSING, plain
+from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.rows import Column, Rows
+from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
+
+SMOOTHINGS = (0.0, 0.03, 0.1, 0.25)
+"""Each is the window's share of a curve."""
+TITLES = {"loss": "Training loss", "val_loss": "Validation loss", "val_accuracy": "Validation %"}
+MOST_CURVES = 200
+STEPS_ACROSS = 40
+
+
+@dataclass(frozen=True)
+class Group:
+    """The trials behind one row of the table."""
+
+    number: int
+    name: str
+    trials: Sequence[Trial]
+    run: Run
+
+    @property
+    def label(self) -> Text:
+        key = (f"{series_letter(self.number)} ", f"bold {series_colour(self.number)}")
+        return Text.assemble(key, plain(self.name))
+
+
+class CurvesPane(Pane):
+    IGNORES = (Progressed,)
+    DEFAULT_CSS = """
+    CurvesPane > Horizontal { height: 1fr; }
+    CurvesPane Rows { height: auto; max-height: 40%; }
+    """
+    BINDINGS = [
+        *ZOOM_BINDINGS,
+        bind("l", "switch('log')", "Log or linear scale for the loss", "l log"),
+        bind("w", "smooth", "Smooth more, then not at all", "w smooth"),
+        bind("m", "switch('each')", "Each seed, or their mean", "m seeds"),
+        bind("space", "switch('alone')", "Only this row and the first, or all", "space isolate"),
+        bind("v", "switch('validation')", "Validation or training loss", "v val loss"),
+    ]
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        super().__init__()
+        self.runs = runs
+        self.zoom, self.options = Zoom(), set[str]()
+        self.rows: Rows[Group] = Rows(self.columns, lambda group: (group.run.id, group.name))
+        self._smoothing = SMOOTHINGS[0]
+        self._cache = CurveCache()
+        self._prepared: dict[tuple[int, Metric, bool], tuple[object, list[Curve]]] = {}
+        self._charts = [
+            Picture(partial(self._chart, loss), clicked=self._point) for loss in (True, False)
+        ]
+
+    def groups(self) -> list[Group]:
+        raise NotImplementedError
+
+    def columns(self, width: int) -> list[Column[Group]]:
+        raise NotImplementedError
+
+    def drawn_groups(self) -> Sequence[Group]:
+        """The row under the cursor comes last, so that its curves lie on top."""
+        groups, current = self.rows.items, self.rows.current
+        others = groups[:1] if "alone" in self.options else groups
+        return [*(group for group in others if group is not current), current] if current else []
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(*self._charts)
+        yield self.rows
+
+    def hear(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if isinstance(event, TrialStarted):
+                self._prepared.clear()
+                for run in self.runs:
+                    if event.trial in run.trials:
+                        self._cache.forget(run.trials[event.trial])
+        super().hear(events)
+
+    def update(self) -> None:
+        self.rows.show(self.groups())
+        self._redraw_charts()
+
+    def _redraw_charts(self) -> None:
+        for chart in self._charts:
+            chart.redraw()
+
+    def on_rows_moved(self) -> None:
+        self._redraw_charts()
+
+    @property
+    def epochs(self) -> int:
+        groups = self.drawn_groups()
+        return max((trial.planned_epochs for each in groups for trial in each.trials), default=1)
+
+    @property
+    def cursor(self) -> float | None:
+        """In epochs."""
+        return None if self.zoom.cursor is None else self.zoom.cursor * self.epochs
+
+    @property
+    def loss(self) -> Metric:
+        return "val_loss" if "validation" in self.options else "loss"
+
+    def readings(self) -> list[Column[Group]]:
+        """Each row's mean at the cursor, or else its latest."""
+        cursor = self.cursor
+
+        def reading(metric: Metric, form: str, group: Group) -> str:
+            [mean] = self._curves(group, metric, each=False)
+            value = mean.value_at(cursor)
+            return MISSING if value is None else format(value, form)
+
+        loss = "loss" if self.loss == "loss" else "val loss"
+        return [
+            Column(loss, 8, partial(reading, self.loss, "#.3g"), right=True),
+            Column("val %", 6, partial(reading, "val_accuracy", ".2f"), right=True),
+        ]
+
+    def _curves(self, group: Group, metric: Metric, *, each: bool) -> list[Curve]:
+        """Worked out again only when the group's own trials have moved."""
+        state = [(id(t), t.status, len(t.losses), len(t.epochs)) for t in group.trials]
+        key, stamp = (group.number, metric, each), (state, self._smoothing)
+        if key not in self._prepared or self._prepared[key][0] != stamp:
+            sound = [trial for trial in group.trials if trial.status != "diverged"]
+            trials = group.trials if each or not sound else sound
+            curves = [self._cache.curve(trial, metric) for trial in trials]
+            curves = curves if each else [mean_curve(curves)]
+            self._prepared[key] = stamp, [curve.smoothed(self._smoothing) for curve in curves]
+        return self._prepared[key][1]
+
+    def _chart(self, loss: bool, width: int, height: int) -> RenderableType:
+        metric = self.loss if loss else "val_accuracy"
+        each, log = "each" in self.options, loss and "log" in self.options
+        groups = self.drawn_groups()[-MOST_CURVES:]
+        series = [
+            Series(
+                series_letter(group.number) if len(groups) > 1 else "",
+                series_colour(group.number),
+                self._curves(group, metric, each=each)[: MOST_CURVES // len(groups)],
+            )
+            for group in groups
+        ]
+        epochs, cursor = self.epochs, self.cursor
+        x = Axis(self.zoom.start * epochs, self.zoom.stop * epochs)
+        title = Text.assemble((TITLES[metric], "bold"), (self._remarks(loss=loss), "dim"))
+        plot = curves_plot(title, series, x, (width, height), log=log, loss=loss)
+        if cursor is not None:
+            plot.rule(cursor)
+        return plot
+
+    def _remarks(self, *, loss: bool) -> str:
+        if loss:
+            smoothing = f"smoothed {self._smoothing:.0%}" * bool(self._smoothing)
+            remarks = ["log" * ("log" in self.options), smoothing]
+        else:
+            seeds = max((len(group.trials) for group in self.drawn_groups()), default=0)
+            remarks = ["each seed" if "each" in self.options else "mean of seeds"] * (seeds > 1)
+            if self.cursor is not None:
+                return f" at epoch {self.cursor:.4g}"
+        return ", ".join([" by epoch", *filter(None, remarks)])
+
+    def _point(self, x: int, y: int) -> None:
+        self.zoom.point((x + 0.5 - MARGIN) / max(1, self._charts[0].size.width - MARGIN - 1))
+        self.update()
+
+    def action_step(self, steps: int) -> None:
+        self.zoom.step(steps / STEPS_ACROSS)
+        self.update()
+
+    def action_zoom(self, factor: float) -> None:
+        self.zoom.magnify(factor)
+        self.update()
+
+    def action_unzoom(self) -> None:
+        self.zoom = Zoom()
+        self.update()
+
+    def action_switch(self, option: str) -> None:
+        self.options ^= {option}
+        self.update()
+
+    def action_smooth(self) -> None:
+        self._smoothing = SMOOTHINGS[(SMOOTHINGS.index(self._smoothing) + 1) % len(SMOOTHINGS)]
+        self.update()
+
+
+def name_column(title: str, groups: Sequence[Group], widest: int) -> Column[Group]:
+    longest = max((group.label.cell_len for group in groups), default=0)
+    return Column(title, min(max(longest, len(title)), widest), lambda group: group.label)

@@ -1,0 +1,48 @@
+"""A search's progress: error and hypervolume by generation."""
+
+from functools import partial
+
+from rich.console import RenderableType
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from engine.experiments.standings import standings
+from engine.store.records import Run
+from hsx_tui.panes.pane import Pane
+from hsx_tui.views.pareto import errors_plot, hypervolume_plot
+from hsx_tui.views.run import spaced
+from hsx_tui.views.search import effects_table, generations_table, tally
+from hsx_tui.widgets.picture import Page, Picture
+
+
+class GenerationsPane(Pane):
+    HELP = (
+        "By generation: the validation error of its own candidates, and the hypervolume of the "
+        "front of all candidates so far. A flat hypervolume says that the search has little left "
+        "to find."
+    )
+    DEFAULT_CSS = """
+    GenerationsPane Horizontal { height: 3fr; }
+    GenerationsPane Page { height: 2fr; padding-left: 1; }
+    """
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            yield Picture(partial(errors_plot, self._run))
+            yield Picture(partial(hypervolume_plot, self._run))
+        yield Page(self._draw_tables)
+
+    def update(self) -> None:
+        for picture in self.query(Picture):
+            picture.redraw()
+
+    def _draw_tables(self, width: int, height: int) -> RenderableType:
+        run = self._run
+        if not run.generations:
+            return tally(run)
+        ranking = standings(run.candidates.values(), run.spec.search.weights)
+        return spaced(tally(run), generations_table(run.generations), effects_table(run, ranking))

@@ -1,0 +1,40 @@
+"""What all tabs share."""
+
+from collections.abc import Sequence
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
+from engine.store.events import Event, LossesSeen, Progressed
+from hsx_tui.widgets.picture import Draw, Page
+
+
+class Pane(Vertical):
+    """A pane out of sight draws nothing, and catches up when it is shown."""
+
+    IGNORES: tuple[type[Event], ...] = (Progressed, LossesSeen)
+    """Events that change nothing in it."""
+
+    def hear(self, events: Sequence[Event]) -> None:
+        if self.display and not all(isinstance(event, self.IGNORES) for event in events):
+            self.update()
+
+    def update(self) -> None:
+        """Show the run as it is now."""
+        raise NotImplementedError
+
+
+class PagePane(Pane):
+    """One renderable, to scroll through."""
+
+    DEFAULT_CSS = "PagePane Page { padding: 1 0 0 1; }"
+
+    def __init__(self, draw: Draw, help: str) -> None:
+        super().__init__()
+        self._page, self.HELP = Page(draw), help  # type: ignore[misc]
+
+    def compose(self) -> ComposeResult:
+        yield self._page
+
+    def update(self) -> None:
+        self._page.redraw()

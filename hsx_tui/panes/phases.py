@@ -1,0 +1,289 @@
+"""A trial's videos as ribbons, under a decoder that the keys choose."""
+
+from dataclasses import asdict
+from math import ceil
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from engine.phases.decoders import RAW, VITERBI, Decoder
+from engine.store.folder import RunFolder
+from engine.store.records import Run, Trial
+from hsx_tui.decodings import Decodings
+from hsx_tui.keys import bind
+from hsx_tui.panes.pane import Pane
+from hsx_tui.views import timeline
+from hsx_tui.views.flow import flow
+from hsx_tui.views.phase_scores import SCORE_TITLES, per_phase_table
+from hsx_tui.views.phases import leading_trial
+from hsx_tui.views.ribbons import phase_label
+from hsx_tui.views.text import plain
+from hsx_tui.widgets.bars import spread
+from hsx_tui.widgets.picture import Picture
+from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
+
+SPLIT_NAMES = {"val": "Validation", "test": "Test"}
+WIDTH_FOR_PHASE_SCORES = 150
+HEIGHT_FOR_CONFUSION = 27
+LINES_BESIDE_VIDEOS, LINES_BESIDE_VIDEOS_ROOMY = 10, 16
+
+
+class PhasesPane(Pane, can_focus=True):
+    HELP = (
+        "Each video's true phases, the network's raw labels, and the labels after smoothing. "
+        "★ marks the decoder that validation chose: only its test score counts as a result. "
+        "While a trial trains, its validation videos are shown."
+    )
+    DEFAULT_CSS = """
+    PhasesPane #heading { height: 2; padding: 0 1; }
+    PhasesPane #legend { height: auto; max-height: 3; padding: 0 1; }
+    PhasesPane #scores { height: 1fr; }
+    PhasesPane #confusion, PhasesPane #by-phase { overflow-y: auto; padding-left: 1; }
+    PhasesPane #by-phase { width: 56; }
+    """
+    BINDINGS = [
+        bind("right_square_bracket", "window(1)", "Widen the window", "[] window"),
+        bind("left_square_bracket", "window(-1)", "Narrow the window"),
+        bind("m", "method", "Centred, causal or Viterbi", "m causal"),
+        bind("v", "variant", "Next variant", "v variant"),
+        bind("w", "worst", "Jump to the worst video", "w worst"),
+        bind("f", "enlarge", "The confusion matrix in full, or the videos", "f confusion"),
+        bind("down,j", "video(1)", "Next video", "↑↓ video"),
+        bind("up,k", "video(-1)", "Previous video"),
+        *ZOOM_BINDINGS,
+        bind("n", "seed", "Next seed", "n seed"),
+        bind("b", "chosen", "Back to the decoder that validation chose"),
+        bind("t", "split", "Test or validation videos", "t test/val"),
+    ]
+
+    def __init__(self, folder: RunFolder, run: Run) -> None:
+        super().__init__()
+        self._folder, self._run = folder, run
+        self._trial_id: str | None = None
+        self._asked_for: Decoder | None = None
+        windows = sorted(run.spec.phases.windows) or [1]
+        self._last_average = Decoder.smoothing(windows[len(windows) // 2], run.spec.phases.online)
+        self._wants_test, self._video, self._first_video = True, 0, 0
+        self._zoom = Zoom()
+        self.shown: Decodings | None = None
+        self._videos = Picture(self._draw_videos, id="videos", clicked=self._click)
+        self._enlarged = False
+        self._confusion_grid = Picture(self._draw_confusion, id="confusion")
+        self._by_phase = Picture(self._draw_by_phase, id="by-phase")
+
+    def compose(self) -> ComposeResult:
+        yield Picture(self._draw_heading, id="heading")
+        yield self._videos
+        yield Picture(self._draw_legend, id="legend")
+        with Horizontal(id="scores"):
+            yield Picture(self._draw_sweep)
+            yield self._confusion_grid
+            yield self._by_phase
+
+    def on_resize(self) -> None:
+        """Whole videos take what the scores can spare. A low screen shows only the sweep."""
+        width, height = self.size
+        roomy = height >= HEIGHT_FOR_CONFUSION
+        spare = height - (LINES_BESIDE_VIDEOS_ROOMY if roomy else LINES_BESIDE_VIDEOS)
+        count = max(1, spare // timeline.LINES_A_VIDEO)
+        self._videos.styles.height = count * timeline.LINES_A_VIDEO
+        self._videos.display = not self._enlarged
+        self._confusion_grid.display = roomy or self._enlarged
+        self._by_phase.display = self._confusion_grid.display and width >= WIDTH_FOR_PHASE_SCORES
+
+    def update(self) -> None:
+        """Until the user picks a trial, the view follows the best on validation."""
+        trial = self._run.trials.get(self._trial_id or "")
+        trial = trial if trial and trial.phases else leading_trial(self._run)
+        before = self.shown
+        if trial is None or trial.phases is None:
+            self.shown = None
+        else:
+            split = "test" if self._wants_test and trial.phases.metrics else "val"
+            if not (before and before.result is trial.phases and before.split == split):
+                self.shown = Decodings(self._folder, self._run, trial, split)
+                self._video = max(0, min(self._video, len(self.shown.videos) - 1))
+        if self.shown and self.decoder.window > 1:
+            self._last_average = self.decoder
+        for picture in self.query(Picture):
+            picture.redraw()
+        if (before is None) != (self.shown is None):
+            self.refresh_bindings()
+
+    @property
+    def decoder(self) -> Decoder:
+        assert self.shown
+        asked_for = self._asked_for
+        return asked_for if asked_for and self.shown.can_decode(asked_for) else self.shown.chosen
+
+    def _draw_heading(self, width: int, height: int) -> RenderableType:
+        shown = self.shown
+        if not (shown and shown.videos):
+            waiting = "The ribbons appear when a first epoch has ended." if self._run.live else ""
+            return Group("", plain(self._run.error or waiting or "No epoch has ended.", "dim"))
+        trial, decoder = shown.trial, self.decoder
+        seed = f" seed {trial.seed}" + ("" if trial.ended else f", epoch {len(trial.epochs)}")
+        which = Text.assemble(plain(trial.variant, "bold"), (seed, "dim"))
+        how = Text(decoder.describe(shown.videos[0].fps), "bold cyan")
+        how.append(" ★ chosen" if decoder == shown.chosen else "", "not bold yellow")
+        scores = Text(f"{SPLIT_NAMES[shown.split]}, raw → smoothed:", "dim", no_wrap=True)
+        raw, smoothed = shown.under(RAW).scores, shown.under(decoder).scores
+        for key in SCORE_TITLES if width >= 130 else ("accuracy", "edit", "f1_50"):
+            if raw and smoothed:
+                title = "acc" if key == "accuracy" and width < 90 else SCORE_TITLES[key]
+                scores.append(f"  {title} ", "not dim").append(f"{asdict(raw)[key]:.1f}→")
+                scores.append(f"{asdict(smoothed)[key]:.1f}", "bold not dim")
+        return Group(spread(which, how, width), scores)
+
+    def _draw_videos(self, width: int, height: int) -> RenderableType:
+        shown = self.shown
+        if shown is None:
+            return ""
+        room = max(1, height // timeline.LINES_A_VIDEO)
+        first = min(self._video, max(self._first_video, self._video - room + 1))
+        self._first_video = first = max(0, min(first, len(shown.videos) - room))
+        raw, smoothed = shown.under(RAW), shown.under(self.decoder)
+        lines = []
+        for index, video in list(enumerate(shown.videos))[first : first + room]:
+            tracks = [
+                timeline.Track("truth", raw.pairs[index][0]),
+                timeline.Track("raw", raw.pairs[index][1], raw.accuracies[index]),
+                timeline.Track("smoothed", smoothed.pairs[index][1], smoothed.accuracies[index]),
+            ]
+            current = index == self._video
+            title = Text.assemble(
+                ("▌" if current else " ", "cyan"),
+                plain(video.name, "bold" if current else ""),
+                (f"  {index + 1}/{len(shown.videos)}", "dim"),
+            )
+            stretch = _stretch(self._zoom if current else Zoom(), video.frames)
+            lines += timeline.timeline_lines(title, video, tracks, shown.phases, stretch, width)
+        return Group(*lines)
+
+    def _draw_legend(self, width: int, height: int) -> RenderableType:
+        phases = self.shown.phases if self.shown else []
+        return flow([phase_label(index, name) for index, name in enumerate(phases)], width)
+
+    def _draw_sweep(self, width: int, height: int) -> RenderableType:
+        if self.shown is None:
+            return ""
+        result, split = self.shown.result, self.shown.split
+        sweep = result.test_sweep if split == "test" else result.val_sweep
+        return timeline.sweep_plot(sweep, self.decoder, split.capitalize(), width, height)
+
+    def _draw_confusion(self, width: int, height: int) -> RenderableType:
+        return timeline.confusion_grid(self._confusion(), width) if self.shown else ""
+
+    def _draw_by_phase(self, width: int, height: int) -> RenderableType:
+        return per_phase_table(self.shown.phases, self._confusion()) if self.shown else ""
+
+    def _confusion(self) -> list[list[int]]:
+        assert self.shown
+        counts: list[list[int]] = self.shown.under(self.decoder).confusion.tolist()
+        return counts
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self.shown and self.shown.videos)
+
+    def _ask_for(self, decoder: Decoder | None) -> None:
+        assert self.shown
+        if decoder and not self.shown.can_decode(decoder):
+            self.app.notify(
+                "Other decoders need this trial's probabilities, which its folder lacks.",
+                severity="warning",
+            )
+        else:
+            self._asked_for = decoder
+            self.update()
+
+    def action_window(self, step: int) -> None:
+        windows, now = sorted({1, *self._run.spec.phases.windows}), self.decoder
+        place = max(0, min(windows.index(now.window) + step, len(windows) - 1))
+        self._ask_for(Decoder.smoothing(windows[place], self._last_average.method == "causal"))
+
+    def action_method(self) -> None:
+        following = {"causal": "viterbi", "viterbi": "centred"}.get(self.decoder.method, "causal")
+        average = Decoder.smoothing(self._last_average.window, following == "causal")
+        self._ask_for(VITERBI if following == "viterbi" else average)
+
+    def action_chosen(self) -> None:
+        self._ask_for(None)
+
+    def action_variant(self) -> None:
+        assert self.shown
+        now, trials = self.shown.trial, self._trials()
+        variants = list(dict.fromkeys(trial.variant for trial in trials))
+        variant = variants[(variants.index(now.variant) + 1) % len(variants)]
+        own = [trial for trial in trials if trial.variant == variant]
+        self._trial_id = min(own, key=lambda trial: trial.seed != now.seed).id
+        self.update()
+
+    def action_seed(self) -> None:
+        assert self.shown
+        own = [trial.id for trial in self._trials() if trial.variant == self.shown.trial.variant]
+        self._trial_id = own[(own.index(self.shown.trial.id) + 1) % len(own)]
+        self.update()
+
+    def _trials(self) -> list[Trial]:
+        return [trial for trial in self._run.trials.values() if trial.phases]
+
+    def action_split(self) -> None:
+        self._wants_test = not self._wants_test
+        self.update()
+
+    def action_enlarge(self) -> None:
+        self._enlarged = not self._enlarged
+        self.on_resize()
+
+    def action_video(self, step: int) -> None:
+        assert self.shown
+        self._video = max(0, min(self._video + step, len(self.shown.videos) - 1))
+        self._videos.redraw()
+
+    def action_worst(self) -> None:
+        assert self.shown
+        accuracies = self.shown.under(self.decoder).accuracies
+        known = [(accuracy, n) for n, accuracy in enumerate(accuracies) if accuracy is not None]
+        self.action_video(min(known, default=(0, self._video))[1] - self._video)
+
+    def action_step(self, steps: int) -> None:
+        """A step is one cell, or one frame where frames are the wider."""
+        assert self.shown
+        frames = self.shown.videos[self._video].frames * self._zoom.length
+        cells = timeline.ribbon_width(self._videos.size.width, cursor=True)
+        self._zoom.step(steps / min(cells, max(1, frames)))
+        self._videos.redraw()
+
+    def action_zoom(self, factor: float) -> None:
+        self._zoom.magnify(factor)
+        self._videos.redraw()
+
+    def action_unzoom(self) -> None:
+        self._zoom = Zoom()
+        self._videos.redraw()
+
+    def _click(self, x: int, y: int) -> None:
+        if self.shown and self.shown.videos:
+            index = self._first_video + y // timeline.LINES_A_VIDEO
+            if index == self._video:
+                has_cursor = self._zoom.cursor is not None
+                cells = timeline.ribbon_width(self._videos.size.width, cursor=has_cursor)
+                self._zoom.point((x + 0.5 - timeline.LABEL_WIDTH) / cells)
+            self.action_video(index - self._video)
+
+    def on_mouse_scroll_down(self) -> None:
+        if self.shown:
+            self.action_video(1)
+
+    def on_mouse_scroll_up(self) -> None:
+        if self.shown:
+            self.action_video(-1)
+
+
+def _stretch(zoom: Zoom, frames: int) -> timeline.Stretch:
+    start = min(int(zoom.start * frames), frames - 1)
+    stop = min(max(ceil(zoom.stop * frames), start + 1), frames)
+    cursor = None if zoom.cursor is None else min(int(zoom.cursor * frames), stop - 1)
+    return timeline.Stretch(start, stop, cursor)

@@ -1,0 +1,97 @@
+"""Every trial, and the curves of the one under the cursor."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual.app import ComposeResult
+
+from engine.store.records import Run
+from hsx_tui.panes.curves import CurvesPane, Group
+from hsx_tui.views.meters import progress_bar
+from hsx_tui.views.text import duration, number, plain, status_text
+from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.rows import Column, room_left
+
+
+class TrialsPane(CurvesPane):
+    HELP = "A trial trains one network with one seed. The charts show the one under the cursor."
+    DEFAULT_CSS = """
+    TrialsPane Rows { max-height: 50%; }
+    TrialsPane #cause { height: auto; max-height: 3; padding: 0 1; }
+    """
+
+    def __init__(self, run: Run) -> None:
+        super().__init__([run])
+        self._run = run
+        self._cause = Picture(self._draw_cause, id="cause")
+
+    def compose(self) -> ComposeResult:
+        yield from super().compose()
+        yield self._cause
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return parameters not in (("each",), ("alone",))
+
+    def groups(self) -> list[Group]:
+        """A search's newest trials come first, since it is those that move."""
+        trials = list(self._run.trials.values())
+        groups = [Group(0, trial.id, [trial], self._run) for trial in trials]
+        return groups[::-1] if self._run.spec.kind == "search" else groups
+
+    def drawn_groups(self) -> Sequence[Group]:
+        return [self.rows.current] if self.rows.current else []
+
+    def update(self) -> None:
+        super().update()
+        self._cause.redraw()
+
+    def on_rows_moved(self) -> None:
+        self._cause.redraw()
+
+    def columns(self, width: int) -> list[Column[Group]]:
+        columns: list[Column[Group]] = [
+            Column("status", 10, lambda group: status_text(group.trials[0].status)),
+            Column("epochs", 7, _epochs, right=True),
+            *self.readings(),
+            Column("test %", 6, _accuracy, right=True),
+        ]
+        if width >= 96:
+            columns.append(Column("time", 7, _time, right=True))
+        if width >= 120:
+            columns.insert(1, Column("", 16, _bar))
+            columns.append(Column("device", 14, _device))
+        return [Column("trial", min(36, room_left(width, columns)), _name), *columns]
+
+    def _draw_cause(self, width: int, height: int) -> Text:
+        current = self.rows.current
+        return plain((current and current.trials[0].error) or "", "red")
+
+
+def _name(group: Group) -> Text:
+    trial = group.trials[0]
+    if group.run.spec.kind == "search":
+        return plain(trial.id)
+    return Text.assemble(plain(trial.variant), (f" seed {trial.seed}", "dim"))
+
+
+def _epochs(group: Group) -> str:
+    return f"{len(group.trials[0].epochs)}/{group.trials[0].planned_epochs}"
+
+
+def _bar(group: Group) -> Text:
+    trial = group.trials[0]
+    share = trial.epochs_done / max(1, trial.planned_epochs)
+    return Text() if trial.ended else progress_bar(share, 16)
+
+
+def _accuracy(group: Group) -> str:
+    outcome = group.trials[0].outcome
+    return number(outcome.accuracy if outcome else None)
+
+
+def _time(group: Group) -> str:
+    return duration(sum(epoch.seconds for epoch in group.trials[0].epochs) or None)
+
+
+def _device(group: Group) -> str:
+    return f"{group.trials[0].device or ''} {group.trials[0].precision or ''}"

@@ -1,0 +1,65 @@
+"""The list of runs behind the first screen: kept current cheaply, filtered and ordered."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from engine.store.index import LIVE, Row, RunIndex
+
+SHARE_OF_TIME_SCANNING = 0.005
+STATUS_ORDER = ("running", "queued", "failed", "interrupted", "stopped", "finished")
+
+ORDERS: dict[str, Callable[[Row], Any]] = {
+    "started": lambda row: -row.created,
+    "name": lambda row: row.name.casefold(),
+    "status": lambda row: STATUS_ORDER.index(row.status) if row.status in STATUS_ORDER else 0,
+    "kind": lambda row: row.kind,
+    "data": lambda row: (row.data.casefold(), row.model.casefold()),
+}
+
+
+class RunList:
+    """A scan looks at every folder, so scans grow rarer as the runs grow many.
+
+    In between, only the live runs are read. A new or deleted run shows in the root's own date.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._index: RunIndex | None = None
+        self._rows: list[Row] = []
+        self._next_scan = 0.0
+        self._root_changed: int | None = None
+
+    def expire(self) -> None:
+        self._next_scan = 0.0
+
+    def rows(self) -> list[Row]:
+        """The same object for as long as nothing has changed."""
+        self._index = index = self._index or RunIndex(self._root)
+        root_changed = self._root.stat().st_mtime_ns if self._root.exists() else None
+        if time.monotonic() >= self._next_scan or root_changed != self._root_changed:
+            self._root_changed, started = root_changed, time.thread_time()
+            rows = index.rows()
+            pause = (time.thread_time() - started) / SHARE_OF_TIME_SCANNING
+            self._next_scan = time.monotonic() + min(pause, 60)
+        else:
+            rows = [index.refresh(row) if row.status in LIVE else row for row in self._rows]
+        if rows != self._rows:
+            self._rows = rows
+        return self._rows
+
+
+def arranged(rows: list[Row], wanted: str, order: str, *, reverse: bool) -> list[Row]:
+    """The rows that hold every word of `wanted`, in any case. `#word` asks for that very tag."""
+    words = wanted.casefold().split()
+    kept = [row for row in rows if all(_holds(row, word) for word in words)] if words else rows
+    return sorted(kept, key=ORDERS[order], reverse=reverse)
+
+
+def _holds(row: Row, word: str) -> bool:
+    if word.startswith("#") and word[1:] in row.tags.casefold().split():
+        return True
+    fields = (row.id, row.name, row.kind, row.status, row.data, row.model, row.headline)
+    return word in " ".join((*fields, row.tags, row.note)).casefold()

@@ -1,0 +1,101 @@
+"""Several runs at once: their curves, their results, and the settings in which they differ."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from engine.spec.fields import settings
+from engine.spec.writing import as_typed
+from engine.store.reading import Follower
+from engine.store.records import Run
+from hsx_tui.panes.curves import CurvesPane, Group, name_column
+from hsx_tui.panes.pane import PagePane
+from hsx_tui.panes.study import interval_column, score_columns, seeds_column
+from hsx_tui.screens.watching import Watching
+from hsx_tui.views.forest import verdict_text
+from hsx_tui.views.run import spaced
+from hsx_tui.views.text import MISSING, number, plain, status_text, table
+from hsx_tui.widgets.rows import Column, room_left
+
+Runs = Mapping[str, Run]
+"""By a name that tells them apart."""
+LONGEST_VALUE = 200
+
+
+class CompareScreen(Watching):
+    def __init__(self, followers: Sequence[Follower]) -> None:
+        names = [each.folder.notes().name or each.run.spec.name for each in followers]
+        self._runs = runs = {
+            name if names.count(name) == 1 else f"{name} {each.run.id}": each.run
+            for name, each in zip(names, followers, strict=True)
+        }
+        side_by_side = "Each variant's test accuracy, and its difference from its own baseline."
+        super().__init__(
+            followers,
+            {
+                "Curves": lambda: _AllCurves(runs),
+                "Results": lambda: PagePane(lambda *_: results_view(runs), side_by_side),
+                "Settings": lambda: PagePane(
+                    lambda *_: differences_view(runs), "Only the settings that differ."
+                ),
+            },
+        )
+
+    def title_parts(self, width: int) -> tuple[Text, Text]:
+        return plain(f"Compare {', '.join(self._runs)}", "bold"), Text()
+
+
+class _AllCurves(CurvesPane):
+    HELP = "The variants of every marked study, and the finalists of every marked search."
+
+    def __init__(self, runs: Runs) -> None:
+        super().__init__(list(runs.values()))
+        self._named = runs
+
+    def groups(self) -> list[Group]:
+        members = [
+            (f"{name}: {variant}", trials, run)
+            for name, run in self._named.items()
+            for variant, trials in run.trials_by_variant().items()
+            if variant in run.variants
+        ]
+        return [Group(number, *member) for number, member in enumerate(members)]
+
+    def columns(self, width: int) -> list[Column[Group]]:
+        columns = [*self.readings(), *score_columns(compared=True)]
+        if width >= 120:
+            columns = [seeds_column(), *columns, interval_column()]
+        return [name_column("run: variant", self.rows.items, room_left(width, columns)), *columns]
+
+
+def results_view(runs: Runs) -> RenderableType:
+    results = table("", *runs)
+    results.add_row("status", *(status_text(run.status) for run in runs.values()))
+    results.add_row("result", *(plain(run.progress.headline) for run in runs.values()))
+    results.add_section()
+    for name in dict.fromkeys(name for run in runs.values() for name in run.variants):
+        results.add_row(plain(name), *(_score(run, name) for run in runs.values()))
+    fingerprints = {run.data.fingerprint for run in runs.values() if run.data}
+    warning = plain("These runs were not tested on the same data.", "yellow")
+    return spaced(results, warning if len(fingerprints) > 1 else None)
+
+
+def _score(run: Run, name: str) -> Text:
+    if name not in run.variants:
+        return Text(MISSING, "dim")
+    comparison = run.variants[name].comparison
+    delta = "" if comparison.delta is None else f" {comparison.delta:+.2f} "
+    return Text.assemble((number(comparison.accuracy), "bold"), delta, verdict_text(comparison))
+
+
+def differences_view(runs: Runs) -> RenderableType:
+    differences = table("setting", *runs)
+    for key, setting in settings().items():
+        values = [as_typed(setting.value_in(run.spec)) for run in runs.values()]
+        if len(set(values)) > 1 and key != "name":
+            cells = [plain(value or MISSING) for value in values]
+            for cell in cells:
+                cell.truncate(LONGEST_VALUE, overflow="ellipsis")
+            differences.add_row(Text(key, "cyan"), *cells)
+    return differences if differences.rows else Text("Their settings are the same.")

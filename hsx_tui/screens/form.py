@@ -1,0 +1,271 @@
+"""Setting up a study or a search."""
+
+import asyncio
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.containers import Horizontal, VerticalScroll
+from textual.screen import Screen
+
+from engine.errors import BadInput
+from engine.files import write_atomically
+from engine.models.sites import Site
+from engine.presets import preset_paths, preset_summary
+from engine.spec import Spec
+from engine.spec.fields import settings
+from engine.spec.writing import to_command, to_toml
+from hsx_tui.draft import NETWORK_KEYS, Draft, Preview, baseline_sites, preview
+from hsx_tui.keys import bind
+from hsx_tui.screens.dialogs import Ask, Confirm
+from hsx_tui.screens.run import launch_plan, open_run
+from hsx_tui.screens.run_actions import ask_where_to_write
+from hsx_tui.tasks import read_in_thread, task
+from hsx_tui.views.plan import plan_summary, plan_view
+from hsx_tui.views.run import spaced
+from hsx_tui.views.text import counted, paragraph, plain
+from hsx_tui.widgets.bars import Hints, Tabs, TitleBar
+from hsx_tui.widgets.fields import BASICS, PAGES, PLAN, Field, bears_on, page_fields, page_titles
+from hsx_tui.widgets.network_map import NetworkMap
+from hsx_tui.widgets.picture import Page, Picture
+
+SECONDS_OF_TYPING_PAUSE = 0.15
+WIDTH_FOR_A_PLAN_BESIDE = 132
+
+
+class _Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
+    DEFAULT_CSS = "_Fields { width: 1fr; scrollbar-size-vertical: 1; }"
+
+
+class FormScreen(Screen[None]):
+    HELP = (
+        "The first page is enough to start; the others hold every setting of the spec. An empty "
+        "field has its default. The plan and the equivalent command follow as you go."
+    )
+    AUTO_FOCUS = ""
+    VERTICAL_BREAKPOINTS = [(0, "short"), (36, "tall")]
+    DEFAULT_CSS = """
+    FormScreen #body { height: 1fr; }
+    FormScreen #plan { padding-left: 1; }
+    FormScreen #plan.beside { width: 45%; border-left: solid $rule; }
+    FormScreen #explanation { height: 3; padding: 0 1; border-top: solid $rule; }
+    FormScreen #outlook { height: 2; padding: 0 1; }
+    FormScreen.tall #body { padding-top: 1; }
+    FormScreen.tall .basics MapField { margin: 1 0; }
+    """
+    BINDINGS = [
+        bind("down", "app.focus_next", "Next field", "↑↓ field"),
+        bind("up", "app.focus_previous", "Previous field"),
+        bind("pagedown", "turn(1)", "Next page of settings", "PgDn more", priority=True),
+        bind("pageup", "turn(-1)", "Previous page of settings", priority=True),
+        bind("ctrl+r,f5", "launch", "Start the run", "^r start", priority=True),
+        bind("ctrl+o", "load", "Load a preset or a TOML file", "^o load"),
+        bind("ctrl+s", "save", "Save as a TOML file", "^s save"),
+        bind("ctrl+y", "copy", "Copy the command", "^y copy command"),
+        bind("escape", "back", "Leave the form", "esc back"),
+    ]
+
+    def __init__(self, root: Path, draft: Draft) -> None:
+        super().__init__()
+        self._root, self.draft = root, draft
+        self._kept = deepcopy(draft)
+        """As it was loaded or saved. Leaving asks first if the draft differs."""
+        self.preview, self._previewed = Preview(), Draft("")
+        self._sites: dict[tuple[str, ...], list[Site] | None] = {}
+        self._planning = self._launching = False
+        self._title = TitleBar(lambda _: (Text(f"New {self.draft.kind}", "bold"), Text()))
+        self._tabs = Tabs(page_titles(draft), self._show_page, numbered=False)
+        self._fields = _Fields()
+        self._plan = Page(self._draw_plan, id="plan")
+        self._explanation = Picture(self._draw_explanation, id="explanation")
+        self._outlook = Picture(self._draw_outlook, id="outlook")
+
+    def compose(self) -> ComposeResult:
+        yield self._title
+        yield self._tabs
+        yield Horizontal(self._fields, self._plan, id="body")
+        yield self._explanation
+        yield self._outlook
+        yield Hints()
+
+    async def on_mount(self) -> None:
+        await self._show_page(0)
+        self._replan()
+
+    def on_resize(self) -> None:
+        beside = self._fields.display and self.size.width >= WIDTH_FOR_A_PLAN_BESIDE
+        self._plan.set_class(beside, "beside")
+        self._plan.display = beside or not self._fields.display
+        self._plan.can_focus = not beside
+
+    async def _show_page(self, index: int) -> None:
+        """A page is made afresh from the draft, so that no two controls can disagree."""
+        self._tabs.current, title = index, self._tabs.titles[index]
+        with self.app.batch_update():
+            self.set_focus(None)
+            await self._fields.remove_children()
+            self._fields.display = title != PLAN
+            self._fields.set_class(title == BASICS, "basics")
+            await self._fields.mount_all(page_fields(title, self.draft, self._draft_changed))
+            self.on_resize()
+            self._fields.scroll_home(animate=False)
+            self.focus_next()
+            self._show_preview()
+
+    async def action_turn(self, step: int) -> None:
+        await self._show_page((self._tabs.current + step) % len(self._tabs.titles))
+
+    def _draft_changed(self) -> None:
+        title, self._tabs.titles = self._tabs.titles[self._tabs.current], page_titles(self.draft)
+        self._tabs.current = self._tabs.titles.index(title) if title in self._tabs.titles else 0
+        for field in self.query(Field):
+            field.display = bears_on(self.draft, field.setting) or field.has_focus_within
+        self._outlook.redraw()
+        self._replan()
+
+    @task
+    async def _replan(self) -> None:
+        """One plan at a time, always of the latest draft."""
+        if self._planning:
+            return
+        self._planning = True
+        try:
+            while self.is_attached and self._previewed != self.draft:
+                await asyncio.sleep(SECONDS_OF_TYPING_PAUSE)
+                draft = deepcopy(self.draft)
+                if draft.kind == "study" and _network(draft) not in self._sites:
+                    self._sites[_network(draft)] = await read_in_thread(baseline_sites, draft)
+                self.preview, self._previewed = await read_in_thread(preview, draft), draft
+                if self.is_attached:
+                    self._show_preview()
+        finally:
+            self._planning = False
+
+    def _show_preview(self) -> None:
+        problems = self.preview.problems
+        for field in self.query(Field):
+            field.show_problem("; ".join(problems[key] for key in field.keys if key in problems))
+        if _network(self.draft) in self._sites:
+            for network_map in self.query(NetworkMap):
+                network_map.show(self._sites[_network(self.draft)])
+        for picture in (self._title, self._tabs, self._plan, self._outlook, self._explanation):
+            picture.redraw()
+
+    def on_descendant_focus(self) -> None:
+        self._explanation.redraw()
+
+    def on_network_map_moved(self) -> None:
+        self._explanation.redraw()
+
+    def _draw_explanation(self, width: int, height: int) -> RenderableType:
+        around = self.focused.ancestors if self.focused else []
+        return next((node.explanation() for node in around if isinstance(node, Field)), "")
+
+    def _draw_outlook(self, width: int, height: int) -> RenderableType:
+        spec, plan, problems = self.preview.spec, self.preview.plan, self._problem_lines()
+        if problems:
+            return plain(" ".join(problems), "red")
+        if not (spec and plan):
+            return Text("Working out the plan…", "dim")
+        summary = plan_summary(plan) if spec.kind == "study" else _search_summary(spec)
+        left_out = f" {len(plan.left_out)} left out: see Plan." if plan.left_out else ""
+        lines = [
+            Text.assemble(("✓ ", "green"), (summary, "bold"), (left_out, "yellow")),
+            plain(f"$ {to_command(spec)}", "dim"),
+        ]
+        for line in lines:
+            line.no_wrap, line.overflow = True, "ellipsis"
+        lines[0].stylize("dim" if self._previewed != self.draft else "")
+        return Group(*lines)
+
+    def _problem_lines(self) -> list[str]:
+        lines = []
+        for key, problem in self.preview.problems.items():
+            page = PAGES.get(settings()[key].section if key in settings() else key or "?")
+            lines.append(f"✗ {key} ({page}): {problem}" if page else f"✗ {problem}")
+        return lines
+
+    def _draw_plan(self, width: int, height: int) -> RenderableType:
+        spec, plan, problems = self.preview.spec, self.preview.plan, self._problem_lines()
+        return spaced(
+            paragraph("\n".join(problems), "red") if problems else None,
+            plan and plan_view(plan),
+            spec and plain(f"$ {to_command(spec)}", "cyan"),
+        )
+
+    @task
+    async def action_launch(self) -> None:
+        if self._launching:
+            return
+        app, self._launching = self.app, True
+        try:
+            found = await read_in_thread(preview, deepcopy(self.draft))
+            if not self.is_attached:
+                return
+            self.preview = found
+            self._show_preview()
+            if found.plan is None:
+                raise BadInput("\n".join(["Not started.", *self._problem_lines()]))
+            folder = await launch_plan(found.plan, self._root)
+        finally:
+            self._launching = False
+        if self.is_active:
+            await app.pop_screen()
+            open_run(app, folder)
+
+    @task
+    async def action_load(self) -> None:
+        presets = {name: preset_summary(name) for name in preset_paths()}
+        question = Ask("Load a preset, or a TOML file", names=presets, paths=True)
+        if source := await self.app.push_screen_wait(question):
+            self.draft = await read_in_thread(Draft.read, source)
+            self._kept, self._tabs.titles = deepcopy(self.draft), page_titles(self.draft)
+            self.call_later(self._show_page, 0)
+            self._replan()
+
+    @task
+    async def action_save(self) -> None:
+        spec = self.draft.spec()
+        name = f"{spec.name.replace('/', '-') or spec.kind}.toml"
+        if path := await ask_where_to_write(self.app, "Save the spec as", {name: ""}):
+            write_atomically(path, to_toml(spec, commented=True).encode())
+            self._kept = deepcopy(self.draft)
+            self.app.notify(f"Wrote {path}")
+
+    @task
+    async def action_copy(self) -> None:
+        self.app.copy_to_clipboard(to_command(self.draft.spec()))
+        self.app.notify("Copied, if the terminal allows it. The Plan page shows it in full.")
+
+    @task
+    async def action_back(self) -> None:
+        question = Confirm("Leave the form, and lose the changes?")
+        if (self.draft == self._kept or await self.app.push_screen_wait(question)) and (
+            self.is_active
+        ):
+            self.app.pop_screen()
+
+
+async def open_clone(app: App[Any], root: Path, spec: Spec) -> None:
+    before = app.screen
+    draft = await read_in_thread(Draft.of_run, spec)
+    if app.screen is before:
+        app.push_screen(FormScreen(root, draft))
+
+
+def _network(draft: Draft) -> tuple[str, ...]:
+    return tuple(draft.text(key) for key in NETWORK_KEYS)
+
+
+def _search_summary(spec: Spec) -> str:
+    search = spec.search
+    limits = [
+        search.generation_limit and counted(search.generation_limit, "generation"),
+        search.trainings and counted(search.trainings, "training"),
+        search.minutes and f"{search.minutes:g} minutes",
+    ]
+    budget = " or ".join(limit for limit in limits if limit)
+    return f"{search.strategy.capitalize()} search: {search.population} at a time, for {budget}."

@@ -1,0 +1,131 @@
+"""One run, live or past."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from rich.console import Group
+from rich.text import Text
+from textual.app import App
+
+from engine.experiments.plan import Plan, make_plan
+from engine.spec import Spec
+from engine.spec.names import VIDEO_MODELS
+from engine.spec.writing import to_toml
+from engine.store.folder import RunFolder
+from engine.store.reading import Follower
+from engine.store.records import Run
+from hsx_tui.panes.pane import PagePane, Pane
+from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, Target
+from hsx_tui.screens.watching import PaneMakers, Watching
+from hsx_tui.tasks import read_in_thread, task
+from hsx_tui.views.meters import progress_bar
+from hsx_tui.views.run import run_view
+from hsx_tui.views.text import duration, plain, status_text
+
+
+class RunScreen(Watching, RunActions):
+    BINDINGS = [*RUN_BINDINGS]
+
+    def __init__(self, follower: Follower) -> None:
+        self._folder, self._run = follower.folder, follower.run
+        self._run_name = self._folder.notes().name or self._run.spec.name
+        super().__init__([follower], _pane_makers(self._folder, self._run, self._run_name))
+
+    @property
+    def target(self) -> Target:
+        return Target(self._folder, self._run_name, self._run.spec.kind, self._run.status)
+
+    def run_changed(self) -> None:
+        if self.is_attached:
+            self.poll()
+
+    def title_parts(self, width: int) -> tuple[Text, Text]:
+        run, progress = self._run, self._run.progress
+        name = Text.assemble(plain(self._run_name, "bold"), "  ", plain(run.id, "dim"))
+        if run.live:
+            name.append_text(plain(f"  {progress.activity}", "dim"))
+        state = status_text(run.status)
+        if run.status == "running":
+            state += Text(" ") + progress_bar(progress.fraction, width // 8)
+        if run.status != "finished":
+            state += f" {progress.fraction:.0%}"
+        if run.live and progress.seconds_left is not None:
+            state += f", {duration(progress.seconds_left)} left"
+        return name, state
+
+
+@task
+async def open_run(app: App[Any], folder: RunFolder) -> None:
+    before = app.screen
+    follower = await read_in_thread(Follower, folder)
+    if app.screen is before:  # Else the user has moved on, or asked twice.
+        app.push_screen(RunScreen(follower))
+
+
+async def start_run(app: App[Any], root: Path, spec: Spec) -> None:
+    """Launch `spec` and open its run."""
+    app.notify(f"Starting {spec.name}…", timeout=30)
+    try:
+        folder = await launch_plan(await read_in_thread(make_plan, spec), root)
+    finally:
+        app.clear_notifications()
+    open_run(app, folder)
+
+
+async def launch_plan(plan: Plan, root: Path) -> RunFolder:
+    from engine.runner.launch import launch
+
+    return await asyncio.to_thread(launch, plan, root)
+
+
+def _pane_makers(folder: RunFolder, run: Run, name: str) -> PaneMakers:
+    def phases() -> Pane:
+        from hsx_tui.panes.phases import PhasesPane
+
+        return PhasesPane(folder, run)
+
+    def study() -> Pane:
+        from hsx_tui.panes.study import StudyPane
+
+        return StudyPane(folder, run)
+
+    def front() -> Pane:
+        from hsx_tui.panes.front import FrontPane
+
+        return FrontPane(folder, run)
+
+    def generations() -> Pane:
+        from hsx_tui.panes.generations import GenerationsPane
+
+        return GenerationsPane(run)
+
+    def trials() -> Pane:
+        from hsx_tui.panes.trials import TrialsPane
+
+        return TrialsPane(run)
+
+    def log() -> Pane:
+        from hsx_tui.panes.log import LogPane
+
+        return LogPane(folder, run)
+
+    def result() -> Pane:
+        return PagePane(lambda width, _: run_view(run, name, width), "What `hsx show` prints.")
+
+    def spec() -> Pane:
+        return PagePane(lambda *_: _spec_view(run), "The settings that ran, and where they ran.")
+
+    first: PaneMakers = {"Study": study}
+    if run.spec.kind == "search":
+        first = {"Front": front, "Generations": generations}
+    elif run.spec.phases.fps or run.spec.model.name in VIDEO_MODELS:
+        first = {"Phases": phases, **first}
+    return first | {"Trials": trials, "Result": result, "Spec": spec, "Log": log}
+
+
+def _spec_view(run: Run) -> Group:
+    lines = [f"# {key}: {value}" for key, value in run.provenance.items()]
+    lines = [*to_toml(run.spec).split("\n"), *lines]
+    styles = {"[": "bold cyan", "#": "dim"}
+    return Group(*(plain(line, styles.get(line[:1], "")) for line in lines))

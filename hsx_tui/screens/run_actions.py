@@ -1,0 +1,168 @@
+"""What can be done to a run, the same from the list and from the run's own screen."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from textual.app import App
+from textual.screen import Screen
+
+from engine.errors import BadInput
+from engine.store.folder import RunFolder
+from engine.store.index import LIVE
+from hsx_tui.keys import bind
+from hsx_tui.tasks import read_in_thread, task
+
+RESULT_FORMATS = {
+    ".csv": "results, for a spreadsheet",
+    ".md": "results, as Markdown",
+    ".tex": "results, as LaTeX",
+    ".toml": "the spec, which repeats the run",
+}
+NETWORK_FORMATS = {".safetensors": "trained weights", ".onnx": "the trained network"}
+
+RUN_BINDINGS = [
+    bind("s", "stop", "Stop the run", "s stop"),
+    bind("r", "resume", "Resume the run", "r resume"),
+    bind("a", "add_seeds", "Add seeds to the study", "a add seeds"),
+    bind("c", "clone", "Clone the run's settings into a form", "c clone"),
+    bind("e", "export", "Export results, the spec or a network", "e export"),
+    bind("p", "report", "Write a report, as one HTML page", "p report"),
+]
+
+
+@dataclass(frozen=True)
+class Target:
+    folder: RunFolder
+    name: str
+    kind: str
+    status: str
+
+
+class RunActions(Screen[None]):
+    """A screen lists `RUN_BINDINGS` among its own, since their order is that of the hints."""
+
+    @property
+    def target(self) -> Target | None:
+        raise NotImplementedError
+
+    def run_changed(self) -> None:
+        """Called after an action, so that the screen need not wait for its timer."""
+        raise NotImplementedError
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        status, kind = (self.target.status, self.target.kind) if self.target else ("", "")
+        readable = kind in ("study", "search")
+        return {
+            "stop": status in LIVE,
+            "resume": readable and status in ("stopped", "interrupted", "failed"),
+            "add_seeds": kind == "study" and status not in LIVE,
+            "clone": readable,
+            "export": readable,
+            "report": readable,
+        }.get(action, True)
+
+    @task
+    async def action_stop(self) -> None:
+        from hsx_tui.screens.dialogs import Confirm
+
+        app, target = self.app, self.target
+        assert target
+        question = f"Stop {target.name}?\nResuming continues each trial from its last epoch."
+        if await app.push_screen_wait(Confirm(question)):
+            if not await asyncio.to_thread(target.folder.stop):
+                raise BadInput(f"{target.name} has not stopped yet; its log may say why")
+            self.run_changed()
+
+    @task
+    async def action_resume(self) -> None:
+        from engine.runner.launch import resume
+
+        assert self.target
+        await asyncio.to_thread(resume, self.target.folder)
+        self.run_changed()
+
+    @task
+    async def action_add_seeds(self) -> None:
+        from engine.runner.launch import resume
+        from engine.store.reading import load_run
+        from hsx_tui.screens.dialogs import Ask
+
+        app, target = self.app, self.target
+        assert target
+        seeds = (await read_in_thread(load_run, target.folder)).spec.seeds
+        question = f"How many seeds to add to the {seeds} of {target.name}?"
+        answer = await app.push_screen_wait(Ask(question, str(seeds)))
+        if not answer:
+            return
+        if not (answer.isdecimal() and len(answer) < 10 and int(answer)):
+            raise BadInput(f"'{answer}' is no number of seeds; type one such as 3")
+        await asyncio.to_thread(resume, target.folder, seeds + int(answer))
+        self.run_changed()
+
+    @task
+    async def action_clone(self) -> None:
+        from engine.store.reading import load_run
+        from hsx_tui.screens.form import open_clone
+
+        app, target = self.app, self.target
+        assert target
+        run = await read_in_thread(load_run, target.folder)
+        await open_clone(app, target.folder.path.parent, run.spec)
+
+    @task
+    async def action_export(self) -> None:
+        assert self.target
+        await export(self.app, self.target.folder, RESULT_FORMATS | NETWORK_FORMATS)
+
+    @task
+    async def action_report(self) -> None:
+        from hsx_tui.report import write_report
+
+        app, target = self.app, self.target
+        assert target
+        name = f"{target.folder.id}.html"
+        if path := await ask_where_to_write(app, "Write the report to", {name: ""}):
+            app.notify("Writing the report…", timeout=2)
+            await asyncio.to_thread(write_report, target.folder, path, force=True)
+            app.notify(f"Wrote {path}")
+
+
+async def export(
+    app: App[Any],
+    folder: RunFolder,
+    formats: dict[str, str],
+    variant: str | None = None,
+    candidate: str | None = None,
+) -> None:
+    from hsx_tui.exporting import export_run
+
+    part = variant or candidate
+    stem = f"{folder.id}-{part}".replace("/", "-") if part else folder.id
+    names = {stem + suffix: content for suffix, content in formats.items()}
+    question = f"Export {part or 'the run'} to (the suffix chooses the format)"
+    if path := await ask_where_to_write(app, question, names):
+        if path.suffix in NETWORK_FORMATS:
+            app.notify("Exporting…", timeout=2)
+        done = await asyncio.to_thread(export_run, folder, path, variant, candidate, force=True)
+        app.notify(done)
+
+
+async def ask_where_to_write(app: App[Any], question: str, names: dict[str, str]) -> Path | None:
+    """None if the user thinks better of it. No file is replaced unasked."""
+    from os.path import expanduser
+
+    from hsx_tui.screens.dialogs import Ask, Confirm
+
+    answer = await app.push_screen_wait(Ask(question, next(iter(names)), names, paths=True))
+    if not answer:
+        return None
+    path = Path(expanduser(answer)).absolute()  # noqa: PTH111 - never raises
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder; add a file's name")
+    if not path.parent.is_dir():
+        raise BadInput(f"there is no folder {path.parent}; make it, or choose another")
+    if path.exists() and not await app.push_screen_wait(Confirm(f"Replace {path}?")):
+        return None
+    return path

@@ -1,0 +1,183 @@
+"""A search in pictures: the front on two measures, one candidate, and progress by generation."""
+
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from engine.evolution.pareto import front_of
+from engine.experiments.standings import OBJECTIVES, Standings, losses_of
+from engine.store.records import Run
+from engine.store.search_records import Candidate, Generation
+from hsx_tui.views.flow import flow
+from hsx_tui.views.plot import Axis, Plot, ScoreAxis, short
+from hsx_tui.views.search import MEASURES, compact
+from hsx_tui.views.text import counted, plain
+
+AXIS_NAMES = {
+    "accuracy": "accuracy %",
+    "latency_ms": "latency ms",
+    "memory_mb": "memory MB",
+    "params": "parameters",
+    "flops": "FLOPs",
+    "robustness": "robustness %",
+    "scaled_accuracy_change": "accuracy gain scaled",
+    "scaled_cost_change": "latency gain % scaled",
+}
+LOG_FROM_RATIO = 20
+
+
+def measured(candidates: Sequence[Candidate]) -> list[str]:
+    """The measures that all of them have."""
+    return [name for name in MEASURES if all(getattr(c, name) is not None for c in candidates)]
+
+
+def front_on(candidates: Sequence[Candidate], x: str, y: str) -> list[Candidate]:
+    """Those that none beats on just these two measures, from left to right."""
+    rows = front_of(losses_of(candidates, [OBJECTIVES[x], OBJECTIVES[y]]))
+    return sorted((candidates[row] for row in rows), key=lambda found: getattr(found, x))
+
+
+def pareto_plot(
+    ranking: Standings, axes: tuple[str, str], current: Candidate, size: tuple[int, int]
+) -> Plot:
+    """The front is over all objectives. The steps join the best on the two that are shown."""
+    x, y = axes
+    title = Text.assemble((AXIS_NAMES[y], "bold"), (" by ", "dim"), (AXIS_NAMES[x], "bold"))
+    title.append("  ● front", "cyan").append("  ∘ beaten", "dim")
+    plot = Plot(title, _axis(ranking.ranked, x), _axis(ranking.ranked, y), *size)
+
+    def point(found: Candidate) -> tuple[float, float]:
+        return getattr(found, x), getattr(found, y)
+
+    best = [point(found) for found in front_on(ranking.ranked, x, y)]
+    twice_x, twice_y = ([each[n] for each in best for _ in range(2)] for n in range(2))
+    if OBJECTIVES[x].is_score:
+        plot.line(twice_x[:-1], twice_y[1:], "dim cyan")
+    else:
+        plot.line(twice_x[1:], twice_y[:-1], "dim cyan")
+    for found in ranking.ranked:
+        plot.mark(*point(found), "∘", "dim")
+    for found in ranking.front:
+        plot.mark(*point(found), "●", "cyan")
+    plot.mark(*point(ranking.ranked[0]), "★", "yellow")
+    plot.rule(point(current)[0])
+    plot.mark(*point(current), "◆", "bold magenta")
+    return plot
+
+
+def _axis(candidates: Sequence[Candidate], name: str) -> Axis:
+    values = [getattr(found, name) for found in candidates]
+    if name in ("accuracy", "robustness") and 100 - min(values) > 4 * (101 - max(values)):
+        return ScoreAxis(min(values), max(values))
+    log = not OBJECTIVES[name].is_score and max(values) > LOG_FROM_RATIO * min(values)
+    label = compact if name in ("params", "flops") else short
+    return Axis.around(values, log=log, room=0.02, label=label)
+
+
+def roles_of(found: Candidate, ranking: Standings) -> list[str]:
+    holders = {role: ranking.holder(role) for role in ("fittest", "knee")}
+    roles = [role for role, holder in holders.items() if holder and holder.id == found.id]
+    return roles or ["front"] * any(each.id == found.id for each in ranking.front)
+
+
+def candidate_view(run: Run, found: Candidate, ranking: Standings, width: int) -> Group:
+    """Its scores and costs, where it came from, and its blocks."""
+    roles = " ".join(roles_of(found, ranking))
+    heading = Text.assemble(
+        ("◆ ", "bold magenta"), plain(found.id, "bold"), "  ", (roles, "yellow")
+    )
+    figures = [
+        (MEASURES[name].text(getattr(found, name)), MEASURES[name].title)
+        for name in measured([found])
+    ]
+    if found.test_accuracy is not None:
+        figures.append((f"{found.test_accuracy:.2f}", "test %, retrained"))
+    pieces = [Text.assemble(value, (f" {title}", "dim")) for value, title in figures]
+    parts: list[RenderableType] = [heading, flow(pieces, width), _origin(found)]
+    if found.layers:
+        parts += ["", _layers_table(found, width)]
+    if genes := _genes(found):
+        parts.append(plain(genes, "dim"))
+    for parent in (run.candidates[each] for each in found.parents if each in run.candidates):
+        parts += ["", Text.assemble(plain(f"parent {parent.id} "), plain(parent.label, "dim"))]
+    return Group(*parts)
+
+
+def _origin(found: Candidate) -> Text:
+    words = f"Generation {found.generation}"
+    if found.parents:
+        words += f", from {' × '.join(found.parents)}"
+    if found.operators:
+        words += f" by {', '.join(dict.fromkeys(found.operators))}"
+    return plain(words, "dim")
+
+
+def _layers_table(found: Candidate, width: int) -> Table:
+    """A search of activations has labels only."""
+    layers = Table.grid(padding=(0, 1))
+    layers.add_column(overflow="fold")
+    if not any(layer.shape for layer in found.layers):
+        for layer in found.layers:
+            layers.add_row(plain(layer.label))
+        return layers
+    headings = ["output", "params", "FLOPs"][: 1 + (width >= 38) + (width >= 50)]
+    for _ in headings:
+        layers.add_column(justify="right", no_wrap=True)
+    layers.add_row("block", *headings, style="dim")
+    for layer in found.layers:
+        kind, bracket, genes = layer.label.partition("(")
+        label = Text.assemble(
+            plain(kind), plain(f" {genes.removesuffix(')')}" * len(bracket), "dim")
+        )
+        costs = ["×".join(map(str, layer.shape)), compact(layer.params), compact(layer.flops)]
+        layers.add_row(label, *costs[: len(headings)])
+    return layers
+
+
+def _genes(found: Candidate) -> str:
+    names = {"learning_rate": "lr", "batch_size": "batch", "dropout": "dropout"}
+    genome = found.genome if isinstance(found.genome, dict) else {}
+    return " · ".join(f"{word} {genome[key]}" for key, word in names.items() if key in genome)
+
+
+def errors_plot(run: Run, width: int, height: int) -> Plot:
+    """Each generation's own candidates, on the schedule that all of them had."""
+    lines = (("worst", "▼", "bright_red"), ("median", "•", "yellow"), ("best", "▲", "green"))
+    title = Text.assemble(("Error %", "bold"))
+    points = {name: _by_generation(run.generations, f"{name}_error") for name, _, _ in lines}
+    values = [value for each in points.values() for _, value in each]
+    plot = _generations_plot(title, run, Axis.around(values, log=True), width, height)
+    for name, mark, colour in lines:
+        title.append(f"  {mark} {name}", colour)
+        _trace(plot, points[name], mark, colour)
+    return plot
+
+
+def hypervolume_plot(run: Run, width: int, height: int) -> Plot:
+    """Of the longest schedule only: fronts from different budgets do not compare."""
+    epochs = max((each.epochs for each in run.generations), default=0)
+    points = _by_generation([g for g in run.generations if g.epochs == epochs], "hypervolume")
+    budget = f" at {counted(epochs, 'epoch')}" if epochs else ""
+    title = Text.assemble(("Hypervolume", "bold"), (budget, "dim"))
+    plot = _generations_plot(title, run, Axis.around([y for _, y in points]), width, height)
+    _trace(plot, points, "•", "cyan")
+    return plot
+
+
+def _by_generation(generations: Sequence[Generation], name: str) -> list[tuple[int, float]]:
+    values = ((each.index, getattr(each, name)) for each in generations)
+    return [(index, value) for index, value in values if value is not None]
+
+
+def _generations_plot(title: Text, run: Run, y: Axis, width: int, height: int) -> Plot:
+    plot = Plot(title, Axis(0, max(1, len(run.generations) - 1)), y, width, height)
+    plot.x_ticks = [tick for tick in plot.x_ticks if tick == int(tick)]
+    return plot
+
+
+def _trace(plot: Plot, points: Sequence[tuple[int, float]], mark: str, colour: str) -> None:
+    plot.line([x for x, _ in points], [y for _, y in points], colour)
+    for point in points[:: 1 + 3 * len(points) // plot.canvas.width]:
+        plot.mark(*point, mark, colour)

@@ -1,0 +1,142 @@
+"""A stretch of one video's ribbons over a time axis, and accuracy against the window."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from rich.text import Text
+
+from engine.phases.decoders import Decoder
+from engine.phases.segments import UNLABELLED, Labels, to_segments
+from engine.store.phase_records import Video
+from hsx_tui.views.axes import round_ticks
+from hsx_tui.views.plot import Axis, Plot
+from hsx_tui.views.ribbons import clock, phase_label, phase_mark, phase_style, ribbon
+from hsx_tui.views.text import plain
+
+LABEL_WIDTH = 10
+NOTE_WIDTH = 8
+CURSOR_NOTE_WIDTH = 18
+LINES_A_VIDEO = 5
+MINUTE = 60
+CONFUSED_PERCENT = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    name: str
+    labels: Labels
+    accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The frames in view, half-open, and the one under the cursor."""
+
+    start: int
+    stop: int
+    cursor: int | None
+
+    def column(self, frame: float, width: int) -> int:
+        return max(0, min(int((frame - self.start) / (self.stop - self.start) * width), width - 1))
+
+
+def ribbon_width(width: int, *, cursor: bool) -> int:
+    return max(8, width - LABEL_WIDTH - (CURSOR_NOTE_WIDTH if cursor else NOTE_WIDTH))
+
+
+def timeline_lines(
+    title: Text,
+    video: Video,
+    tracks: Sequence[Track],
+    phases: Sequence[str],
+    stretch: Stretch,
+    width: int,
+) -> list[Text]:
+    """Beside each ribbon stands its accuracy or, with a cursor, the phase there."""
+    cells = ribbon_width(width, cursor=stretch.cursor is not None)
+    about = f"  {clock(video.frames / video.fps)}"
+    if stretch.cursor is not None:
+        about += f" · ▲ {clock(stretch.cursor / video.fps)}, frame {stretch.cursor:,}"
+    lines = [Text.assemble(title, (about, "dim"))]
+    for track in tracks:
+        labels = track.labels[stretch.start : stretch.stop]
+        drawn = ribbon(to_segments(labels), len(labels), cells)
+        note = Text("" if track.accuracy is None else f"{track.accuracy:5.1f}%")
+        if stretch.cursor is not None:
+            column, phase = (
+                stretch.column(stretch.cursor + 0.5, cells),
+                track.labels[stretch.cursor],
+            )
+            drawn.stylize("reverse", column, column + 1)
+            unlabelled = phase == UNLABELLED
+            note = plain("unlabelled", "dim") if unlabelled else phase_label(phase, phases[phase])
+        lines.append(Text.assemble((f" {track.name}".ljust(LABEL_WIDTH), "dim"), drawn, " ", note))
+    lines.append(Text(" " * LABEL_WIDTH) + _time_axis(stretch, video.fps, cells))
+    for line in lines:
+        line.no_wrap, line.overflow = True, "ellipsis"
+    return lines
+
+
+def _time_axis(stretch: Stretch, fps: float, width: int) -> Text:
+    """One line: each label starts at its tick."""
+    start, stop = stretch.start / fps, stretch.stop / fps
+    unit = MINUTE if stop - start > 4 * MINUTE else 1
+    line = ""
+    for tick in round_ticks(start / unit, stop / unit, most=max(2, width // 9)):
+        seconds = tick * unit
+        whole_minutes = seconds >= MINUTE and seconds == int(seconds)
+        label = "╵" + (clock(seconds) if whole_minutes else f"{seconds:g} s")
+        column = stretch.column(seconds * fps, width)
+        if column >= len(line) and column + len(label) <= width + NOTE_WIDTH:
+            line = line.ljust(column) + label
+    if stretch.cursor is None:
+        return Text(line, "dim")
+    column = stretch.column(stretch.cursor + 0.5, width)
+    line = line.ljust(column)
+    return Text.assemble((line[:column], "dim"), ("▲", "bold"), (line[column + 1 :], "dim"))
+
+
+def sweep_plot(
+    sweep: Mapping[str, float], shown: Decoder, split: str, width: int, height: int
+) -> Plot:
+    """`sweep` holds the accuracy of each decoder, by name."""
+    decoders = {Decoder.named(name): accuracy for name, accuracy in sweep.items()}
+    windows = sorted({decoder.window for decoder in decoders})
+    title = Text.assemble((f"{split} % by window", "bold"))
+    x, y = Axis.around(windows, log=True), Axis.around(list(sweep.values()), room=0.03)
+    plot = Plot(title, x, y, width, height)
+    plot.x_ticks = [float(window) for window in windows]
+    for method, mark, colour in (("causal", "×", "magenta"), ("centred", "•", "cyan")):
+        points = sorted((d.window, a) for d, a in decoders.items() if d.method in (method, "raw"))
+        if len(points) > 1:
+            title.append(f"  {mark} {method}", colour)
+            plot.line(*np.array(points).T, colour)
+            for point in points:
+                plot.mark(*point, mark, colour)
+    for decoder, accuracy in decoders.items():
+        if decoder.method == "viterbi":
+            plot.mark(x.low, accuracy, "Viterbi", "bold reverse" if decoder == shown else "yellow")
+        elif decoder == shown:
+            plot.rule(decoder.window)
+            plot.mark(decoder.window, accuracy, "◆", "bold")
+    return plot
+
+
+def confusion_grid(counts: Sequence[Sequence[int]], width: int) -> Text:
+    """Percent of each true phase. It is denser than a table, to fit beside the ribbons."""
+    cell = 4 if 4 * len(counts) < width else 3
+    grid = Text.assemble(("Confusion", "bold"), (" % true↓ predicted→\n ", "dim"), no_wrap=True)
+    grid.overflow = "ellipsis"
+    shown = counts[: width // cell + 1]
+    for phase in range(len(shown)):
+        grid.append(" " * (cell - 1)).append(phase_mark(phase), phase_style(phase))
+    for true, row in enumerate(counts):
+        grid.append("\n").append(phase_mark(true), phase_style(true))
+        frames = max(sum(row), 1)
+        for predicted, count in enumerate(row[: len(shown)]):
+            share = round(100 * count / frames)
+            wrong = "red" if share >= CONFUSED_PERCENT else ""
+            style = "bold" if predicted == true else wrong if share else "dim"
+            grid.append(f"{share or '·':>{cell}}", style)
+    return grid

@@ -1,0 +1,117 @@
+"""The lines at the top and bottom of every screen."""
+
+from collections.abc import Callable, Sequence
+
+from rich.text import Text
+from textual.screen import Screen
+
+from hsx_tui.keys import Command, commands
+from hsx_tui.widgets.picture import Picture
+
+PINNED = ("launch", "stop", "resume", "back", "app.quit")
+"""Actions whose hints stay at the right end, however little room there is."""
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """One line with a part at each end. The left one is cut if they meet."""
+    left = left.copy()
+    left.truncate(max(1, width - right.cell_len - 2), overflow="ellipsis", pad=True)
+    return Text.assemble(left, "  ", right, no_wrap=True, overflow="crop")
+
+
+class TitleBar(Picture):
+    DEFAULT_CSS = "TitleBar { height: 1; background: $panel; padding-right: 1; }"
+
+    def __init__(self, parts: Callable[[int], tuple[Text, Text]]) -> None:
+        """`parts` gives the left and the right end for a width."""
+        super().__init__(self._line)
+        self._parts = parts
+
+    def _line(self, width: int, height: int) -> Text:
+        left, right = self._parts(width)
+        return spread(Text.assemble((" hsx ", "bold cyan reverse"), " ", left), right, width)
+
+
+class Buttons(Picture):
+    """A line of words, each of which can be clicked."""
+
+    DEFAULT_CSS = "Buttons { height: 1; }"
+
+    def __init__(self) -> None:
+        super().__init__(self._line, clicked=self._click)
+        self._targets: list[tuple[range, Callable[[], object]]] = []
+
+    def buttons(self, width: int) -> list[tuple[Text, Callable[[], object]]]:
+        raise NotImplementedError
+
+    def _line(self, width: int, height: int) -> Text:
+        line, self._targets = Text(no_wrap=True, overflow="crop"), []
+        for label, press in self.buttons(width):
+            self._targets.append((range(line.cell_len, line.cell_len + label.cell_len), press))
+            line.append_text(label)
+        return line
+
+    def _click(self, x: int, y: int) -> None:
+        for columns, press in self._targets:
+            if x in columns:
+                self.app.call_later(press)
+
+
+class Tabs(Buttons):
+    def __init__(
+        self, titles: Sequence[str], choose: Callable[[int], object], *, numbered: bool
+    ) -> None:
+        super().__init__()
+        self.titles, self.current = titles, 0
+        self._choose, self._numbered = choose, numbered
+
+    def buttons(self, width: int) -> list[tuple[Text, Callable[[], object]]]:
+        return [
+            (self._label(index), lambda index=index: self._choose(index))  # type: ignore[misc]
+            for index in range(len(self.titles))
+        ]
+
+    def _label(self, index: int) -> Text:
+        number = f"{index + 1} " if self._numbered else ""
+        style = "bold cyan underline" if index == self.current else ""
+        return Text.assemble(" ", (number, "dim"), (self.titles[index], style), "  ")
+
+
+class Hints(Buttons):
+    """As many of the keys that work now as fit, and always the way to the rest."""
+
+    DEFAULT_CSS = "Hints { dock: bottom; background: $panel; }"
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, self._bindings_changed)
+
+    def _bindings_changed(self, screen: Screen[object]) -> None:
+        self.redraw()
+
+    def buttons(self, width: int) -> list[tuple[Text, Callable[[], object]]]:
+        available = commands(self.screen)
+        pinned = [each for each in available if each.action in PINNED and each.hint]
+        pinned.sort(key=lambda each: PINNED.index(each.action))
+        last = [(_label(each.hint), each) for each in pinned]
+        last += [(_label(_help_hint(each)), each) for each in available if each.action == "help"]
+        room = width - sum(label.cell_len for label, _ in last)
+        shown = []
+        for command in available:
+            if command.hint and command not in pinned:
+                label = _label(command.hint)
+                if label.cell_len > room:
+                    break
+                shown.append((label, command))
+                room -= label.cell_len
+        left, right = ([(label, each.run) for label, each in part] for part in (shown, last))
+        return [*left, (Text(" " * room), lambda: None), *right]
+
+
+def _help_hint(command: Command) -> str:
+    """In a text field `?` is typed, which leaves F1."""
+    return "? help" if "?" in command.keys else "F1 help"
+
+
+def _label(hint: str) -> Text:
+    keys, _, words = hint.partition(" ")
+    return Text.assemble(" ", (keys, "bold cyan"), f" {words} ")

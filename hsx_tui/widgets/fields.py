@@ -1,0 +1,160 @@
+"""A form's fields and pages, all made from the spec's own description of itself."""
+
+from collections.abc import Callable
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, VerticalGroup
+from textual.widget import Widget
+from textual.widgets import Input, Static
+
+from engine.spec.fields import Setting, settings
+from hsx_tui.draft import MAPPED_KEYS, Draft, typed
+from hsx_tui.views.text import paragraph
+from hsx_tui.widgets.chips import Chips
+from hsx_tui.widgets.entry import Entry
+from hsx_tui.widgets.network_map import NetworkMap
+
+BASICS, PLAN = "Basics", "Plan"
+PAGES = {
+    "data": "Data",
+    "model": "Model",
+    "swap": "Swap",
+    "search": "Search",
+    "search.weights": "Fitness",
+    "train": "Training",
+    "phases": "Smoothing",
+    "": "Run",
+}
+"""By section, in the order in which the first page lists their settings too."""
+BASIC_LABELS = {"data.source": "data", "model.name": "model", "swap.to": "activations"}
+
+
+def page_titles(draft: Draft) -> list[str]:
+    sections = {setting.section for setting in settings().values() if bears_on(draft, setting)}
+    return [BASICS, *(title for section, title in PAGES.items() if section in sections), PLAN]
+
+
+def bears_on(draft: Draft, setting: Setting) -> bool:
+    if setting.key == "kind" or not setting.applies(draft.kind, video=draft.video):
+        return False
+    makes_its_own = draft.kind == "search" and draft.text("search.space") == "blocks"
+    return not (makes_its_own and setting.section == "model" and setting.key not in draft.texts)
+
+
+def page_fields(title: str, draft: Draft, changed: Callable[[], None]) -> list["Field"]:
+    """Also those that have no bearing now, as a change on the page may give them one."""
+    applicable = [each for each in settings().values() if each.applies(draft.kind, video=True)]
+    members = [each for each in applicable if PAGES.get(each.section) == title]
+    if title == BASICS:
+        members = [each for each in applicable if each.basic and each.key not in MAPPED_KEYS[1:]]
+        members.sort(key=lambda each: (list(PAGES).index(each.section), each.key == "name"))
+    labels = [_label(each, title) for each in members]
+    width = max(map(len, labels), default=0) + 2
+    return [
+        (MapField if title == BASICS and each.key in MAPPED_KEYS else Field)(
+            each, label.ljust(width), draft, changed
+        )
+        for each, label in zip(members, labels, strict=True)
+    ]
+
+
+def _label(setting: Setting, page: str) -> str:
+    """The first page mixes sections, so there a bare name may not do."""
+    name = setting.name.replace("_", " ")
+    if page != BASICS:
+        return name
+    is_weight = setting.section == "search.weights"
+    return f"{name} weight" if is_weight else BASIC_LABELS.get(setting.key, name)
+
+
+class Field(VerticalGroup):
+    """A label, a control, and beneath them whatever is wrong with the value."""
+
+    DEFAULT_CSS = """
+    Field > Horizontal { height: auto; }
+    Field .label { width: auto; padding-left: 1; }
+    Field:focus-within .label { color: $primary; text-style: bold; }
+    Field .problem { display: none; color: $error; }
+    """
+
+    def __init__(
+        self, setting: Setting, label: str, draft: Draft, changed: Callable[[], None]
+    ) -> None:
+        super().__init__()
+        self.setting, self._label = setting, label
+        self._draft, self._changed = draft, changed
+        self._problem, self._problem_line = "", Static(classes="problem")
+        self._problem_line.styles.padding = (0, 0, 0, len(label) + 1)
+        self.display = bears_on(draft, setting)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Those whose problems it shows."""
+        return (self.setting.key,)
+
+    def explanation(self) -> Text:
+        return Text.assemble((f"{self.setting.key}  ", "cyan"), self.setting.help)
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(Static(Text(self._label), classes="label"), self._control())
+        yield self._problem_line
+
+    def _control(self) -> Widget:
+        setting, draft, key = self.setting, self._draft, self.setting.key
+        choices, closed = list(setting.choices), setting.closed
+        if setting.type is bool:
+            choices, closed = ["true", "false"], True
+        if setting.type is dict or not (choices or setting.path):
+            return Entry(draft.texts.get(key, ""), _placeholder(setting))
+        return Chips(
+            ["auto"] * (setting.default is None) + choices,
+            draft.items(key) if setting.several else [draft.text(key)],
+            self._ticked,
+            several=setting.several,
+            other=None if closed else setting.help,
+            paths=setting.path,
+        )
+
+    def _ticked(self, ticked: list[str]) -> None:
+        if self.setting.several:
+            self._draft.set_items(self.setting.key, ticked)
+        else:
+            self._draft.set(self.setting.key, ticked[0])
+        self._changed()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        before = self._draft.text(self.setting.key)
+        self._draft.set(self.setting.key, event.value)
+        if self._draft.text(self.setting.key) != before:
+            self._changed()
+
+    def on_input_submitted(self) -> None:
+        self.screen.focus_next()
+
+    def show_problem(self, problem: str) -> None:
+        if problem != self._problem:
+            self._problem = problem
+            self._problem_line.update(paragraph(f"✗ {problem}"))
+            self._problem_line.display = bool(problem)
+
+
+class MapField(Field):
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (*MAPPED_KEYS, "swap")
+
+    def explanation(self) -> Text:
+        names = " ".join(site.name for site in self.query_one(NetworkMap).sites_at_cursor)
+        words = "A cell shows its sites and their activation. Each ticked one is a variant."
+        return Text.assemble(
+            words, "\n", paragraph(names, "dim"), no_wrap=True, overflow="ellipsis"
+        )
+
+    def compose(self) -> ComposeResult:
+        yield NetworkMap(self._draft, self._changed, indent=len(self._label))
+        yield self._problem_line
+
+
+def _placeholder(setting: Setting) -> str:
+    return '{ "name" = "value" }' if setting.type is dict else typed(setting.default) or "auto"
