@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from types import SimpleNamespace
 
@@ -57,7 +57,6 @@ TUNED = {
     "channels-last input": Mix(last_input=True),
     "channels-last": Mix(last_input=True, last_weights=True),
 }
-COMPILED = {"compiled": Mix(last_input=True, last_weights=True, compiled=True)}
 WIDE = [
     Case("resnet18", 128, (32, 32)),
     Case("resnet18", 37, (32, 32)),
@@ -85,24 +84,30 @@ def blocks() -> list[Case]:
 
 
 def race(cases: list[Case], device: str, rounds: int, compiling: bool) -> Table:
-    tuned = TUNED | COMPILED if compiling else TUNED
-    mixes: dict[str, Mix | None] = {"hsx": None, "usual": USUAL, **tuned}
+    mixes: dict[str, Mix | None] = {"hsx": None, "usual": USUAL, **TUNED}
+    tuned = [*TUNED, "compiled"] if compiling else [*TUNED]
+    names = ["hsx", "usual", *tuned]
     headings = ">hsx, ms", ">tuned, ms", "its mix", ">usual, ms", ">against tuned", ">against usual"
     result = table("step", *headings)
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in mixes}
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
         before = dict(os.environ)
         stack.callback(lambda: (os.environ.clear(), os.environ.update(before)))
         os.environ.update(worker_environment(threads=1))
         for case in cases:
-            for name, pool in pools.items():
-                pool.submit(_prepare, case, mixes[name], device).result()
+            first = {
+                name: pools[name].submit(_prepare, case, mix, device).result()
+                for name, mix in mixes.items()
+            }
+            if compiling:
+                quickest = replace(TUNED[min(TUNED, key=first.__getitem__)], compiled=True)
+                pools["compiled"].submit(_prepare, case, quickest, device).result()
             laps = [
                 {name: pool.submit(_lap, device).result() for name, pool in pools.items()}
                 for _ in range(rounds)
             ]
-            times = {name: 1000 * median(lap[name] for lap in laps) for name in mixes}
+            times = {name: 1000 * median(lap[name] for lap in laps) for name in names}
             best = min(tuned, key=times.__getitem__)
             ours, theirs, usual = times["hsx"], times[best], times["usual"]
             result.add_row(
@@ -113,7 +118,7 @@ def race(cases: list[Case], device: str, rounds: int, compiling: bool) -> Table:
         if len(cases) == 1:
             peaks = {name: pool.submit(_peak, device).result() for name, pool in pools.items()}
             result.caption = "; ".join(
-                f"{name} {times[name]:,.0f} ms, {peaks[name] / 1e6:,.0f} MB" for name in mixes
+                f"{name} {times[name]:,.0f} ms, {peaks[name] / 1e6:,.0f} MB" for name in names
             )
     return result
 
@@ -122,14 +127,13 @@ _contender = SimpleNamespace()
 """In a contender's process: its step, and how many of them make a lap."""
 
 
-def _prepare(case: Case, mix: Mix | None, device: str) -> None:
+def _prepare(case: Case, mix: Mix | None, device: str) -> float:
     _contender.step = _build_step(case, mix, device)
     _contender.repeats = 1
-    for _ in range(8 if device == "cuda" else 1):  # past tuning, compilation and capture
-        seconds = _lap(device)
-    if seconds < SECONDS_IN_A_LAP:
+    for _ in range(8 if device == "cuda" else 2):  # past tuning, capture and the heap's growth
         seconds = _lap(device)
     _contender.repeats = math.ceil(SECONDS_IN_A_LAP / seconds)
+    return seconds
 
 
 def _lap(device: str) -> float:

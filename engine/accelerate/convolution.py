@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from engine.accelerate import depthwise, matrix, tapwise
+from engine.accelerate import depthwise, gpu_depthwise, matrix, tapwise
 from engine.accelerate.geometry import Geometry, Sizes
 from engine.errors import BadInput
 
@@ -80,14 +80,23 @@ class _WithZeroGradient(torch.autograd.Function):
 def convolve(
     maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, groups: int
 ) -> Tensor:
-    if maps.is_cpu:
-        if torch.is_autocast_enabled("cpu"):
-            dtype = torch.get_autocast_dtype("cpu")
-            maps, weight = maps.to(dtype), weight.to(dtype)
-        if groups == 1 and matrix.suits(maps, weight, geometry):
-            return matrix.convolve(maps, weight, bias, geometry)
-        if groups == 1 and tapwise.suits(maps, weight, geometry):
-            return tapwise.convolve(maps, weight, bias, geometry)
-        if groups == len(weight) == maps.shape[1] and depthwise.suits(geometry):
+    if maps.is_cpu or maps.is_cuda:
+        maps, weight = _autocast(maps), _autocast(weight)
+    if groups == len(weight) == maps.shape[1] and depthwise.suits(geometry):
+        if maps.is_cpu:
             return depthwise.convolve(maps, weight, bias, geometry)
+        if maps.is_cuda and gpu_depthwise.suits(maps, weight, bias):
+            return gpu_depthwise.convolve(maps, weight, geometry)
+    if groups == 1 and maps.is_cpu:
+        for route in (matrix, tapwise):
+            if route.suits(maps, weight, geometry):
+                return route.convolve(maps, weight, bias, geometry)
     return geometry.stock(maps, weight, bias, groups)
+
+
+def _autocast(operand: Tensor) -> Tensor:
+    """As autocast would for a stock convolution. Some routes' backward passes lie outside it."""
+    device = operand.device.type
+    if torch.is_autocast_enabled(device) and operand.dtype != torch.float64:
+        return operand.to(torch.get_autocast_dtype(device))
+    return operand

@@ -1,0 +1,95 @@
+"""The Triton kernels under Triton's interpreter, and the choice between them and the stock ones."""
+
+import importlib.util
+import logging
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import engine.accelerate
+from engine.accelerate import gpu_depthwise
+from engine.accelerate.geometry import Geometry
+
+SMALL = Geometry((2, 3, 3), (3, 3, 3), (1, 1, 1), (1, 1, 1))
+
+
+def operands(geometry, channels):
+    torch.manual_seed(0)
+    clips = torch.randn(2, channels, *geometry.size, requires_grad=True)
+    return clips, torch.randn(channels, 1, *geometry.kernel, requires_grad=True)
+
+
+def compare_with_stock(geometry, channels):
+    from engine.accelerate import depthwise_triton
+
+    depthwise_triton.TILES_IN_A_PARTIAL_SUM = 2
+    inputs = operands(geometry, channels)
+
+    expected = geometry.stock(*inputs, None, channels)
+    actual = depthwise_triton.convolve(*inputs, geometry)
+
+    assert_close(actual, expected)
+    incoming = torch.randn_like(expected)
+    gradients = (torch.autograd.grad(output, inputs, incoming) for output in (actual, expected))
+    assert_close(*gradients)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
+def test_the_kernels_match_stock_outputs_and_gradients():
+    """In a process of its own, since Triton fixes its mode when it is imported."""
+    subprocess.run(
+        [sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True
+    )
+
+
+def right(clips, weight, geometry):
+    return geometry.stock(clips, weight, None, len(weight))
+
+
+def wrong(clips, weight, geometry):
+    return right(clips, weight.flip(2), geometry)
+
+
+def broken(clips, weight, geometry):
+    raise RuntimeError("no C compiler")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "seconds", "verdict"),
+    [
+        (right, 1, "Triton, 2.0x as fast"),
+        (right, 6, "cuDNN, 3.0x as fast"),
+        (wrong, 1, "cuDNN, since Triton's result differed"),
+        (broken, 1, "cuDNN, since Triton failed (no C compiler)"),
+    ],
+)
+def test_triton_is_chosen_only_if_it_works_agrees_and_is_quicker(
+    kernel, seconds, verdict, monkeypatch, caplog
+):
+    laps = 1 + gpu_depthwise.TIMED_PASSES
+    readings = iter([0, 2] * laps + [0, seconds] * laps)
+    stand_in = SimpleNamespace(convolve=kernel)
+    monkeypatch.setattr(engine.accelerate, "depthwise_triton", stand_in, raising=False)
+    monkeypatch.setattr(gpu_depthwise, "time", SimpleNamespace(perf_counter=readings.__next__))
+    monkeypatch.setattr(gpu_depthwise, "_routes", {})
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    caplog.set_level(logging.INFO)
+    clips, weight = operands(SMALL, 4)
+    random_state = torch.get_rng_state()
+
+    output = gpu_depthwise.convolve(clips, weight, SMALL)
+
+    assert verdict in caplog.text
+    assert_close(output, right(clips, weight, SMALL))
+    assert weight.grad is None
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+if __name__ == "__main__":
+    compare_with_stock(Geometry((2, 5, 4), (3, 3, 3), (1, 2, 2), (1, 1, 1)), channels=54)
+    compare_with_stock(Geometry((6, 2, 3), (5, 1, 1), (1, 1, 1), (2, 0, 0)), channels=70)
