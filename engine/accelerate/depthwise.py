@@ -7,7 +7,7 @@ convolution with the mirrored kernel, and the weight's splits into the one case 
 
 from __future__ import annotations
 
-from itertools import product
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,16 +15,14 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
-from engine.accelerate.geometry import Geometry, Sizes
+from engine.accelerate.geometry import Geometry
 
 WIDEST_QUICK_KERNEL = 3
 
 
 def suits(geometry: Geometry) -> bool:
-    """Whether the kernel is centred, skips no pixel and, over clips, stops at every frame."""
-    is_centred = all(
-        taps == 2 * pad + 1 and step <= pad + 1 for _, taps, step, pad in geometry.axes
-    )
+    """Whether the kernel is centred and, over clips, visits every frame."""
+    is_centred = all(taps == 2 * pad + 1 for _, taps, _, pad in geometry.axes)
     return is_centred and geometry.stride[:-2] in [(), (1,)]
 
 
@@ -67,26 +65,14 @@ def _channels_last(maps: Tensor) -> Tensor:
 
 
 def _input_gradient(gradient: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
-    """With a stride, each of the interleaved grids of input pixels meets only some of the taps."""
     down, across = geometry.stride[-2:]
-    if down == across == 1:
-        return _mirrored(gradient, weight, geometry.padding)
-    result = gradient.new_empty(len(gradient), *geometry.size, len(weight)).movedim(-1, 1)
-    for row, column in product(range(down), range(across)):
-        top, first_row = divmod(row + geometry.padding[-2], down)
-        left, first_column = divmod(column + geometry.padding[-1], across)
-        taps = weight[..., first_row::down, first_column::across]
-        padding = (*geometry.padding[:-2], taps.shape[-2] - 1, taps.shape[-1] - 1)
-        grid = result[..., row::down, column::across]
-        height, width = grid.shape[-2:]
-        grid.copy_(_mirrored(gradient, taps, padding)[..., top : top + height, left : left + width])
-    return result
-
-
-def _mirrored(maps: Tensor, weight: Tensor, padding: Sizes) -> Tensor:
-    convolve = functional.conv2d if maps.ndim == 4 else functional.conv3d
+    if down * across > 1:
+        spread = gradient.new_zeros(len(gradient), *geometry.size, len(weight)).movedim(-1, 1)
+        spread[..., ::down, ::across] = gradient
+        gradient = spread
     mirrored = weight.flip(list(range(2, weight.ndim)))
-    return convolve(maps, mirrored, padding=padding, groups=len(weight))
+    unstrided = replace(geometry, stride=(1,) * len(geometry.stride))
+    return unstrided.stock(gradient, mirrored, None, groups=len(weight))
 
 
 def _weight_gradient_2d(gradient: Tensor, maps: Tensor, geometry: Geometry) -> Tensor:
