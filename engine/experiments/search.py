@@ -11,7 +11,7 @@ from engine.evolution.history import Child, Proposal, Settings
 from engine.evolution.optimiser import Optimiser
 from engine.experiments import search_results as results
 from engine.experiments.finalists import Finalists
-from engine.experiments.search_domains import check_search, open_domain
+from engine.experiments.search_domains import open_domain
 from engine.experiments.standings import objectives_of
 from engine.spec import Spec
 from engine.store.events import CandidateChanged, GenerationEnded, TrialsAdded
@@ -19,8 +19,6 @@ from engine.store.journal import Journal
 from engine.store.records import Trial
 from engine.store.search_records import Candidate, Measures
 from engine.training.jobs import Inputs, Job, TrialJob
-
-__all__ = ["Search", "check_search"]
 
 CLOSING_SHARE = 0.85
 """Past this share of the budget, promising candidates are promoted before new ones are bred."""

@@ -14,7 +14,7 @@ from engine.models.genome import Genome, total_cost
 
 # Rough prices in multiply-adds: of writing one value, and of calling one layer on a batch.
 PRICE_OF_A_VALUE = 50
-PRICE_OF_A_CALL = 2_000_000
+PRICE_OF_A_CALL = 5_000_000
 TYPICAL_BATCH = 128
 
 

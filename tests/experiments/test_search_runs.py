@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from engine.data.sources import Outline
+from engine.experiments.plan import make_plan
+from engine.spec.reading import load_spec
+
 SMALL = """
 kind = "search"
 device = "cpu"
@@ -61,9 +65,13 @@ def test_an_activation_search_starts_from_the_model_and_measures_every_term(hsx,
 
 @pytest.mark.parametrize("preset", ["demo-search", "evolve-cifar100", "evolve-cifar100-paper"])
 def test_a_search_preset_makes_a_plan(preset, monkeypatch):
-    from engine.data.sources import Outline
-    from engine.experiments.plan import make_plan
-    from engine.spec.reading import load_spec
-
     monkeypatch.setattr("engine.experiments.plan.outline", lambda spec: Outline([3, 32, 32], 100))
     assert make_plan(load_spec(preset)).spec.kind == "search"
+
+
+def test_the_block_study_has_nine_blocks_alone_and_in_all_pairs(monkeypatch):
+    monkeypatch.setattr("engine.experiments.plan.outline", lambda spec: Outline([3, 32, 32], 100))
+    variants = {each.name: each for each in make_plan(load_spec("block-study")).variants}
+    assert len(variants) == 1 + 9 + 36
+    kinds = [block["type"] for block in variants["+SEBlock+CBAM"].network.genome["blocks"]]
+    assert kinds[3:7] == ["Conv", "SEBlock", "CBAM", "Pooling"]
