@@ -73,19 +73,20 @@ class Search:
         self._waiting: deque[TrialJob] = deque()
         self._finalists: Finalists | None = None
         self._headline: str | None = None
-        spent = max((found.clock for found in run.candidates.values()), default=0)
-        self._began = time.monotonic() - spent
+        self._needs_a_result = False
+        """Whether the optimiser has nothing to propose until it is told more."""
+        self._earlier_seconds = max((found.clock for found in run.candidates.values()), default=0)
+        self._began: float | None = None
+        """When a worker was first free. Waiting for a device is not charged to the budget."""
         self._replay()
         if any(found.roles for found in run.candidates.values()):
             self._finalists = self._conclude()
 
     def next_job(self) -> Job | None:
-        if not self._waiting and not self._finalists and not self._is_spent():
-            is_closing = self._share_spent(more=1) > CLOSING_SHARE
-            if proposal := self._optimiser.ask(is_closing):
-                self._record_proposal(proposal)
-                self._open_proposal(proposal)
-                self._close_generations()
+        if self._began is None:
+            self._began = time.monotonic()
+        if not (self._waiting or self._finalists or self._needs_a_result or self._is_spent()):
+            self._ask()
         if self._waiting:
             return self._waiting.popleft()
         if self._open:
@@ -95,6 +96,7 @@ class Search:
 
     def job_ended(self, job: Job) -> None:
         self._headline = None
+        self._needs_a_result = False
         if self._finalists:
             self._finalists.ended(job.id)
         else:
@@ -129,12 +131,25 @@ class Search:
             self._headline = results.headline(self._run)
         return self._headline
 
+    def _ask(self) -> None:
+        proposal = self._optimiser.ask(is_closing=self._share_spent(more=1) > CLOSING_SHARE)
+        if proposal is None:
+            self._needs_a_result = True
+            return
+        self._record_proposal(proposal)
+        self._open_proposal(proposal)
+        self._close_generations()
+
+    def _clock(self) -> float:
+        running = 0 if self._began is None else time.monotonic() - self._began
+        return self._earlier_seconds + running
+
     def _share_spent(self, more: int = 0) -> float:
         """Of the trainings or the minutes, whichever runs out first."""
         trainings = len(self._history.children) + len(self._history.promoted) + more
         share = trainings / (self._search.trainings or limits.SEARCH_TRAININGS)
         if self._search.minutes and self._history.children:
-            share = max(share, (time.monotonic() - self._began) / (60 * self._search.minutes))
+            share = max(share, self._clock() / (60 * self._search.minutes))
         return share
 
     def _is_spent(self) -> bool:
@@ -246,7 +261,7 @@ class Search:
         self._optimiser.tell(proposal, None if error else vars(candidate) | changes)
 
     def _update(self, candidate: Candidate, **changes: Any) -> None:
-        changes["clock"] = time.monotonic() - self._began
+        changes["clock"] = self._clock()
         self._journal.record(CandidateChanged(candidate=candidate.model_copy(update=changes)))
 
     def _close_generations(self, *, last_too: bool = False) -> None:

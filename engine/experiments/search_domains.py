@@ -20,7 +20,7 @@ from engine.spaces.blocks import BlockSpace, deepened, widened
 from engine.spec import Spec
 from engine.store.records import Network
 from engine.store.search_records import Candidate, Layer
-from engine.training.recipe import LEARNING_RATES
+from engine.training.recipe import LEARNING_RATES, with_optimiser
 
 MAX_PARAMS = 20_000_000
 MAX_FLOPS = 2_000_000_000
@@ -82,7 +82,7 @@ class BlockDomain:
             shape=Shape(*shape),
             classes=classes,
             kinds=[BLOCKS[name] for name in search.blocks],
-            depths=range(search.min_depth, search.max_depth + 1),
+            depths=search.depths,
             max_params=min(search.max_params or MAX_PARAMS, limits.GENOME_PARAMETERS),
             max_flops=search.max_flops or MAX_FLOPS,
             training_genes=genes,
@@ -96,21 +96,28 @@ class BlockDomain:
             genome = parse_genome(named[name], name) if name in named else read_genome(Path(name))
             if objection := self.space.objection(genome):
                 raise BadInput(f"search.start: {name} does not fit: {objection}, or leave it out")
-            genomes.append(genome)
+            genomes.append(self._as_trained(genome))
         return genomes
 
+    def _as_trained(self, genome: Genome) -> Genome:
+        """With a value for each gene that evolves, and none for those that the spec fixes."""
+        recipe = with_optimiser(self._spec.train, video=False, genome=genome.as_json())
+        values = {
+            "learning_rate": recipe.lr,
+            "batch_size": recipe.batch_size,
+            "dropout": genome.dropout or 0.0,
+        }
+        return Genome(blocks=genome.blocks).model_copy(
+            update={name: values[name] for name in self.space.training_genes}
+        )
+
     def record(self, genome: Genome, candidate_id: str, generation: int) -> Candidate:
-        # The record holds exactly what is trained, so a gene that the spec overrides is dropped.
-        fixed = {"learning_rate", "batch_size"} - self.space.training_genes.keys()
-        genome = genome.model_copy(update=dict.fromkeys(fixed))
         plan = plan_genome(genome, self.space.shape, self.space.classes)
         labels = [block.label() for block in genome.body]
         labels.append(f"Output({genome.output.pooling})".replace("none", "flatten"))
         layers = [
-            Layer(label=label, shape=list(output), params=cost.params, flops=cost.flops)
-            for label, (output, cost) in zip(
-                labels, [(x.output, x.cost) for x in plan], strict=True
-            )
+            Layer(label=label, shape=list(x.output), params=x.cost.params, flops=x.cost.flops)
+            for label, x in zip(labels, plan, strict=True)
         ]
         cost = total_cost(plan)
         return Candidate(

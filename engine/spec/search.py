@@ -94,7 +94,9 @@ class Search(Section):
     blocks: Several[Annotated[str, AfterValidator(block_name)]] = setting(
         list(BLOCKS), "The blocks that genomes may use.", choices=BLOCKS, min_length=1
     )
-    min_depth: int = setting(3, "Fewest blocks before the output layer.", ge=1)
+    min_depth: int | None = setting(
+        None, "Fewest blocks before the output layer. Auto: 3, or max_depth if that is less.", ge=1
+    )
     max_depth: int = setting(
         12, "Most blocks before the output layer.", ge=1, lt=limits.GENOME_BLOCKS
     )
@@ -136,8 +138,8 @@ class Search(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.min_depth > self.max_depth:
-            raise ValueError(f"min_depth {self.min_depth} is over max_depth {self.max_depth}")
+        if not self.depths:
+            raise ValueError(f"min_depth {self.min_depth} is over max_depth; raise max_depth")
         if (self.generation_limit or 0) * self.population > limits.SEARCH_TRAININGS:
             raise ValueError(
                 f"generations x population is over {limits.SEARCH_TRAININGS:,}; lower either"
@@ -148,6 +150,10 @@ class Search(Section):
     def generation_limit(self) -> int | None:
         is_unbounded = self.trainings is None and self.minutes is None
         return self.generations or (PAPERS_GENERATIONS if is_unbounded else None)
+
+    @property
+    def depths(self) -> range:
+        return range(self.min_depth or min(3, self.max_depth), self.max_depth + 1)
 
     @property
     def scaling(self) -> str | None:

@@ -182,7 +182,7 @@ def search_plan_view(plan: Plan) -> Table:
     ]
     choices = search.activations
     if search.space == "blocks":
-        choices = [f"{search.min_depth} to {search.max_depth} of {search.blocks[0]}"]
+        choices = [f"{search.depths[0]} to {search.max_depth} of {search.blocks[0]}"]
         choices += search.blocks[1:]
     finalists = f"{' and '.join(search.finalists)}, for {counted(epochs, 'epoch')}"
     weights = search.weights.by_measure()

@@ -183,6 +183,15 @@ def test_a_budget_of_minutes_counts_across_a_stop_but_not_the_pause(tmp_path, mo
     assert sum(job.candidate for job in jobs) in (12, 13)
 
 
+def test_waiting_for_a_device_is_not_charged_to_the_minutes(tmp_path, monkeypatch):
+    now = [0]
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    with closing(Journal(new_run(tmp_path, "search.minutes=1"))) as journal:
+        search = Search(journal, Inputs(DATA, Path()))
+        now[0] += 3_600
+        assert search.next_job() and search.next_job()
+
+
 def test_a_start_genome_comes_first_and_can_become_a_study(tmp_path):
     blocks = [{"type": "Conv", "filters": 5}, {"type": "SRU"}, {"type": "CBAM"}]
     (tmp_path / "mine.json").write_text(json.dumps(blocks))
@@ -190,7 +199,7 @@ def test_a_start_genome_comes_first_and_can_become_a_study(tmp_path):
     conduct(folder)
     run = load_run(folder)
     [baseline] = make_plan(study_of(run, find_candidate(run, "0"))).variants
-    assert parse_genome(baseline.network.genome) == parse_genome(blocks)
+    assert parse_genome(baseline.network.genome).blocks == parse_genome(blocks).blocks
     with pytest.raises(BadInput, match=r"it uses SRU; add that to search\.blocks"):
         new_run(tmp_path / "other", f"search.start={tmp_path}/mine.json", "search.blocks=Conv")
 
