@@ -15,13 +15,18 @@ from engine.accelerate import depthwise
 from engine.accelerate.convolution import RoutedConv, RoutedConv2d, RoutedConv3d
 from engine.accelerate.excitation import ChannelsLastExcitation
 from engine.accelerate.geometry import Sizes
+from engine.accelerate.norm import RoutedNorm2d, RoutedNorm3d
 
 _ROUTED: dict[type[nn.Module], type[RoutedConv]] = {
     nn.Conv2d: RoutedConv2d,
     nn.Conv3d: RoutedConv3d,
 }
 # By name, since importing fvcore takes time that an image study should not pay.
-_EXCITATION = ("fvcore.nn.squeeze_excitation", "SqueezeExcitation")
+_STAND_INS: dict[tuple[str, str], type[nn.Module]] = {
+    ("torch.nn.modules.batchnorm", "BatchNorm2d"): RoutedNorm2d,
+    ("torch.nn.modules.batchnorm", "BatchNorm3d"): RoutedNorm3d,
+    ("fvcore.nn.squeeze_excitation", "SqueezeExcitation"): ChannelsLastExcitation,
+}
 
 
 def rewrite(model: nn.Module, example: Tensor) -> list[str]:
@@ -33,8 +38,8 @@ def rewrite(model: nn.Module, example: Tensor) -> list[str]:
     reasons: Counter[str] = Counter()
     routed = idle = 0
     for module in model.modules():
-        if (type(module).__module__, type(module).__name__) == _EXCITATION:
-            module.__class__ = ChannelsLastExcitation
+        kind = type(module)
+        module.__class__ = _STAND_INS.get((kind.__module__, kind.__name__), kind)
         if not isinstance(module, nn.Conv2d | nn.Conv3d):
             continue
         if reason := _obstacle(module, calls):
