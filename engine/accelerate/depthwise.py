@@ -18,6 +18,8 @@ from torch.nn.grad import conv2d_weight
 from engine.accelerate.geometry import Geometry
 
 WIDEST_QUICK_KERNEL = 3
+LARGE_CLIP = 2**19
+"""In elements. From here on, a call for each clip costs less than copying all into one batch."""
 
 
 def suits(geometry: Geometry) -> bool:
@@ -104,17 +106,20 @@ def _weight_gradient_2d(gradient: Tensor, maps: Tensor, geometry: Geometry) -> T
 def _weight_gradient_3d(gradient: Tensor, clips: Tensor, geometry: Geometry) -> Tensor:
     """Each time slice of the kernel is a 2D problem with frames for a batch."""
     reach = geometry.padding[0]
-    frames = _reel(clips, reach)
-    gradients = _reel(gradient, reach)[reach : len(frames) - reach]
-    slices = [
-        _weight_gradient_2d(gradients, frames[shift : shift + len(gradients)], geometry)
-        for shift in range(geometry.kernel[0])
-    ]
-    return torch.stack(slices, dim=2)
+    if clips[0].numel() >= LARGE_CLIP and geometry.size[0] > reach:
+        reels = zip(gradient.transpose(1, 2), clips.transpose(1, 2), strict=True)
+    else:
+        reels = zip([_reel(gradient, reach)], [_reel(clips, reach)], strict=True)
+    parts = []
+    for gradients, frames in reels:
+        spans = replace(geometry, size=(len(frames), *geometry.size[1:])).spans(0)
+        slices = [_weight_gradient_2d(gradients[to], frames[of], geometry) for to, of in spans]
+        parts.append(torch.stack(slices, dim=2))
+    return torch.stack(parts).sum(0)
 
 
 def _reel(clips: Tensor, gap: int) -> Tensor:
-    """All the clips' frames as one batch, with `gap` blank frames between and around the clips."""
+    """All the clips' frames as one batch, with `gap` blank frames around each clip."""
     blank = clips.new_zeros(gap, *clips.shape[3:], clips.shape[1])
     parts = [blank]
     for clip in clips.movedim(1, -1):

@@ -12,5 +12,5 @@ class ChannelsLastExcitation(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         pixels = maps.movedim(1, -1).flatten(1, -2)  # batch, pixel, channel
-        means = pixels.mean(dim=1).view(*maps.shape[:2], *[1] * (maps.ndim - 2))
-        return maps * self.block(means)
+        means = pixels.sum(dim=1) / pixels.shape[1]  # unlike a mean's, a sum's gradient is a view
+        return maps * self.block(means.view(*means.shape, *[1] * (maps.ndim - 2)))

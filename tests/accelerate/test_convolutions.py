@@ -1,4 +1,5 @@
 import copy
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
-from engine.accelerate import matrix, rewrite, stock_state, tapwise
+from engine.accelerate import depthwise, matrix, rewrite, stock_state, tapwise
 from engine.accelerate.geometry import Geometry
 
 
@@ -44,7 +45,7 @@ def test_any_2d_convolution_keeps_its_outputs_and_gradients(
     assert_same_function(conv, (2, 4, *size))
 
 
-@settings(max_examples=60)
+@settings(max_examples=200)
 @given(
     st.integers(1, 5),
     pair(1, 7),
@@ -52,14 +53,16 @@ def test_any_2d_convolution_keeps_its_outputs_and_gradients(
     st.sampled_from([(1, 1, 1), (1, 2, 2), (1, 3, 2), (2, 2, 2)]),
     st.sampled_from([1, 6]),
     st.booleans(),
+    st.sampled_from([0, depthwise.LARGE_CLIP]),
 )
 def test_any_3d_convolution_keeps_its_outputs_and_gradients(
-    frames, size, kernel, stride, groups, bias
+    frames, size, kernel, stride, groups, bias, large_clip
 ):
     torch.manual_seed(0)
     padding = tuple(taps // 2 for taps in kernel)
     conv = nn.Conv3d(6, 6, kernel, stride, padding, groups=groups, bias=bias)
-    assert_same_function(conv, (3, 6, frames, *size))
+    with patch.object(depthwise, "LARGE_CLIP", large_clip):
+        assert_same_function(conv, (3, 6, frames, *size))
 
 
 @pytest.mark.parametrize("side", [1, 2, 4])
