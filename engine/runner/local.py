@@ -29,6 +29,7 @@ def worker_environment(threads: int) -> dict[str, str]:
         # to the system, and every page is then faulted in anew.
         "MALLOC_MMAP_MAX_": "0",
         "MALLOC_TRIM_THRESHOLD_": str(2**34),
+        "GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),
     }
 
 

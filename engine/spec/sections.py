@@ -139,6 +139,14 @@ class Swap(Section):
         [], "Single group/band pairs, such as middle/a, in place of groups x bands."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_activations_means_no_places(cls, given: Any) -> Any:
+        """So that `--set swap.to=` trains any spec's baseline alone."""
+        if isinstance(given, dict) and given.get("to") == []:
+            return {key: given[key] for key in given if key not in ("groups", "bands", "cells")}
+        return given
+
     @model_validator(mode="after")
     def _needs_an_activation(self) -> Self:
         if not self.to and (self.groups != ["all"] or self.bands or self.cells):

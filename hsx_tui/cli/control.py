@@ -66,7 +66,7 @@ def resume(
     runs: Runs = None,
     as_json: Json = False,
 ) -> None:
-    """Continue a stopped, interrupted or failed run, or add seeds to a study."""
+    """Continue an unfinished run, or add seeds to a study."""
     from engine.runner import launch
 
     mode = _mode(headless, detach, as_json)

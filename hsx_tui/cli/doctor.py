@@ -7,7 +7,7 @@ from hsx_tui.cli.options import Json, Runs
 
 
 def doctor(runs: Runs = None, as_json: Json = False) -> None:
-    """Check devices, versions and disk space, and say what to do about each problem."""
+    """Check devices, versions and disk space. Each problem comes with a remedy."""
     from rich.console import Group
 
     from engine.runner.diagnosis import diagnose

@@ -14,7 +14,7 @@ def presets(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List the ready specs, or print one with comments, to save and edit."""
+    """List the ready specs, or print one to edit."""
     from engine.presets import preset_path, preset_paths, preset_summary
     from hsx_tui.cli.output import console, print_json
     from hsx_tui.views.text import table
@@ -49,7 +49,7 @@ def sites(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List a network's activation sites with their group, stage and band."""
+    """List a network's activation sites, by group, stage and band."""
     from engine.experiments.variants import sites_of
     from engine.spec.reading import build_spec
     from hsx_tui.cli.output import console, print_json

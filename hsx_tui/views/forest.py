@@ -82,7 +82,7 @@ def _bar(comparison: Comparison, scale: _Scale) -> Text:
 
 def _axis(scale: _Scale) -> tuple[str, str]:
     line, labels = ["─"] * scale.width, [" "] * (scale.width + 8)
-    for tick in round_ticks(scale.low, scale.high, most=max(2, scale.width // 7)):
+    for tick in round_ticks(scale.low, scale.high, most=max(3, scale.width // 5)):
         label = f"{tick:+g}" if tick else "0"
         line[scale.cell(tick)] = "┬" if tick else "┼"
         start = max(0, scale.cell(tick) - len(label) // 2)

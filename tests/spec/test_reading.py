@@ -47,6 +47,10 @@ def test_lists_and_usual_spellings_need_no_quotes(text):
     assert load_spec("demo", [f"swap.to={text}"]).swap.to == ["hardswish", "swish"]
 
 
+def test_emptying_the_activations_leaves_the_baseline_alone():
+    assert load_spec("demo", ["swap.to="]).swap == Spec().swap
+
+
 def test_auto_hands_a_setting_back_to_hsx():
     assert load_spec("demo", ["train.batch_size=auto"]).train.batch_size is None
 
