@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, cast
 
 import torch
@@ -10,6 +11,9 @@ from torch import Tensor, nn
 from engine.accelerate import depthwise, gpu_depthwise, matrix, tapwise
 from engine.accelerate.geometry import Geometry, Sizes
 from engine.errors import BadInput
+
+_geometry = lru_cache(maxsize=1024)(Geometry)
+"""Shared, so that each works out its properties once and not at every step."""
 
 
 class RoutedConv(nn.modules.conv._ConvNd):
@@ -21,7 +25,7 @@ class RoutedConv(nn.modules.conv._ConvNd):
     idle_scale: nn.Parameter
 
     def geometry(self, size: Sizes) -> Geometry:
-        return Geometry(tuple(size), self.kernel_size, self.stride, cast(Sizes, self.padding))
+        return _geometry(tuple(size), self.kernel_size, self.stride, cast(Sizes, self.padding))
 
     def trim(self, size: Sizes) -> None:
         """Take the taps that only meet padding, on input of this size, out of the optimiser.
@@ -47,7 +51,7 @@ class RoutedConv(nn.modules.conv._ConvNd):
         geometry = self.geometry(input.shape[2:])
         if geometry.size == self.trimmed_for:
             weight = _WithZeroGradient.apply(self.weight, self.idle_scale)
-            return convolve(input, weight, self.bias, geometry.trimmed(), self.groups)
+            return convolve(input, weight, self.bias, geometry.trimmed, self.groups)
         if self.trimmed_for is not None and self.training and torch.is_grad_enabled():
             raise BadInput(
                 f"a convolution set up for {self.trimmed_for} maps got {geometry.size} in "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 
 from torch import Tensor
@@ -20,19 +21,19 @@ class Geometry:
     stride: Sizes
     padding: Sizes
 
-    @property
+    @cached_property
     def axes(self) -> list[tuple[int, int, int, int]]:
         return list(zip(self.size, self.kernel, self.stride, self.padding, strict=True))
 
-    @property
+    @cached_property
     def output(self) -> Sizes:
         return tuple((size + 2 * pad - taps) // step + 1 for size, taps, step, pad in self.axes)
 
-    @property
+    @cached_property
     def is_pointwise(self) -> bool:
         return prod(self.kernel) == 1 and not any(self.padding)
 
-    @property
+    @cached_property
     def live_taps(self) -> tuple[slice, ...]:
         """The box of taps outside which the kernel only ever meets padding."""
         return tuple(
@@ -56,6 +57,7 @@ class Geometry:
             spans.append((slice(first, stop), slice(start, start + (stop - first) * step, step)))
         return spans
 
+    @cached_property
     def trimmed(self) -> Geometry:
         """The same convolution with only its live taps, where even padding can express that."""
         live = self.live_taps

@@ -128,9 +128,9 @@ def _trim(conv: RoutedConv, calls: _Calls) -> int:
     """Drop the idle taps of a convolution that sees one size of input. Returns how many weights."""
     size, *others = set(calls.convolved[id(conv)])
     geometry = conv.geometry(size)
-    if others or geometry.trimmed() == geometry:
+    if others or geometry.trimmed == geometry:
         return 0
-    if conv.groups == conv.out_channels > 1 and not depthwise.suits(geometry.trimmed()):
+    if conv.groups == conv.out_channels > 1 and not depthwise.suits(geometry.trimmed):
         return 0  # It would lose its quick gradients, and it has few weights to save.
     before = conv.weight.numel()
     conv.trim(size)
