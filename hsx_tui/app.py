@@ -1,6 +1,7 @@
 """The terminal interface. It only launches and watches, so closing it never touches training."""
 
 import asyncio
+import gc
 import os
 import select
 import signal
@@ -19,6 +20,9 @@ from hsx_tui.keys import bind, commands
 from hsx_tui.screens.runs import RunsScreen
 from hsx_tui.views.text import visible
 
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""At Python's default, reading a large run spends much of its time looking for garbage."""
+
 
 class HsxApp(App[None], inherit_bindings=False):
     TITLE = "hsx"
@@ -27,6 +31,12 @@ class HsxApp(App[None], inherit_bindings=False):
     Toast { width: auto; max-width: 90%; padding: 0 1; border: round $primary; }
     Toast.-warning { border: round $warning; }
     Toast.-error { border: round $error; }
+    CommandPalette > Vertical { width: 80; max-width: 100%; margin-top: 1; }
+    CommandPalette:ansi CommandList > .option-list--option-highlighted { text-style: underline; }
+    CommandPalette SearchIcon { display: none; }
+    CommandPalette CommandInput, CommandPalette CommandInput:focus {
+        height: 1; border: none; padding-left: 2;
+    }
     """
     BINDINGS = [
         bind("question_mark,f1", "help", "Show the keys"),
@@ -36,7 +46,8 @@ class HsxApp(App[None], inherit_bindings=False):
     ]
 
     def __init__(self, root: Path, run_id: str | None = None) -> None:
-        super().__init__()
+        # Otherwise Textual would turn NO_COLOR into shades of grey.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.root, self._first_run = root, run_id
         self.animation_level = "none"  # Each frame of an animation would cross the network.
         self.ansi_theme_dark, self.ansi_theme_light = themes.DARK_COLOURS, themes.LIGHT_COLOURS
@@ -57,12 +68,13 @@ class HsxApp(App[None], inherit_bindings=False):
 
     def notify(self, message: str, **options: Any) -> None:
         """Messages quote users' names and paths, so they are never read as markup."""
-        super().notify(visible(message), **options | {"markup": False})
+        options["markup"] = False
+        super().notify(visible(message), **options)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         for command in commands(screen):
             if command.action != "command_palette":
-                yield SystemCommand(command.help, "  ".join(command.keys), command.run)
+                yield SystemCommand(f"{command.help}  ({command.keys[0]})", "", command.run)
 
     def action_help(self) -> None:
         from hsx_tui.screens.help import HelpScreen
@@ -75,6 +87,7 @@ class HsxApp(App[None], inherit_bindings=False):
 
 
 def open_tui(root: Path, run_id: str | None) -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     threading.Thread(target=_end_with_the_terminal, daemon=True).start()
     app = HsxApp(root, run_id)
     app.run()

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.data.labels.vocabulary import Vocabulary
 from engine.errors import BadInput
 from engine.phases.decoders import RAW, Decoder
 from engine.phases.metrics import Pair, Scores, confusion, score
@@ -95,5 +96,7 @@ def _background(run: Run, probabilities: TrialProbabilities | None) -> int | Non
     if probabilities:
         return probabilities.background
     assert run.data
-    wanted = (run.spec.phases.background or "background").casefold()
-    return next((n for n, name in enumerate(run.data.classes) if name.casefold() == wanted), None)
+    try:
+        return Vocabulary(run.data.classes, {}).background(run.spec.phases.background)
+    except BadInput:  # It was given by its id in a mapping file, which the run does not keep.
+        return None

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -146,6 +146,6 @@ def baseline_sites(draft: Draft) -> list[Site] | None:
     except (BadInput, OSError, ValueError):
         return None
     return [
-        Site(**vars(site) | {"activation": baseline.swaps.get(site.name, site.activation)})
+        replace(site, activation=baseline.swaps.get(site.name, site.activation))
         for site in found.sites
     ]

@@ -27,11 +27,11 @@ class Command:
 
 def commands(screen: Screen[Any]) -> list[Command]:
     """What can be done on `screen` right now, starting from the focused widget."""
-    found: dict[tuple[int, str], Command] = {}
+    found: dict[str, Command] = {}
     for owner, binding, enabled, _ in screen.active_bindings.values():
         if enabled and binding.tooltip:
             hint = binding.description if binding.show else ""
             command = Command([], binding.tooltip, hint, binding.action, owner)
-            command = found.setdefault((id(owner), binding.action), command)
+            command = found.setdefault(binding.tooltip, command)
             command.keys.append(screen.app.get_key_display(binding))
     return list(found.values())

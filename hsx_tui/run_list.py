@@ -29,18 +29,19 @@ class RunList:
         self._root = root
         self._index: RunIndex | None = None
         self._rows: list[Row] = []
-        self._next_scan = 0.0
+        self._next_scan, self._expired = 0.0, False
         self._root_changed: int | None = None
 
     def expire(self) -> None:
-        self._next_scan = 0.0
+        self._expired = True
 
     def rows(self) -> list[Row]:
         """The same object for as long as nothing has changed."""
         self._index = index = self._index or RunIndex(self._root)
         root_changed = self._root.stat().st_mtime_ns if self._root.exists() else None
-        if time.monotonic() >= self._next_scan or root_changed != self._root_changed:
-            self._root_changed, started = root_changed, time.thread_time()
+        due = self._expired or time.monotonic() >= self._next_scan
+        if due or root_changed != self._root_changed:
+            self._expired, self._root_changed, started = False, root_changed, time.thread_time()
             rows = index.rows()
             pause = (time.thread_time() - started) / SHARE_OF_TIME_SCANNING
             self._next_scan = time.monotonic() + min(pause, 60)
@@ -52,14 +53,14 @@ class RunList:
 
 
 def arranged(rows: list[Row], wanted: str, order: str, *, reverse: bool) -> list[Row]:
-    """The rows that hold every word of `wanted`, in any case. `#word` asks for that very tag."""
+    """The rows that hold every word of `wanted`, in any case. `#word` looks only at tags."""
     words = wanted.casefold().split()
     kept = [row for row in rows if all(_holds(row, word) for word in words)] if words else rows
     return sorted(kept, key=ORDERS[order], reverse=reverse)
 
 
 def _holds(row: Row, word: str) -> bool:
-    if word.startswith("#") and word[1:] in row.tags.casefold().split():
-        return True
+    if word.startswith("#"):
+        return any(tag.startswith(word[1:]) for tag in row.tags.casefold().split())
     fields = (row.id, row.name, row.kind, row.status, row.data, row.model, row.headline)
     return word in " ".join((*fields, row.tags, row.note)).casefold()

@@ -9,25 +9,30 @@ from typing import Any, TypeVar
 
 from textual.dom import DOMNode
 
-from engine.errors import BadInput
+from engine.errors import describe_error
 
 Result = TypeVar("Result")
 
 
 def task(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
-    """Run a method beside the interface. What it refuses is shown as a message."""
+    """Run a method beside the interface, and show what goes wrong in it as a message.
+
+    A call is dropped while an earlier one is under way, so a key pressed twice acts once.
+    """
 
     async def guarded(node: DOMNode, *arguments: Any) -> None:
         app = node.app
         try:
             await action(node, *arguments)
-        except (BadInput, OSError) as error:
-            app.notify(str(error), severity="error", timeout=10)
+        except Exception as error:
+            app.notify(describe_error(error), severity="error", timeout=10)
 
     @wraps(action)
     def start(node: DOMNode, *arguments: Any) -> None:
-        # The app owns it, so that leaving a screen does not cut it short.
-        node.app.run_worker(partial(guarded, node, *arguments), name=action.__name__)
+        app, name = node.app, f"{action.__name__} of {id(node)}"
+        if not any(each.name == name and not each.is_finished for each in app.workers):
+            work: Callable[[], Any] = partial(guarded, node, *arguments)
+            app.run_worker(work, name=name)  # The app's, so that it outlives its screen.
 
     return start
 

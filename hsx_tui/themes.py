@@ -68,9 +68,8 @@ TERMINAL = Theme(
         "border": "ansi_cyan",
         "ansi-background": "ansi_default",
         "ansi-foreground": "ansi_default",
-        "block-cursor-background": "ansi_default",
-        "block-cursor-text-style": "reverse",
-        "block-cursor-blurred-text-style": "reverse",
+        "block-cursor-foreground": "ansi_black",
+        "block-cursor-background": "ansi_cyan",
         "scrollbar-background": "ansi_default",
     },
 )

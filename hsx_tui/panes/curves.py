@@ -29,8 +29,8 @@ from hsx_tui.widgets.picture import Picture
 from hsx_tui.widgets.rows import Column, Rows
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
-SMOOTHINGS = (0.0, 0.03, 0.1, 0.25)
-"""Each is the window's share of a curve."""
+SMOOTHINGS = (0.04, 0.1, 0.25, 0.0)
+"""Each is the window's share of a loss curve. Accuracy is never smoothed."""
 TITLES = {"loss": "Training loss", "val_loss": "Validation loss", "val_accuracy": "Validation %"}
 MOST_CURVES = 200
 STEPS_ACROSS = 40
@@ -59,8 +59,8 @@ class CurvesPane(Pane):
     """
     BINDINGS = [
         *ZOOM_BINDINGS,
-        bind("l", "switch('log')", "Log or linear scale for the loss", "l log"),
-        bind("w", "smooth", "Smooth more, then not at all", "w smooth"),
+        bind("l", "switch('log')", "Log or linear scales, of loss and of error", "l log"),
+        bind("w", "smooth", "Smooth the loss more, then not at all", "w smooth"),
         bind("m", "switch('each')", "Each seed, or their mean", "m seeds"),
         bind("space", "switch('alone')", "Only this row and the first, or all", "space isolate"),
         bind("v", "switch('validation')", "Validation or training loss", "v val loss"),
@@ -73,7 +73,7 @@ class CurvesPane(Pane):
         self.rows: Rows[Group] = Rows(self.columns, lambda group: (group.run.id, group.name))
         self._smoothing = SMOOTHINGS[0]
         self._cache = CurveCache()
-        self._prepared: dict[tuple[int, Metric, bool], tuple[object, list[Curve]]] = {}
+        self._prepared: dict[tuple[str, str, Metric, bool], tuple[object, list[Curve]]] = {}
         self._charts = [
             Picture(partial(self._chart, loss), clicked=self._point) for loss in (True, False)
         ]
@@ -146,18 +146,19 @@ class CurvesPane(Pane):
     def _curves(self, group: Group, metric: Metric, *, each: bool) -> list[Curve]:
         """Worked out again only when the group's own trials have moved."""
         state = [(id(t), t.status, len(t.losses), len(t.epochs)) for t in group.trials]
-        key, stamp = (group.number, metric, each), (state, self._smoothing)
+        key, stamp = (group.run.id, group.name, metric, each), (state, self._smoothing)
         if key not in self._prepared or self._prepared[key][0] != stamp:
             sound = [trial for trial in group.trials if trial.status != "diverged"]
             trials = group.trials if each or not sound else sound
             curves = [self._cache.curve(trial, metric) for trial in trials]
             curves = curves if each else [mean_curve(curves)]
-            self._prepared[key] = stamp, [curve.smoothed(self._smoothing) for curve in curves]
+            share = 0.0 if metric == "val_accuracy" else self._smoothing
+            self._prepared[key] = stamp, [curve.smoothed(share) for curve in curves]
         return self._prepared[key][1]
 
     def _chart(self, loss: bool, width: int, height: int) -> RenderableType:
         metric = self.loss if loss else "val_accuracy"
-        each, log = "each" in self.options, loss and "log" in self.options
+        each, log = "each" in self.options, "log" in self.options
         groups = self.drawn_groups()[-MOST_CURVES:]
         series = [
             Series(
@@ -169,13 +170,13 @@ class CurvesPane(Pane):
         ]
         epochs, cursor = self.epochs, self.cursor
         x = Axis(self.zoom.start * epochs, self.zoom.stop * epochs)
-        title = Text.assemble((TITLES[metric], "bold"), (self._remarks(loss=loss), "dim"))
+        title = Text.assemble((TITLES[metric], "bold"), (self._remarks(width, loss=loss), "dim"))
         plot = curves_plot(title, series, x, (width, height), log=log, loss=loss)
         if cursor is not None:
             plot.rule(cursor)
         return plot
 
-    def _remarks(self, *, loss: bool) -> str:
+    def _remarks(self, width: int, *, loss: bool) -> str:
         if loss:
             smoothing = f"smoothed {self._smoothing:.0%}" * bool(self._smoothing)
             remarks = ["log" * ("log" in self.options), smoothing]
@@ -184,7 +185,7 @@ class CurvesPane(Pane):
             remarks = ["each seed" if "each" in self.options else "mean of seeds"] * (seeds > 1)
             if self.cursor is not None:
                 return f" at epoch {self.cursor:.4g}"
-        return ", ".join([" by epoch", *filter(None, remarks)])
+        return " " + ", ".join(filter(None, ["by epoch" * (width > 45 or not loss), *remarks]))
 
     def _point(self, x: int, y: int) -> None:
         self.zoom.point((x + 0.5 - MARGIN) / max(1, self._charts[0].size.width - MARGIN - 1))

@@ -24,10 +24,11 @@ from hsx_tui.views.search import MEASURES
 from hsx_tui.views.text import counted, plain
 from hsx_tui.widgets.bars import Buttons
 from hsx_tui.widgets.picture import Picture
-from hsx_tui.widgets.rows import GAP, Column, Rows, room_left
+from hsx_tui.widgets.rows import Column, Rows, room_left
 
 TERMS = ("accuracy", "efficiency", "robustness", "scalability")
 WEIGHT_STEP = 0.05
+HEIGHT_FOR_ERRORS = 30
 
 
 class FrontPane(Pane):
@@ -39,11 +40,11 @@ class FrontPane(Pane):
     IGNORES = (Progressed, LossesSeen, EpochEnded, TrialsAdded, TrialStarted)
     DEFAULT_CSS = """
     FrontPane Horizontal { height: 1fr; }
-    FrontPane Vertical { width: 3fr; }
+    FrontPane #left { width: 3fr; }
+    FrontPane #right { width: 2fr; max-width: 80; border-left: solid $rule; }
     FrontPane Rows { height: 30%; }
-    FrontPane #candidate {
-        width: 2fr; max-width: 70; padding-left: 1; border-left: solid $rule; overflow-y: auto;
-    }
+    FrontPane #candidate { padding-left: 1; overflow-y: auto; }
+    FrontPane #errors { height: 40%; }
     """
     BINDINGS = [
         bind("right", "walk(1)", "Next on the front", "←→ front"),
@@ -74,13 +75,17 @@ class FrontPane(Pane):
         self._plot: Plot | None = None
         self._chart = Picture(self._draw_chart, clicked=self._click)
         self._candidate = Picture(self._draw_candidate, id="candidate")
+        self._errors = Picture(partial(pareto.errors_plot, run), id="errors")
         self.rows: Rows[Candidate] = Rows(self._columns, lambda found: found.id)
 
     def compose(self) -> ComposeResult:
         yield _WeightsBar(self)
         with Horizontal():
-            yield Vertical(self._chart, self.rows)
-            yield self._candidate
+            yield Vertical(self._chart, self.rows, id="left")
+            yield Vertical(self._candidate, self._errors, id="right")
+
+    def on_resize(self) -> None:
+        self._errors.display = self.size.height >= HEIGHT_FOR_ERRORS
 
     def update(self) -> None:
         was_empty = not self.ranking.ranked
@@ -131,7 +136,7 @@ class FrontPane(Pane):
         )
         for name in dict.fromkeys([*self.axes[::-1], *pareto.measured(ranking.ranked)]):
             column = Column(MEASURES[name].title, 8, partial(_measure, name), right=True)
-            if room_left(width + GAP, [*columns, column]) >= roles.width:
+            if room_left(width, [*columns, column]) >= roles.width:
                 columns.append(column)
         return [*columns, roles]
 

@@ -41,6 +41,9 @@ class LogPane(Pane):
         yield self._cause
         yield self._log
 
+    def on_mount(self) -> None:
+        self._log.anchor()
+
     def hear(self, events: Sequence[Event]) -> None:
         if self.display:
             self._read_on()
@@ -61,7 +64,7 @@ class LogPane(Pane):
         self._bytes_read = start + len(whole)
         if whole:
             lines = visible(whole.decode(errors="replace")).splitlines()
-            self._log.write_lines(lines, scroll_end=self._log.is_vertical_scroll_end)
+            self._log.write_lines(lines, scroll_end=False)
 
     def _draw_cause(self, width: int, height: int) -> RenderableType:
         run = self._run

@@ -1,5 +1,6 @@
 """A trial's videos as ribbons, under a decoder that the keys choose."""
 
+from collections import Counter
 from dataclasses import asdict
 from math import ceil
 
@@ -87,16 +88,17 @@ class PhasesPane(Pane, can_focus=True):
         width, height = self.size
         roomy = height >= HEIGHT_FOR_CONFUSION
         spare = height - (LINES_BESIDE_VIDEOS_ROOMY if roomy else LINES_BESIDE_VIDEOS)
-        count = max(1, spare // timeline.LINES_A_VIDEO)
+        most = max(
+            Counter(video.split for video in self._run.videos.values()).values(), default=spare
+        )
+        count = max(1, min(most, spare // timeline.LINES_A_VIDEO))
         self._videos.styles.height = count * timeline.LINES_A_VIDEO
         self._videos.display = not self._enlarged
         self._confusion_grid.display = roomy or self._enlarged
         self._by_phase.display = self._confusion_grid.display and width >= WIDTH_FOR_PHASE_SCORES
 
     def update(self) -> None:
-        """Until the user picks a trial, the view follows the best on validation."""
-        trial = self._run.trials.get(self._trial_id or "")
-        trial = trial if trial and trial.phases else leading_trial(self._run)
+        trial = self._trial_to_show()
         before = self.shown
         if trial is None or trial.phases is None:
             self.shown = None
@@ -111,6 +113,13 @@ class PhasesPane(Pane, can_focus=True):
             picture.redraw()
         if (before is None) != (self.shown is None):
             self.refresh_bindings()
+
+    def _trial_to_show(self) -> Trial | None:
+        """Until the user picks one: a trial in training, else the best on validation."""
+        trials = self._trials()
+        picked = [trial for trial in trials if trial.id == self._trial_id]
+        training = [trial for trial in trials if trial.status == "running"]
+        return next(iter(picked + training), None) or leading_trial(self._run)
 
     @property
     def decoder(self) -> Decoder:

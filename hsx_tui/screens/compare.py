@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from engine.spec.fields import settings
+from engine.spec.fields import Setting, settings
 from engine.spec.writing import as_typed
 from engine.store.reading import Follower
 from engine.store.records import Run
@@ -91,11 +91,18 @@ def _score(run: Run, name: str) -> Text:
 
 def differences_view(runs: Runs) -> RenderableType:
     differences = table("setting", *runs)
+    differences.columns[0].no_wrap = True
     for key, setting in settings().items():
-        values = [as_typed(setting.value_in(run.spec)) for run in runs.values()]
-        if len(set(values)) > 1 and key != "name":
+        values = [_value(setting, run) for run in runs.values()]
+        if len(set(values) - {None}) > 1 and key != "name":
             cells = [plain(value or MISSING) for value in values]
             for cell in cells:
                 cell.truncate(LONGEST_VALUE, overflow="ellipsis")
             differences.add_row(Text(key, "cyan"), *cells)
     return differences if differences.rows else Text("Their settings are the same.")
+
+
+def _value(setting: Setting, run: Run) -> str | None:
+    """None if the setting has no bearing on this run."""
+    applies = setting.applies(run.spec.kind, video=run.spec.phases.fps is not None)
+    return as_typed(setting.value_in(run.spec)) if applies else None

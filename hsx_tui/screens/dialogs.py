@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from os.path import commonprefix
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rich.cells import cell_len
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
-from textual.screen import ModalScreen
+from textual.screen import ModalScreen, Screen
 
 from hsx_tui.completion import completions
 from hsx_tui.keys import bind
@@ -44,7 +44,7 @@ class Dialog(ModalScreen[Answer | None]):
             self.dismiss(answer)
 
 
-class Confirm(Dialog[bool]):
+class _Confirm(Dialog[bool]):
     BINDINGS = [bind("n", "back", "Cancel"), bind("y", "yes", "Go ahead", "y yes")]
 
     def __init__(self, question: str) -> None:
@@ -62,6 +62,12 @@ class Confirm(Dialog[bool]):
         self.answer(True)
 
 
+async def confirm(asker: Screen[Any], question: str) -> bool:
+    """No, if another dialog is up: keys typed ahead for that one must not answer this one."""
+    dialog: Screen[bool | None] = _Confirm(question)
+    return asker.is_active and bool(await asker.app.push_screen_wait(dialog))
+
+
 class Ask(Dialog[str]):
     """For a line of text. `names` are answers on offer, each with a remark."""
 
@@ -71,7 +77,6 @@ class Ask(Dialog[str]):
     Ask Rows { height: 10; }
     """
     BINDINGS = [
-        bind("enter", "accept", "Accept", "enter accept", priority=True),
         bind("down", "offer(1)", "Next on offer", "↑↓ choose"),
         bind("up", "offer(-1)", "Previous on offer"),
         bind("tab", "complete", "Complete", "tab complete"),
@@ -133,7 +138,7 @@ class Ask(Dialog[str]):
         self._type(self._offers.current or "")
 
     def on_rows_chosen(self) -> None:
-        self.action_accept()
+        self.on_input_submitted()
 
     def action_complete(self) -> None:
         found = completions(self._entry.value, list(self._names), paths=self._paths)
@@ -144,5 +149,5 @@ class Ask(Dialog[str]):
         self._entry.value = text
         self._entry.cursor_position = len(text)
 
-    def action_accept(self) -> None:
+    def on_input_submitted(self) -> None:
         self.answer(self._entry.value.strip())

@@ -20,7 +20,7 @@ from engine.spec.fields import settings
 from engine.spec.writing import to_command, to_toml
 from hsx_tui.draft import NETWORK_KEYS, Draft, Preview, baseline_sites, preview
 from hsx_tui.keys import bind
-from hsx_tui.screens.dialogs import Ask, Confirm
+from hsx_tui.screens.dialogs import Ask, confirm
 from hsx_tui.screens.run import launch_plan, open_run
 from hsx_tui.screens.run_actions import ask_where_to_write
 from hsx_tui.tasks import read_in_thread, task
@@ -61,7 +61,7 @@ class FormScreen(Screen[None]):
         bind("up", "app.focus_previous", "Previous field"),
         bind("pagedown", "turn(1)", "Next page of settings", "PgDn more", priority=True),
         bind("pageup", "turn(-1)", "Previous page of settings", priority=True),
-        bind("ctrl+r,f5", "launch", "Start the run", "^r start", priority=True),
+        bind("ctrl+r,f5", "launch", "Start the run", "^r start"),
         bind("ctrl+o", "load", "Load a preset or a TOML file", "^o load"),
         bind("ctrl+s", "save", "Save as a TOML file", "^s save"),
         bind("ctrl+y", "copy", "Copy the command", "^y copy command"),
@@ -75,7 +75,6 @@ class FormScreen(Screen[None]):
         """As it was loaded or saved. Leaving asks first if the draft differs."""
         self.preview, self._previewed = Preview(), Draft("")
         self._sites: dict[tuple[str, ...], list[Site] | None] = {}
-        self._planning = self._launching = False
         self._title = TitleBar(lambda _: (Text(f"New {self.draft.kind}", "bold"), Text()))
         self._tabs = Tabs(page_titles(draft), self._show_page, numbered=False)
         self._fields = _Fields()
@@ -129,20 +128,14 @@ class FormScreen(Screen[None]):
     @task
     async def _replan(self) -> None:
         """One plan at a time, always of the latest draft."""
-        if self._planning:
-            return
-        self._planning = True
-        try:
-            while self.is_attached and self._previewed != self.draft:
-                await asyncio.sleep(SECONDS_OF_TYPING_PAUSE)
-                draft = deepcopy(self.draft)
-                if draft.kind == "study" and _network(draft) not in self._sites:
-                    self._sites[_network(draft)] = await read_in_thread(baseline_sites, draft)
-                self.preview, self._previewed = await read_in_thread(preview, draft), draft
-                if self.is_attached:
-                    self._show_preview()
-        finally:
-            self._planning = False
+        while self.is_attached and self._previewed != self.draft:
+            await asyncio.sleep(SECONDS_OF_TYPING_PAUSE)
+            draft = deepcopy(self.draft)
+            if draft.kind == "study" and _network(draft) not in self._sites:
+                self._sites[_network(draft)] = await read_in_thread(baseline_sites, draft)
+            self.preview, self._previewed = await read_in_thread(preview, draft), draft
+            if self.is_attached:
+                self._show_preview()
 
     def _show_preview(self) -> None:
         problems = self.preview.problems
@@ -192,26 +185,26 @@ class FormScreen(Screen[None]):
         spec, plan, problems = self.preview.spec, self.preview.plan, self._problem_lines()
         return spaced(
             paragraph("\n".join(problems), "red") if problems else None,
-            plan and plan_view(plan),
-            spec and plain(f"$ {to_command(spec)}", "cyan"),
+            plain(f"$ {to_command(spec)}", "cyan") if spec else None,
+            plan_view(plan) if plan else None,
         )
+
+    def _final_draft(self) -> Draft:
+        """Over a slow link, a command can arrive in one burst with the last keys typed."""
+        for field in self.query(Field):
+            field.take_typed()
+        return deepcopy(self.draft)
 
     @task
     async def action_launch(self) -> None:
-        if self._launching:
+        app, found = self.app, await read_in_thread(preview, self._final_draft())
+        if not self.is_attached:
             return
-        app, self._launching = self.app, True
-        try:
-            found = await read_in_thread(preview, deepcopy(self.draft))
-            if not self.is_attached:
-                return
-            self.preview = found
-            self._show_preview()
-            if found.plan is None:
-                raise BadInput("\n".join(["Not started.", *self._problem_lines()]))
-            folder = await launch_plan(found.plan, self._root)
-        finally:
-            self._launching = False
+        self.preview = found
+        self._show_preview()
+        if found.plan is None:
+            raise BadInput("\n".join(["Not started.", *self._problem_lines()]))
+        folder = await launch_plan(found.plan, self._root)
         if self.is_active:
             await app.pop_screen()
             open_run(app, folder)
@@ -221,14 +214,16 @@ class FormScreen(Screen[None]):
         presets = {name: preset_summary(name) for name in preset_paths()}
         question = Ask("Load a preset, or a TOML file", names=presets, paths=True)
         if source := await self.app.push_screen_wait(question):
-            self.draft = await read_in_thread(Draft.read, source)
-            self._kept, self._tabs.titles = deepcopy(self.draft), page_titles(self.draft)
-            self.call_later(self._show_page, 0)
-            self._replan()
+            self.call_later(self._replace_draft, await read_in_thread(Draft.read, source))
+
+    async def _replace_draft(self, draft: Draft) -> None:
+        self.draft, self._kept, self._tabs.titles = draft, deepcopy(draft), page_titles(draft)
+        await self._show_page(0)
+        self._replan()
 
     @task
     async def action_save(self) -> None:
-        spec = self.draft.spec()
+        spec = self._final_draft().spec()
         name = f"{spec.name.replace('/', '-') or spec.kind}.toml"
         if path := await ask_where_to_write(self.app, "Save the spec as", {name: ""}):
             write_atomically(path, to_toml(spec, commented=True).encode())
@@ -237,15 +232,13 @@ class FormScreen(Screen[None]):
 
     @task
     async def action_copy(self) -> None:
-        self.app.copy_to_clipboard(to_command(self.draft.spec()))
+        self.app.copy_to_clipboard(to_command(self._final_draft().spec()))
         self.app.notify("Copied, if the terminal allows it. The Plan page shows it in full.")
 
     @task
     async def action_back(self) -> None:
-        question = Confirm("Leave the form, and lose the changes?")
-        if (self.draft == self._kept or await self.app.push_screen_wait(question)) and (
-            self.is_active
-        ):
+        unchanged = self.draft == self._kept and self.is_active
+        if unchanged or await confirm(self, "Leave the form, and lose the changes?"):
             self.app.pop_screen()
 
 

@@ -65,12 +65,12 @@ class RunActions(Screen[None]):
 
     @task
     async def action_stop(self) -> None:
-        from hsx_tui.screens.dialogs import Confirm
+        from hsx_tui.screens.dialogs import confirm
 
-        app, target = self.app, self.target
+        target = self.target
         assert target
         question = f"Stop {target.name}?\nResuming continues each trial from its last epoch."
-        if await app.push_screen_wait(Confirm(question)):
+        if await confirm(self, question):
             if not await asyncio.to_thread(target.folder.stop):
                 raise BadInput(f"{target.name} has not stopped yet; its log may say why")
             self.run_changed()
@@ -151,18 +151,16 @@ async def export(
 
 async def ask_where_to_write(app: App[Any], question: str, names: dict[str, str]) -> Path | None:
     """None if the user thinks better of it. No file is replaced unasked."""
-    from os.path import expanduser
-
-    from hsx_tui.screens.dialogs import Ask, Confirm
+    from hsx_tui.screens.dialogs import Ask, confirm
 
     answer = await app.push_screen_wait(Ask(question, next(iter(names)), names, paths=True))
     if not answer:
         return None
-    path = Path(expanduser(answer)).absolute()  # noqa: PTH111 - never raises
+    path = Path(answer).expanduser().absolute()
     if path.is_dir():
         raise BadInput(f"{path} is a folder; add a file's name")
     if not path.parent.is_dir():
         raise BadInput(f"there is no folder {path.parent}; make it, or choose another")
-    if path.exists() and not await app.push_screen_wait(Confirm(f"Replace {path}?")):
+    if path.exists() and not await confirm(app.screen, f"Replace {path}?"):
         return None
     return path

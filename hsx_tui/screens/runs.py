@@ -33,18 +33,19 @@ class RunsScreen(RunActions):
     DEFAULT_CSS = """
     RunsScreen > Horizontal { height: 1; background: $panel; }
     RunsScreen #details { height: 4; padding: 0 1; border-top: solid $rule; }
+    RunsScreen Entry { margin: 0 1; }
     RunsScreen Welcome { display: none; }
     RunsScreen.empty Welcome { display: block; }
     RunsScreen.empty Rows, RunsScreen.empty #details { display: none; }
     """
     BINDINGS = [
         bind("enter", "open", "Open the run", "enter open"),
+        bind("v", "compare", "Compare the marked runs", "v compare"),
+        bind("escape", "clear", "Clear the filter and the marks", "esc clear"),
         bind("n", "new('study')", "New study", "n study"),
         bind("N", "new('search')", "New search", "N search"),
         bind("slash", "filter", "Filter by words or #tags", "/ filter"),
-        bind("escape", "clear", "Clear the filter and the marks", "esc clear"),
         bind("space", "mark", "Mark the run for comparing", "space mark"),
-        bind("v", "compare", "Compare the marked runs", "v compare"),
         *RUN_BINDINGS,
         bind("o", "order", "Sort by the next column", "o sort"),
         bind("O", "reverse", "Reverse the order"),
@@ -62,7 +63,6 @@ class RunsScreen(RunActions):
         self._all: list[Row] | None = None
         self._wanted, self._order, self._reverse = "", "started", False
         self._marked: list[str] = []
-        self._looking = False
         self._rows: Rows[Row] = Rows(
             lambda width: run_columns(self._rows.items, self._marked, width), lambda row: row.id
         )
@@ -90,13 +90,9 @@ class RunsScreen(RunActions):
 
     @task
     async def _look(self) -> None:
-        if self._looking or not self.is_current:
+        if not self.is_current:
             return
-        self._looking = True
-        try:
-            rows = await read_in_thread(self._list.rows)
-        finally:
-            self._looking = False
+        rows = await read_in_thread(self._list.rows)
         if rows is not self._all and self.is_attached:
             self._all = rows
             if self._marked:
@@ -120,7 +116,7 @@ class RunsScreen(RunActions):
 
     def _title_parts(self, width: int) -> tuple[Text, Text]:
         if not self._all:
-            return Text(), Text()
+            return Text("reading the runs…" if self._all is None else "", "dim"), Text()
         parts = [counted(len(self._all), "run")]
         if self._wanted:
             parts = [f"{len(self._rows.items):,} of {parts[0]}: {self._wanted}"]
@@ -141,12 +137,16 @@ class RunsScreen(RunActions):
         return row and Target(RunFolder(self._root / row.id), row.name, row.kind, row.status)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self.focused not in (None, self._rows):
+            return action == "clear"
         if action in NEED_A_RUN:
             return self.target is not None
         return {
+            "demo": not self._all,
             "filter": bool(self._all),
             "order": bool(self._all),
-            "clear": bool(self._wanted or self._marked or self.query("Entry")),
+            "reverse": bool(self._all),
+            "clear": bool(self._wanted or self._marked),
             "compare": len(self._marked) > 1,
         }.get(action, super().check_action(action, parameters))
 
@@ -254,7 +254,7 @@ class RunsScreen(RunActions):
 
     @task
     async def action_delete(self) -> None:
-        from hsx_tui.screens.dialogs import Confirm
+        from hsx_tui.screens.dialogs import confirm
 
         target = self.target
         assert target
@@ -262,6 +262,6 @@ class RunsScreen(RunActions):
             self.app.notify(f"{target.name} is still running; s stops it.", severity="warning")
             return
         question = f"Delete {target.name} ({target.folder.id}) for good, with its weights?"
-        if await self.app.push_screen_wait(Confirm(question)):
+        if await confirm(self, question):
             await asyncio.to_thread(target.folder.remove)
             self.run_changed()

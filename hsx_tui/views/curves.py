@@ -11,7 +11,7 @@ from rich.text import Text
 from engine.phases.smoothing import moving_average
 from engine.store.records import Trial
 from hsx_tui.views.canvas import Values
-from hsx_tui.views.plot import Axis, Plot
+from hsx_tui.views.plot import Axis, Plot, score_axis
 
 Metric = Literal["loss", "val_loss", "val_accuracy"]
 
@@ -32,8 +32,10 @@ class Curve:
         return self if kept.all() else Curve(self.at[kept], self.values[kept])
 
     def smoothed(self, share: float) -> "Curve":
-        """A centred moving average over this share of the points. It narrows toward both ends,
-        where a lopsided window would bend a falling curve."""
+        """A centred moving average over this share of the points.
+
+        It narrows toward the start, where a lopsided window would flatten the first steep fall.
+        """
         curve = self.finite()
         reach = round(share * len(curve.at) / 2)
         if not reach:
@@ -41,8 +43,7 @@ class Curve:
         values = moving_average(curve.values[:, None], 2 * reach + 1, causal=False)[:, 0]
         widths = np.arange(1, 2 * reach, 2)
         values[:reach] = np.cumsum(curve.values[: 2 * reach])[::2] / widths
-        values[::-1][:reach] = np.cumsum(curve.values[::-1][: 2 * reach])[::2] / widths
-        return Curve(curve.at, values)
+        return Curve(curve.at, values.astype(float))
 
     def value_at(self, epoch: float | None) -> float | None:
         """The last value up to `epoch`, or the last of all. None where the curve has ended."""
@@ -121,7 +122,8 @@ def curves_plot(
     if loss and not log and ends:
         ceiling = RUNAWAY * max(abs(float(curve.values[0])) for curve in curves)
         ends = [min(end, max(ceiling, min(ends))) for end in ends]
-    plot = Plot(title, x, Axis.around(ends, log=log), *size)
+    y = score_axis(ends) if log and not loss else Axis.around(ends, log=log)
+    plot = Plot(title, x, y, *size)
     for each in series:
         for curve in each.curves:
             plot.line(curve.at, curve.values, each.colour)

@@ -2,6 +2,8 @@
 
 from rich.text import Text
 
+SECONDS_SAMPLED = 0.3
+
 
 def progress_bar(fraction: float, width: int) -> Text:
     done = round(min(max(fraction, 0), 1) * width)
@@ -9,7 +11,7 @@ def progress_bar(fraction: float, width: int) -> Text:
 
 
 def machine_load() -> list[Text]:
-    """The CPU, the memory, and each GPU. The CPU's load is that since the last call."""
+    """The CPU, the memory, and each GPU. It blocks while it samples the CPU."""
     import psutil
 
     from engine.runner.machine import visible_gpus
@@ -19,7 +21,7 @@ def machine_load() -> list[Text]:
         _meter(gpu.label, f"{gpu.load}% {_used(gpu.free_bytes, gpu.total_bytes)}")
         for gpu in visible_gpus()
     ]
-    cpu = _meter("cpu", f"{psutil.cpu_percent():.0f}%")
+    cpu = _meter("cpu", f"{psutil.cpu_percent(interval=SECONDS_SAMPLED):.0f}%")
     return [*gpus, cpu, _meter("memory", _used(memory.available, memory.total))]
 
 

@@ -11,7 +11,7 @@ from engine.experiments.standings import OBJECTIVES, Standings, losses_of
 from engine.store.records import Run
 from engine.store.search_records import Candidate, Generation
 from hsx_tui.views.flow import flow
-from hsx_tui.views.plot import Axis, Plot, ScoreAxis, short
+from hsx_tui.views.plot import Axis, Plot, score_axis, short
 from hsx_tui.views.search import MEASURES, compact
 from hsx_tui.views.text import counted, plain
 
@@ -45,7 +45,10 @@ def pareto_plot(
     """The front is over all objectives. The steps join the best on the two that are shown."""
     x, y = axes
     title = Text.assemble((AXIS_NAMES[y], "bold"), (" by ", "dim"), (AXIS_NAMES[x], "bold"))
-    title.append("  ● front", "cyan").append("  ∘ beaten", "dim")
+    in_more = len(ranking.objectives) > 2 and size[0] > 72
+    front = f"  ● front of all {len(ranking.objectives)} objectives" if in_more else "  ● front"
+    title.append(front, "cyan").append("  ∘ beaten", "dim")
+    title.append("  ★ fittest" * (size[0] > 60), "yellow")
     plot = Plot(title, _axis(ranking.ranked, x), _axis(ranking.ranked, y), *size)
 
     def point(found: Candidate) -> tuple[float, float]:
@@ -69,8 +72,8 @@ def pareto_plot(
 
 def _axis(candidates: Sequence[Candidate], name: str) -> Axis:
     values = [getattr(found, name) for found in candidates]
-    if name in ("accuracy", "robustness") and 100 - min(values) > 4 * (101 - max(values)):
-        return ScoreAxis(min(values), max(values))
+    if name in ("accuracy", "robustness"):
+        return score_axis(values)
     log = not OBJECTIVES[name].is_score and max(values) > LOG_FROM_RATIO * min(values)
     label = compact if name in ("params", "flops") else short
     return Axis.around(values, log=log, room=0.02, label=label)
@@ -99,7 +102,7 @@ def candidate_view(run: Run, found: Candidate, ranking: Standings, width: int) -
     if found.layers:
         parts += ["", _layers_table(found, width)]
     if genes := _genes(found):
-        parts.append(plain(genes, "dim"))
+        parts.append(flow(genes, width))
     for parent in (run.candidates[each] for each in found.parents if each in run.candidates):
         parts += ["", Text.assemble(plain(f"parent {parent.id} "), plain(parent.label, "dim"))]
     return Group(*parts)
@@ -116,7 +119,7 @@ def _origin(found: Candidate) -> Text:
 
 def _layers_table(found: Candidate, width: int) -> Table:
     """A search of activations has labels only."""
-    layers = Table.grid(padding=(0, 1))
+    layers = Table.grid(padding=(0, 1 + (width >= 56)))
     layers.add_column(overflow="fold")
     if not any(layer.shape for layer in found.layers):
         for layer in found.layers:
@@ -136,16 +139,16 @@ def _layers_table(found: Candidate, width: int) -> Table:
     return layers
 
 
-def _genes(found: Candidate) -> str:
+def _genes(found: Candidate) -> list[Text]:
     names = {"learning_rate": "lr", "batch_size": "batch", "dropout": "dropout"}
     genome = found.genome if isinstance(found.genome, dict) else {}
-    return " · ".join(f"{word} {genome[key]}" for key, word in names.items() if key in genome)
+    return [plain(f"{word} {genome[key]}", "dim") for key, word in names.items() if key in genome]
 
 
 def errors_plot(run: Run, width: int, height: int) -> Plot:
     """Each generation's own candidates, on the schedule that all of them had."""
     lines = (("worst", "▼", "bright_red"), ("median", "•", "yellow"), ("best", "▲", "green"))
-    title = Text.assemble(("Error %", "bold"))
+    title = Text.assemble(("Error %", "bold"), (" by generation" * (width > 55), "dim"))
     points = {name: _by_generation(run.generations, f"{name}_error") for name, _, _ in lines}
     values = [value for each in points.values() for _, value in each]
     plot = _generations_plot(title, run, Axis.around(values, log=True), width, height)

@@ -89,6 +89,13 @@ class ScoreAxis(Axis):
         return ticks[:: -math.ceil(len(ticks) / most)]
 
 
+def score_axis(scores: Sequence[float]) -> Axis:
+    """Even, unless the errors differ so much that the best scores would crowd together."""
+    if scores and 100 - min(scores) > 4 * (BEYOND_PERFECT - max(scores)) > 0:
+        return ScoreAxis(min(scores), max(scores))
+    return Axis.around(scores)
+
+
 def ruler(ticks: Iterable[tuple[int, str]], width: int) -> tuple[str, str]:
     """A line with ticks at these columns, and beneath it the labels that have room."""
     line, labels = ["─"] * width, ""

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from rich.text import Text
 
 from engine.phases.decoders import Decoder
 from engine.phases.segments import UNLABELLED, Labels, to_segments
 from engine.store.phase_records import Video
 from hsx_tui.views.axes import round_ticks
-from hsx_tui.views.plot import Axis, Plot
+from hsx_tui.views.plot import Axis, Plot, score_axis
 from hsx_tui.views.ribbons import clock, phase_label, phase_mark, phase_style, ribbon
 from hsx_tui.views.text import plain
 
@@ -104,19 +103,19 @@ def sweep_plot(
     decoders = {Decoder.named(name): accuracy for name, accuracy in sweep.items()}
     windows = sorted({decoder.window for decoder in decoders})
     title = Text.assemble((f"{split} % by window", "bold"))
-    x, y = Axis.around(windows, log=True), Axis.around(list(sweep.values()), room=0.03)
+    x, y = Axis.around(windows, log=True), score_axis(list(sweep.values()))
     plot = Plot(title, x, y, width, height)
     plot.x_ticks = [float(window) for window in windows]
     for method, mark, colour in (("causal", "×", "magenta"), ("centred", "•", "cyan")):
         points = sorted((d.window, a) for d, a in decoders.items() if d.method in (method, "raw"))
         if len(points) > 1:
             title.append(f"  {mark} {method}", colour)
-            plot.line(*np.array(points).T, colour)
+            plot.line([x for x, _ in points], [y for _, y in points], colour)
             for point in points:
                 plot.mark(*point, mark, colour)
     for decoder, accuracy in decoders.items():
         if decoder.method == "viterbi":
-            plot.mark(x.low, accuracy, "Viterbi", "bold reverse" if decoder == shown else "yellow")
+            plot.mark(x.high, accuracy, "Viterbi", "bold reverse" if decoder == shown else "yellow")
         elif decoder == shown:
             plot.rule(decoder.window)
             plot.mark(decoder.window, accuracy, "◆", "bold")

@@ -2,6 +2,7 @@
 
 from textual.widgets import Input
 
+from hsx_tui.keys import bind
 from hsx_tui.views.text import plain
 
 
@@ -14,6 +15,8 @@ class Entry(Input):
     Entry > .input--placeholder { color: $foreground 65%; }
     Entry:ansi > .input--placeholder { color: ansi_default; text-style: dim; }
     """
+
+    BINDINGS = [bind("enter", "submit", "Accept", "enter accept")]
 
     def __init__(self, value: str = "", placeholder: str = "") -> None:
         super().__init__(value, placeholder)

@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, VerticalGroup
 from textual.widget import Widget
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from engine.spec.fields import Setting, settings
 from hsx_tui.draft import MAPPED_KEYS, Draft, typed
@@ -46,6 +46,7 @@ def page_fields(title: str, draft: Draft, changed: Callable[[], None]) -> list["
     """Also those that have no bearing now, as a change on the page may give them one."""
     applicable = [each for each in settings().values() if each.applies(draft.kind, video=True)]
     members = [each for each in applicable if PAGES.get(each.section) == title]
+    members.sort(key=lambda each: each.type is dict)
     if title == BASICS:
         members = [each for each in applicable if each.basic and each.key not in MAPPED_KEYS[1:]]
         members.sort(key=lambda each: (list(PAGES).index(each.section), each.key == "name"))
@@ -74,7 +75,7 @@ class Field(VerticalGroup):
     DEFAULT_CSS = """
     Field > Horizontal { height: auto; }
     Field .label { width: auto; padding-left: 1; }
-    Field:focus-within .label { color: $primary; text-style: bold; }
+    Field.current .label { color: $primary; text-style: bold; }
     Field .problem { display: none; color: $error; }
     """
 
@@ -123,11 +124,22 @@ class Field(VerticalGroup):
             self._draft.set(self.setting.key, ticked[0])
         self._changed()
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        before = self._draft.text(self.setting.key)
-        self._draft.set(self.setting.key, event.value)
-        if self._draft.text(self.setting.key) != before:
-            self._changed()
+    def on_input_changed(self) -> None:
+        self.take_typed()
+
+    def take_typed(self) -> None:
+        key = self.setting.key
+        for entry in self.query(Entry):
+            before = self._draft.text(key)
+            self._draft.set(key, entry.value)
+            if self._draft.text(key) != before:
+                self._changed()
+
+    def on_descendant_focus(self) -> None:
+        self.add_class("current")
+
+    def on_descendant_blur(self) -> None:
+        self.remove_class("current")
 
     def on_input_submitted(self) -> None:
         self.screen.focus_next()

@@ -90,7 +90,7 @@ class NetworkMap(Picture, can_focus=True):
             return Text.assemble("where".ljust(self._indent), (self._message, "dim"))
         ticked = ticked_cells(self._draft)
         for letters, gap in LAYOUTS:
-            rows = [[Text(f"band {band}" if band else "whole", "dim") for band in self._bands]]
+            rows = [[Text(_heading(band), "dim") for band in self._bands]]
             rows += [
                 [self._cell((group, band), ticked, letters) for band in self._bands]
                 for group in self._groups
@@ -117,7 +117,7 @@ class NetworkMap(Picture, can_focus=True):
         if not sites:
             return Text("·", "dim")
         activations = {site.activation.rpartition(":")[2] for site in sites}
-        name = activations.pop() if len(activations) == 1 else "mixed"
+        name = activations.pop() if len(activations) == 1 else "mix"
         label = Text.assemble(f"{len(sites)} ", plain(name[:letters], "dim"))
         text = tick(label, ticked=cell in ticked)
         if self.has_focus and cell == self._cursor:
@@ -164,3 +164,7 @@ class NetworkMap(Picture, can_focus=True):
             if cell in self._sites:
                 self._cursor = cell
                 self.action_tick()
+
+
+def _heading(band: str) -> str:
+    return f"band {band}" if len(band) == 1 else band or "whole"

@@ -42,7 +42,7 @@ class Welcome(Picture):
             ("", Text("No runs yet", "bold")),
             ("", plain(f"They will be kept in {self._root}", "dim")),
             ("", Text()),
-            ("", Text("Watch a demo. Each needs no download and takes a minute or two.")),
+            ("", Text("Watch a demo. Each needs no download and takes minutes at most.")),
             ("", Text()),
             *(_choice(key, demo.title, demo.question) for key, demo in DEMOS.items()),
             ("", Text()),
