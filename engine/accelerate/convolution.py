@@ -34,7 +34,7 @@ class RoutedConv(nn.modules.conv._ConvNd):
         parameter that starts at 1 and gets no gradient either goes through that same scaling.
         """
         weight, trains = self.weight.detach(), self.weight.requires_grad
-        live = weight[(..., *self.geometry(size).live_taps)]
+        live = weight[:, :, *self.geometry(size).live_taps]
         self.register_buffer("first_weight", weight, persistent=False)
         self.weight = nn.Parameter(live.clone(), trains)
         self.idle_scale = nn.Parameter(weight.new_ones(()), trains)
@@ -44,7 +44,7 @@ class RoutedConv(nn.modules.conv._ConvNd):
         if self.trimmed_for is None:
             return self.weight
         weight = self.first_weight * self.idle_scale.detach()
-        weight[(..., *self.geometry(self.trimmed_for).live_taps)] = self.weight
+        weight[:, :, *self.geometry(self.trimmed_for).live_taps] = self.weight
         return weight
 
     def forward(self, input: Tensor) -> Tensor:
@@ -84,6 +84,9 @@ class _WithZeroGradient(torch.autograd.Function):
 def convolve(
     maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, groups: int
 ) -> Tensor:
+    # Every route answers channels-last, which PyTorch does only if an operand is laid out so.
+    if weight.is_contiguous() and not maps.movedim(1, -1).is_contiguous():
+        return geometry.stock(maps, weight, bias, groups)
     if maps.is_cpu or maps.is_cuda:
         maps, weight = _autocast(maps), _autocast(weight)
     if groups == len(weight) == maps.shape[1] and depthwise.suits(geometry):

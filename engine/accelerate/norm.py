@@ -28,7 +28,7 @@ class RoutedNorm(nn.modules.batchnorm._BatchNorm):
             and self.track_running_stats
             and self.momentum is not None
             and self.bias is not None
-            and self.weight.dtype == torch.float32
+            and self.weight.dtype == self.get_buffer("running_mean").dtype == torch.float32
             and maps.is_cpu
             and maps.dtype == torch.bfloat16
             and maps.numel() >= FEWEST_ELEMENTS
@@ -52,9 +52,15 @@ class _Norm(torch.autograd.Function):
         from engine.accelerate.norm_kernels import normalise
 
         output = torch.empty_like(maps)
-        per_channel = _arrays(weight, bias, norm.running_mean, norm.running_var)
         ctx.statistics = normalise(
-            _bits(maps), *per_channel, float(norm.momentum), float(norm.eps), _bits(output)
+            maps=_bits(maps),
+            weight=weight.detach().numpy(),
+            bias=bias.detach().numpy(),
+            running_mean=norm.running_mean.numpy(),
+            running_var=norm.running_var.numpy(),
+            momentum=float(norm.momentum),
+            eps=float(norm.eps),
+            output=_bits(output),
         )
         ctx.save_for_backward(maps, weight)
         return output
@@ -67,13 +73,16 @@ class _Norm(torch.autograd.Function):
         maps, weight = ctx.saved_tensors
         for_maps = torch.empty_like(maps)
         for_weight, for_bias = torch.empty_like(weight), torch.empty_like(weight)
+        mean, precision = ctx.statistics
         differentiate(
-            _bits(gradient),
-            _bits(maps),
-            *_arrays(weight),
-            *ctx.statistics,
-            _bits(for_maps),
-            *_arrays(for_weight, for_bias),
+            gradient=_bits(gradient),
+            maps=_bits(maps),
+            weight=weight.detach().numpy(),
+            mean=mean,
+            precision=precision,
+            for_maps=_bits(for_maps),
+            for_weight=for_weight.numpy(),
+            for_bias=for_bias.numpy(),
         )
         return for_maps, for_weight, for_bias, None
 
@@ -81,7 +90,3 @@ class _Norm(torch.autograd.Function):
 def _bits(maps: Tensor) -> np.ndarray:
     """Flat and channels-last; a view when `maps` is laid out so already."""
     return maps.movedim(1, -1).contiguous().view(-1).view(torch.uint16).numpy()
-
-
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [tensor.detach().numpy() for tensor in tensors]

@@ -23,7 +23,7 @@ SHORTEST_ROW = 512
 # Sums run in fp32 for this many rows and then move to fp64, so error does not grow with the batch.
 ROWS_PER_BLOCK = 128
 
-config.CACHE_DIR = str(cache_root() / "kernels")
+config.CACHE_DIR = str(cache_root() / "kernels")  # type: ignore[attr-defined]
 _compiled = njit(cache=True, error_model="numpy", fastmath={"contract"})
 
 

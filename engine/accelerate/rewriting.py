@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, cast
 
 import torch
@@ -16,6 +17,7 @@ from engine.accelerate.convolution import RoutedConv, RoutedConv2d, RoutedConv3d
 from engine.accelerate.excitation import ChannelsLastExcitation
 from engine.accelerate.geometry import Sizes
 from engine.accelerate.norm import RoutedNorm2d, RoutedNorm3d
+from engine.models.tracing import evaluating
 
 _ROUTED: dict[type[nn.Module], type[RoutedConv]] = {
     nn.Conv2d: RoutedConv2d,
@@ -38,14 +40,14 @@ def rewrite(model: nn.Module, example: Tensor) -> list[str]:
     reasons: Counter[str] = Counter()
     routed = idle = 0
     for module in model.modules():
-        kind = type(module)
-        module.__class__ = _STAND_INS.get((kind.__module__, kind.__name__), kind)
+        if stand_in := _STAND_INS.get((type(module).__module__, type(module).__name__)):
+            module.__class__ = stand_in
         if not isinstance(module, nn.Conv2d | nn.Conv3d):
             continue
         if reason := _obstacle(module, calls):
             reasons[reason] += 1
             continue
-        module.__class__ = _ROUTED[type(module)]
+        module.__class__ = _ROUTED[type(module)]  # type: ignore[assignment]
         routed += 1
         idle += _trim(cast(RoutedConv, module), calls)
 
@@ -82,28 +84,20 @@ class _Calls(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
     def note_input(self, conv: nn.Module, args: Any, kwargs: Any) -> None:
-        (maps,) = (*args, *kwargs.values())
+        maps = args[0] if args else kwargs["input"]
         self.convolved[id(conv)].append(tuple(maps.shape[2:]))
 
 
 def _observe(model: nn.Module, example: Tensor) -> _Calls:
     calls = _Calls()
-    modes = {module: module.training for module in model.modules()}
-    hooks = [
-        module.register_forward_pre_hook(calls.note_input, with_kwargs=True)
-        for module in modes
-        if type(module) in _ROUTED
-    ]
     gpus = [example.device] if example.is_cuda else []
-    try:
-        model.eval()
-        with torch.no_grad(), torch.random.fork_rng(gpus), calls:
+    with ExitStack() as hooks:
+        for module in model.modules():
+            if type(module) in _ROUTED:
+                hook = module.register_forward_pre_hook(calls.note_input, with_kwargs=True)
+                hooks.enter_context(hook)
+        with evaluating(model), torch.no_grad(), torch.random.fork_rng(gpus), calls:
             model(example)
-    finally:
-        for hook in hooks:
-            hook.remove()
-        for module, training in modes.items():
-            module.training = training
     return calls
 
 

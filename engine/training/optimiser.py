@@ -16,7 +16,7 @@ class Optimiser:
     def __init__(self, model: nn.Module, train: Train) -> None:
         self._train = train
         self._parameters = [each for each in model.parameters() if each.requires_grad]
-        self._weights = [_in_memory_order(each.detach()) for each in self._parameters]
+        self._weights = [_in_order_of(each, each.detach()) for each in self._parameters]
         self._state = {"momentum": [torch.zeros_like(weight) for weight in self._weights]}
         if train.optimizer == "adamw":
             self._state["square"] = [torch.zeros_like(weight) for weight in self._weights]
@@ -30,7 +30,7 @@ class Optimiser:
     def step(self, rate: Tensor) -> None:
         """As in `torch.optim`, a parameter that got no gradient is left alone."""
         gradients = {
-            index: _in_memory_order(parameter.grad)
+            index: _in_order_of(parameter, parameter.grad)
             for index, parameter in enumerate(self._parameters)
             if parameter.grad is not None
         }
@@ -59,7 +59,7 @@ class Optimiser:
                 weights,
                 list(gradients.values()),
                 momentum_buffer_list=[*state["momentum"]],
-                lr=rate,  # type: ignore[arg-type]  # the fused kernel takes a tensor too
+                lr=rate,
                 momentum=momentum,
                 nesterov=momentum > 0,
                 dampening=0.0,
@@ -80,8 +80,8 @@ class Optimiser:
             tensor.copy_(saved[name])
 
 
-def _in_memory_order(tensor: Tensor) -> Tensor:
+def _in_order_of(parameter: Tensor, tensor: Tensor) -> Tensor:
     """A contiguous view. Given a channels-last tensor, the CPU kernels copy it there and back."""
-    if tensor.is_contiguous():
+    if parameter.is_contiguous():
         return tensor
-    return tensor.permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True))
+    return tensor.permute(sorted(range(tensor.ndim), key=parameter.stride, reverse=True))

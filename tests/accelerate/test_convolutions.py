@@ -17,7 +17,7 @@ def assert_same_function(conv, shape):
     """In float64, where another order of summation leaves no visible trace."""
     stock = conv.double()
     fast = copy.deepcopy(stock)
-    example = torch.randn(shape, dtype=torch.float64)
+    example = torch.randn(shape[0], *shape[2:], shape[1], dtype=torch.float64).movedim(-1, 1)
     rewrite(fast, example[:1])
 
     results = []
@@ -68,7 +68,7 @@ def test_any_3d_convolution_keeps_its_outputs_and_gradients(
 @pytest.mark.parametrize("side", [1, 2, 4])
 def test_a_route_first_taken_in_inference_mode_can_train(side):
     conv = nn.Conv2d(3, 32, (3, 5), padding=(1, 2)).double()
-    maps = torch.randn(2, 3, side, side, dtype=torch.float64)
+    maps = torch.randn(2, side, side, 3, dtype=torch.float64).movedim(-1, 1)
     with torch.inference_mode():
         conv_for_inference = copy.deepcopy(conv)
         rewrite(conv_for_inference, maps)

@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
-from engine.accelerate import rewrite, stock_state
+from engine.accelerate import lay_out, rewrite, stock_state
 from engine.errors import BadInput
 
 
@@ -141,3 +141,18 @@ def test_a_weight_that_is_also_used_elsewhere_stays_plain_and_the_log_says_why()
     assert model.conv.weight.shape == (3, 3, 3, 3)
     assert any("shared" in line for line in lines)
     assert any("dilated" in line for line in lines)
+
+
+@pytest.mark.parametrize("flatten", [lambda x: x.view(len(x), -1), lambda x: x.flatten(1)])
+def test_a_network_takes_channels_last_input_however_it_flattens(flatten):
+    class Flattening(nn.Sequential):
+        def forward(self, maps):
+            return flatten(super().forward(maps))
+
+    stock = Flattening(nn.Conv2d(3, 8, 3, 2, 1), nn.Conv2d(8, 8, 3, 1, 1, groups=8))
+    fast, batch = copy.deepcopy(stock), torch.randn(2, 4, 4, 3).movedim(-1, 1)
+
+    lay_out(fast, [3, 4, 4], try_first=True)
+    rewrite(fast, batch)
+
+    assert_close(fast(batch), stock(batch.contiguous()))
