@@ -1,19 +1,10 @@
 """Try every decoder on a trial's probabilities, and let validation choose."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from engine.phases.decoders import Decoder
 from engine.phases.metrics import Pair, Scores, score
 from engine.phases.probabilities import TrialProbabilities
-
-
-@dataclass(frozen=True)
-class Sweep:
-    validation: dict[str, Scores]
-    """By decoder name."""
-    test: dict[str, Scores]
-    chosen: Decoder
 
 
 def decode_split(trial: TrialProbabilities, split: str, decoder: Decoder) -> list[Pair]:
@@ -37,8 +28,3 @@ def choose(validation: dict[str, Scores]) -> Decoder:
     """The most accurate decoder; of equals, the one with the best edit score, then the first."""
     best = max(validation, key=lambda name: (validation[name].accuracy, validation[name].edit))
     return Decoder.named(best)
-
-
-def sweep(trial: TrialProbabilities, decoders: Sequence[Decoder]) -> Sweep:
-    validation = score_decoders(trial, "val", decoders)
-    return Sweep(validation, score_decoders(trial, "test", decoders), choose(validation))

@@ -83,11 +83,15 @@ def sweep_tables(results: Results, fps: float, width: int = 120) -> list[Table]:
 
 def _sweep_table(title: str, results: Results, decoders: Sequence[Decoder], fps: float) -> Table:
     table = figures_table(title, "variant", *(f"w={decoder.window}" for decoder in decoders))
-    table.add_row("", *(f"{decoder.window / fps:.3g}s" for decoder in decoders), style="dim")
+    table.add_row("", *(_seconds(decoder.window / fps) for decoder in decoders), style="dim")
     for variant, seeds in results.items():
         means = (fmean(seed.test_sweep[decoder.name] for seed in seeds) for decoder in decoders)
         table.add_row(plain(variant), *map(percent, means))
     return table
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.2g}s" if seconds < 10 else f"{seconds:.0f}s"
 
 
 def segment_table(results: Results) -> Table:

@@ -4,16 +4,17 @@ import numpy as np
 import pytest
 
 from engine.errors import BadInput
-from engine.phases.decoders import RAW, Decoder, candidates
+from engine.phases.decoders import Decoder, candidates
 from engine.phases.probabilities import (
     TrialProbabilities,
     VideoProbabilities,
     read_probabilities,
     write_probabilities,
 )
+from engine.phases.result import phase_result
 from engine.phases.segments import to_labels, to_segments
 from engine.phases.smoothing import moving_average
-from engine.phases.sweep import decode_split, sweep
+from engine.phases.sweep import decode_split
 from engine.phases.viterbi import learn_transitions, viterbi
 
 
@@ -73,9 +74,9 @@ def test_transitions_are_counted_within_videos_and_across_gaps():
 def test_validation_alone_chooses_the_decoder():
     flicker = [0, 0, 0, 1, 0, 0, 0]
     trial = trial_of(video("val", [0] * 7, flicker), video("test", flicker, flicker))
-    result = sweep(trial, candidates([1, 3]))
-    assert result.chosen == Decoder("centred", 3)
-    assert result.test[RAW.name].accuracy > result.test["centred_w3"].accuracy
+    result = phase_result(trial, candidates([1, 3]))
+    assert result.decoder == "centred_w3"
+    assert result.test_sweep["raw"] == 100 > result.metrics["accuracy"]
 
 
 def test_decoders_are_found_again_by_name():
