@@ -7,8 +7,10 @@ takes the weights as they lie.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,33 +45,56 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geomet
 
     pixels = maps.movedim(1, -1).flatten(1, -2)  # batch, pixel, channel
     taps = weight.movedim(1, -1).flatten(1, -2)  # filter, tap, channel
-    meetings = _meetings(geometry, maps.dtype)
-    if pixels.shape[1] < taps.shape[1]:
-        result = _by_spreading_taps(pixels, taps, bias, meetings)
+    if copies := _dense_copies(geometry, len(taps)):
+        dense = _Spread.apply(taps.flatten(0, 1), copies).view(-1, prod(pixels.shape[1:]))
+        biases = None if bias is None else bias.repeat(prod(geometry.output))
+        result = _linear(pixels.flatten(1), dense, biases)
     else:
-        result = _by_gathering_patches(pixels, taps, bias, meetings)
-    return result.unflatten(1, geometry.output).movedim(-1, 1)
+        # A product with zeros and ones supplies the padding, and is as quick backward as forward.
+        meetings = _meetings(geometry, maps.dtype)
+        picks = meetings.flatten(0, 1).expand(len(pixels), -1, -1)
+        patches = torch.bmm(picks, pixels).view(len(pixels), len(meetings), -1)
+        result = _linear(patches, taps.flatten(1), bias)
+    return result.view(len(maps), *geometry.output, len(taps)).movedim(-1, 1)
 
 
-def _by_spreading_taps(
-    pixels: Tensor, taps: Tensor, bias: Tensor | None, meetings: Tensor
-) -> Tensor:
-    """One dense layer from the whole input map to the whole output map."""
-    outputs, filters = len(meetings), len(taps)
-    picks = meetings.transpose(1, 2).flatten(0, 1)  # (output, pixel), tap
-    dense = _pick(picks, taps).view(filters * outputs, -1)
-    if bias is not None:
-        bias = bias.repeat_interleave(outputs)
-    result = _linear(pixels.flatten(1), dense, bias)
-    return result.unflatten(1, (filters, outputs)).transpose(1, 2).contiguous()
+@dataclass(frozen=True)
+class _Copies:
+    """How a kernel's rows, one for each filter and tap, fill a dense layer from map to map."""
+
+    sources: Tensor
+    """For each output, filter and pixel: the kernel's row."""
+    by_source: Tensor
+    """Places in `sources`, sorted by row."""
+    starts: Tensor
+    """Where each row's places start in `by_source`."""
 
 
-def _by_gathering_patches(
-    pixels: Tensor, taps: Tensor, bias: Tensor | None, meetings: Tensor
-) -> Tensor:
-    picks = meetings.flatten(0, 1)  # (output, tap), pixel
-    patches = _pick(picks, pixels).unflatten(1, meetings.shape[:2]).flatten(2)
-    return _linear(patches, taps.flatten(1), bias)
+class _Spread(torch.autograd.Function):
+    """Indexing, with a backward pass that sums in fp32 and is several times as quick as its own."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, copies: _Copies) -> Tensor:
+        ctx.copies = copies
+        return rows.index_select(0, copies.sources)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        copies = ctx.copies
+        return functional.embedding_bag(copies.by_source, gradient, copies.starts, mode="sum"), None
+
+
+@lru_cache(maxsize=256)
+def _dense_copies(geometry: Geometry, filters: int) -> _Copies | None:
+    """Only where every output reads every pixel: a dense layer then multiplies no zeros."""
+    meetings = _meetings(geometry, torch.int64)
+    if not meetings.any(dim=1).all():
+        return None
+    taps = prod(geometry.kernel)
+    first_rows = torch.arange(filters)[:, None] * taps
+    sources = (meetings.argmax(dim=1)[:, None] + first_rows).flatten()
+    in_order, by_source = sources.sort(stable=True)
+    return _Copies(sources, by_source, torch.searchsorted(in_order, torch.arange(filters * taps)))
 
 
 def _flat(maps: Tensor) -> Tensor:
@@ -81,11 +106,6 @@ def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if rows.dtype == torch.float32 and torch.backends.mkldnn.is_available():
         return functional.linear(rows.to_mkldnn(), weight, bias).to_dense()
     return functional.linear(rows, weight, bias)
-
-
-def _pick(picks: Tensor, tables: Tensor) -> Tensor:
-    """The same rows from each table. Unlike indexing, this is as quick backward as forward."""
-    return torch.bmm(picks.expand(len(tables), -1, -1), tables)
 
 
 @lru_cache(maxsize=256)
