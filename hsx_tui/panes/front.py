@@ -224,7 +224,8 @@ class FrontPane(Pane):
     async def action_export(self) -> None:
         found = self.rows.current
         assert found
-        formats = {".json": "the genome"} | (NETWORK_FORMATS if found.roles else {})
+        formats = {".json": "the genome"} if self._run.spec.search.space == "blocks" else {}
+        formats |= {".toml": "a study of it"} | (NETWORK_FORMATS if found.roles else {})
         await export(self.app, self._folder, formats, candidate=found.id)
 
 

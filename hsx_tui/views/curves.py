@@ -127,6 +127,8 @@ def curves_plot(
     for each in series:
         for curve in each.curves:
             plot.line(curve.at, curve.values, each.colour)
+            if len(curve.at) == 1:
+                plot.mark(curve.at[0], curve.values[0], "•", each.colour)
     # Each letter has its own place along the axis, so that curves which coincide keep theirs.
     for place, each in enumerate(sorted(series, key=lambda each: each.letter), start=1):
         longest = max(each.curves, key=lambda curve: len(curve.at), default=EMPTY)

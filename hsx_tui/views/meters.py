@@ -11,18 +11,20 @@ def progress_bar(fraction: float, width: int) -> Text:
 
 
 def machine_load() -> list[Text]:
-    """The CPU, the memory, and each GPU. It blocks while it samples the CPU."""
+    """The GPUs, the CPU and the memory. It blocks while it samples the CPU."""
     import psutil
 
     from engine.runner.machine import visible_gpus
 
     memory = psutil.virtual_memory()
-    gpus = [
-        _meter(gpu.label, f"{gpu.load}% {_used(gpu.free_bytes, gpu.total_bytes)}")
-        for gpu in visible_gpus()
-    ]
+    gpus = visible_gpus()
+    readings = []
+    if gpus:
+        loads = " ".join(f"{gpu.load}%" for gpu in gpus)
+        used = _used(sum(gpu.free_bytes for gpu in gpus), sum(gpu.total_bytes for gpu in gpus))
+        readings = [_meter("gpu", loads), Text(used)]
     cpu = _meter("cpu", f"{psutil.cpu_percent(interval=SECONDS_SAMPLED):.0f}%")
-    return [*gpus, cpu, _meter("memory", _used(memory.available, memory.total))]
+    return [*readings, cpu, _meter("memory", _used(memory.available, memory.total))]
 
 
 def _used(free: int, total: int) -> str:

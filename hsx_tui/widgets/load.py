@@ -1,5 +1,7 @@
 """The devices' load and memory, kept current."""
 
+import time
+
 from rich.text import Text
 
 from hsx_tui.tasks import read_in_thread
@@ -7,6 +9,9 @@ from hsx_tui.views import meters
 from hsx_tui.widgets.picture import Picture
 
 SECONDS_BETWEEN_READINGS = 3.0
+LONGEST_PAUSE = 15.0
+SHARE_OF_TIME_READING = 0.005
+"""Asking the driver about many GPUs may be dear, and is then done less often."""
 
 
 class Load(Picture):
@@ -18,12 +23,14 @@ class Load(Picture):
 
     def on_mount(self) -> None:
         self.set_timer(0.3, self._read)  # After the first frame, which must not wait for drivers.
-        self.set_interval(SECONDS_BETWEEN_READINGS, self._read)
 
     async def _read(self) -> None:
+        cost = 0.0
         if self.screen.is_current:
-            self._readings = await read_in_thread(meters.machine_load)
+            self._readings, cost = await read_in_thread(_timed_reading)
             self.redraw()
+        pause = min(max(SECONDS_BETWEEN_READINGS, cost / SHARE_OF_TIME_READING), LONGEST_PAUSE)
+        self.set_timer(pause, self._read)
 
     def _line(self, width: int, height: int) -> Text:
         shown = list(self._readings)
@@ -32,3 +39,8 @@ class Load(Picture):
         line = Text("  ").join(shown)
         line.align("right", width)
         return line
+
+
+def _timed_reading() -> tuple[list[Text], float]:
+    started = time.thread_time()
+    return meters.machine_load(), time.thread_time() - started
