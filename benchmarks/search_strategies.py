@@ -84,25 +84,31 @@ def search(subset: Path, strategy: str, seed: int, seconds: float, work: Path) -
 
 
 def report(results: dict[tuple[str, int], np.ndarray], seeds: range) -> None:
+    """Objectives are scaled to [0, 1] over all results of all searches."""
     pooled = np.vstack(list(results.values()))[:, 1:]
     best, span = pooled.min(axis=0), np.ptp(pooled, axis=0)
 
-    def curve(rows: np.ndarray) -> np.ndarray:
-        points = (rows[:, 1:] - best) / span
-        return np.array([hypervolume(points[: n + 1], REFERENCE) for n in range(len(points))])
+    def volume(strategy: str, chosen: list[int], seconds: float = np.inf) -> float:
+        """The mean over the chosen seeds of the hypervolume at that time."""
+        runs = [results[strategy, seed] for seed in chosen]
+        known = [(rows[rows[:, 0] <= seconds, 1:] - best) / span for rows in runs]
+        return float(np.mean([hypervolume(points, REFERENCE) for points in known]))
 
-    for seed in seeds:
-        guided = results["guided", seed]
+    for chosen in [*([seed] for seed in seeds), list(seeds)]:
+        moments = np.sort(np.concatenate([results["guided", seed][:, 0] for seed in chosen]))
         for strategy in ("guided", *BASELINES):
-            rows = results[strategy, seed]
+            runs = [results[strategy, seed] for seed in chosen]
+            seconds = np.mean([rows[-1, 0] for rows in runs])
+            accuracy = np.mean([100 - rows[:, 1].min() for rows in runs])
+            final = volume(strategy, chosen)
             line = (
-                f"seed {seed} {strategy:7} {len(rows):3} full trainings in {rows[-1, 0]:4.0f} s  "
-                f"best {100 - rows[:, 1].min():.1f}%  hypervolume {curve(rows)[-1]:.4f}"
+                f"seeds {chosen!s:10} {strategy:7} {seconds:4.0f} s  best {accuracy:.1f}%  "
+                f"hypervolume {final:.3f}"
             )
             if strategy in BASELINES:
-                reached = guided[curve(guided) >= curve(rows)[-1], 0]
-                share = f"{reached[0] / rows[-1, 0]:.2f} of its time" if len(reached) else "never"
-                line += f"  guided reaches it: {share}"
+                reached = [at for at in moments if volume("guided", chosen, at) >= final]
+                share = f"in {reached[0] / seconds:.2f} of its time" if reached else "never"
+                line += f"  guided reaches it {share}"
             print(line)
 
 

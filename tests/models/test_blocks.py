@@ -100,3 +100,11 @@ def test_a_corner_sees_the_far_corner_of_its_own_image_only(name):
     module(x)[0, :, 0, 0].sum().backward()
     assert x.grad[0, :, -1, -1].any()
     assert not x.grad[1].any()
+
+
+def test_attention_gives_the_same_result_in_bfloat16():
+    attend = part(built("SelfAttention", (32, 4, 4))[1], "PixelAttention")
+    x = 3 * torch.randn(2, 32, 4, 4)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = attend(x)
+    torch.testing.assert_close(mixed.float(), attend(x), atol=0.1, rtol=0.05)

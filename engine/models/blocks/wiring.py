@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+MOST_UNFUSED_QUERIES = 1024
+
 
 class Wiring(nn.Module):
     """Holds the parts and options that a block's plan names."""
@@ -104,9 +106,7 @@ class PixelAttention(Wiring):
     def forward(self, x: Tensor) -> Tensor:
         queries = self.queries(x)
         keys, values = self.keys_and_values(self.pool(x)).chunk(2, dim=1)
-        attended = functional.scaled_dot_product_attention(
-            self._by_head(queries), self._by_head(keys), self._by_head(values)
-        )
+        attended = _attend(self._by_head(queries), self._by_head(keys), self._by_head(values))
         by_pixel = attended.transpose(1, 2).reshape(x.shape[0], x.shape[2], x.shape[3], -1)
         return by_pixel.permute(0, 3, 1, 2)
 
@@ -114,6 +114,14 @@ class PixelAttention(Wiring):
         """(batch, heads, pixels, channels of a head)"""
         by_pixel = x.flatten(2).transpose(1, 2).contiguous()
         return by_pixel.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    # The CPU's fused kernel is slow in bf16, but only it avoids holding all the weights at once.
+    is_small = queries.shape[2] <= MOST_UNFUSED_QUERIES
+    if queries.is_cpu and queries.dtype == torch.bfloat16 and is_small:
+        return ((queries * queries.shape[-1] ** -0.5) @ keys.mT).softmax(-1) @ values
+    return functional.scaled_dot_product_attention(queries, keys, values)
 
 
 class Sweeps(Wiring):
@@ -158,20 +166,22 @@ class GraphAttention(Wiring):
     scores: nn.Module
 
     def forward(self, x: Tensor) -> Tensor:
-        scores = self.scores(x)
-        own, offered = scores[:, 0::2], scores[:, 1::2]  # (batch, heads, height, width)
+        # Channels go innermost here, as they are in memory, so that the products vectorise.
+        scores = self.scores(x).permute(0, 2, 3, 1)
+        own, offered = scores[..., 0::2], scores[..., 1::2]  # (batch, height, width, heads)
         links = own + torch.stack(_neighbours(offered, outside=-1e4))
         # Written as a maximum because this LeakyReLU is a score, not a site to be swapped.
-        weights = torch.maximum(links, 0.2 * links).softmax(dim=0).to(x.dtype)
+        weights = torch.maximum(links, 0.2 * links).softmax(dim=0).to(x.dtype).unsqueeze(-1)
+        neighbours = _neighbours(x.permute(0, 2, 3, 1), outside=0.0)
         messages = [
-            neighbour.unflatten(1, (self.heads, -1)) * weights[index].unsqueeze(2)
-            for index, neighbour in enumerate(_neighbours(x, outside=0.0))
+            neighbour.unflatten(3, (self.heads, -1)) * weight
+            for neighbour, weight in zip(neighbours, weights.unbind(0), strict=True)
         ]
-        return sum(messages[1:], messages[0]).flatten(1, 2)
+        return sum(messages[1:], messages[0]).flatten(3).permute(0, 3, 1, 2)
 
 
 def _neighbours(x: Tensor, outside: float) -> list[Tensor]:
-    """The map shifted to each of the nine places in a 3 x 3 window."""
-    padded = functional.pad(x, (1, 1, 1, 1), value=outside)
+    """A (batch, height, width, channels) map shifted to each place in a 3 x 3 window."""
+    padded = functional.pad(x, (0, 0, 1, 1, 1, 1), value=outside)
     spans = (slice(0, -2), slice(1, -1), slice(2, None))
-    return [padded[:, :, rows, columns] for rows in spans for columns in spans]
+    return [padded[:, rows, columns] for rows in spans for columns in spans]
