@@ -22,7 +22,7 @@ def to_onnx(choice: Choice) -> bytes:
     trained = Trained(choice)
     pixels = np.random.default_rng(0).integers(0, 256, (5, *trained.shape[1:], 3), dtype=np.uint8)
     # The check uses another batch size than the export, to prove that any size works.
-    example, probe = (trained.normalise(part).contiguous() for part in (pixels[:2], pixels[2:]))
+    example, probe = (trained.normalise(part) for part in (pixels[:2], pixels[2:]))
     with torch.no_grad():
         expected = trained.module(probe).numpy()
     try:

@@ -45,7 +45,7 @@ class Trained:
 
     def normalise(self, pixels: np.ndarray) -> Tensor:
         """From uint8 RGB of the network's size, (N, H, W, 3) or (N, T, H, W, 3), to its input."""
-        return self._pixels.plain(torch.tensor(pixels, device=self._device))
+        return self._pixels.plain(torch.tensor(pixels, device=self._device)).contiguous()
 
     def classify(self, files: Sequence[str | Path]) -> list[ImagePrediction]:
         predictions = []

@@ -10,8 +10,10 @@ import torch
 from torch import nn
 
 from engine.accelerate import rewrite, stock_state
+from engine.accelerate.layout import lay_out
 from engine.files import write_atomically
 from engine.models import catalogue
+from engine.spec.names import MODELS
 from engine.store.events import LatencyMeasured, TrialEnded
 from engine.store.records import Network, Outcome
 from engine.training.checkpoint import snapshot
@@ -46,12 +48,10 @@ def build_on(device: str, network: Network, inputs: Inputs) -> nn.Module:
     """The network with its starting weights, on the device and channels-last."""
     data = inputs.data
     weights = inputs.weights.get(network.model)
-    model = catalogue.build(network, data.shape, len(data.classes), weights).to(device)
-    layout = torch.channels_last_3d if data.video else torch.channels_last
-    for parameter in model.parameters():
-        if parameter.dim() == len(data.shape) + 1:
-            parameter.data = parameter.data.contiguous(memory_format=layout)
-    return model
+    model = catalogue.build(network, data.shape, len(data.classes), weights)
+    is_foreign = network.genome is None and network.model not in MODELS
+    lay_out(model, data.shape, try_first=is_foreign)
+    return model.to(device)
 
 
 def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
