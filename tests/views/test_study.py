@@ -90,6 +90,7 @@ def test_a_bar_touches_the_zero_line_only_if_it_is_inconclusive(low, length, wid
 
 def test_ticks_are_round():
     assert round_ticks(-0.73, 0.41, most=6) == [-0.6, -0.4, -0.2, 0, 0.2, 0.4]
+    assert round_ticks(-4.99, 4.15, most=3) == [-4, 0, 4]
 
 
 def test_text_stays_text_in_each_table_format_and_numbers_stay_numbers():
