@@ -1,5 +1,6 @@
 """Whole studies by the wall clock: hsx through its command, the baselines through theirs."""
 
+import copy
 import itertools
 import json
 import os
@@ -16,7 +17,6 @@ from statistics import mean, median
 from typing import Any
 
 import psutil
-import tomli_w
 from rich.table import Table
 
 from engine.data.cache import silent
@@ -27,7 +27,8 @@ from engine.models.blocks.layers import Shape
 from engine.runner.local import worker_environment
 from engine.runner.slots import find_slots
 from engine.spaces.blocks import BlockSpace
-from engine.spec.reading import load_spec
+from engine.spec.reading import build_spec, load_spec
+from engine.spec.writing import to_toml
 from engine.store.records import Run
 from engine.training.jobs import TrialJob
 from engine.training.recipe import with_optimiser
@@ -116,7 +117,7 @@ def records(contest: Contest) -> Table:
 
 
 def write_spec(study: dict[str, Any], folder: Path) -> Path:
-    (folder / "study.toml").write_text(tomli_w.dumps(study))
+    (folder / "study.toml").write_text(to_toml(build_spec(copy.deepcopy(study))))
     return folder / "study.toml"
 
 

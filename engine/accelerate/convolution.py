@@ -84,9 +84,16 @@ class _WithZeroGradient(torch.autograd.Function):
 def convolve(
     maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, groups: int
 ) -> Tensor:
-    # Every route answers channels-last, which PyTorch does only if an operand is laid out so.
+    result = _by_quickest_route(maps, weight, bias, geometry, groups)
+    # The routes answer channels-last, which PyTorch does only if an operand is laid out so.
     if weight.is_contiguous() and not maps.movedim(1, -1).is_contiguous():
-        return geometry.stock(maps, weight, bias, groups)
+        return result.contiguous()
+    return result
+
+
+def _by_quickest_route(
+    maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, groups: int
+) -> Tensor:
     if maps.is_cpu or maps.is_cuda:
         maps, weight = _autocast(maps), _autocast(weight)
     if groups == len(weight) == maps.shape[1] and depthwise.suits(geometry):

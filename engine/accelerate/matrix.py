@@ -28,6 +28,8 @@ def suits(maps: Tensor, weight: Tensor, geometry: Geometry) -> bool:
     inputs, outputs = prod(geometry.size), prod(geometry.output)
     if not geometry.is_pointwise and (outputs > MOST_OUTPUT_PIXELS or inputs > MOST_INPUT_PIXELS):
         return False
+    if geometry.is_pointwise and maps.ndim == 5 and maps.dtype != torch.bfloat16:
+        return True  # PyTorch would pass over oneDNN, for a kernel that answers channels-first.
     pixels_per_filter = len(maps) * outputs / len(weight)
     return pixels_per_filter <= (64 if maps.dtype == torch.bfloat16 else 8)
 

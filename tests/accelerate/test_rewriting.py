@@ -1,4 +1,5 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -156,3 +157,27 @@ def test_a_network_takes_channels_last_input_however_it_flattens(flatten):
     rewrite(fast, batch)
 
     assert_close(fast(batch), stock(batch.contiguous()))
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("build", [resnet, x3d])
+def test_maps_and_their_gradients_stay_channels_last(build, mixed):
+    """One stray layout puts every later layer on a slow kernel."""
+    _, model, batch = twins(build, torch.float32)
+    strays = []
+
+    def check(name, maps):
+        if not maps.movedim(1, -1).is_contiguous():
+            strays.append(name)
+
+    def watch(name, module, inputs, output):
+        check(name, output)
+        output.register_hook(partial(check, f"gradient of {name}"))
+
+    for name, module in model.named_modules():
+        if isinstance(module, nn.Conv2d | nn.Conv3d):
+            module.register_forward_hook(partial(watch, name))
+    with torch.autocast("cpu", enabled=mixed):
+        model(batch).sum().backward()
+
+    assert strays == []
