@@ -16,7 +16,7 @@ def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
         if trial.ended and trial.variant not in run.variants:
             shutil.rmtree(place, ignore_errors=True)
         elif trial.ended and trial.status != "failed":
-            unwanted = [place / CHECKPOINT, *place.glob(".*.partial")]
+            unwanted = [place / CHECKPOINT, *place.glob(".*.partial"), *place.glob(".tmp*")]
             if run.spec.keep == "best" and trial is not best:
                 unwanted.append(place / WEIGHTS)
             for path in unwanted:

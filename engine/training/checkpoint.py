@@ -1,14 +1,17 @@
 """The state of a trial at the end of an epoch: all that it takes to continue bit for bit."""
 
 import json
+import os
+import re
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from engine.files import write_atomically
+from engine.files import replacing
 from engine.store.records import Epoch
 from engine.training.jobs import CHECKPOINT, Workplace
 
@@ -32,6 +35,20 @@ def snapshot(state: State) -> State:
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in state.items()
     }
+
+
+def write_tensors(path: Path, tensors: State, about: dict[str, str] | None = None) -> None:
+    """Straight from the tensors: a file's bytes built in memory would set a trial's peak."""
+    with replacing(path) as aside:
+        aside.touch()
+        usual_mode = aside.stat().st_mode  # safetensors makes a file that only its owner can read
+        try:
+            safetensors.torch.save_file(tensors, aside, about)
+        except safetensors.SafetensorError as error:
+            if found := re.search(r"os error (\d+)", str(error)):  # such as a full disk
+                raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
+            raise
+        aside.chmod(usual_mode)
 
 
 def read_checkpoint(place: Workplace) -> Checkpoint:
@@ -76,6 +93,6 @@ class CheckpointWriter:
             parts["best"] = checkpoint.best
         tensors = {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
         epochs = json.dumps([epoch.model_dump() for epoch in checkpoint.epochs])
-        content = safetensors.torch.save(tensors, {"epochs": epochs, "setting": checkpoint.setting})
-        write_atomically(self._place.folder / CHECKPOINT, content)
+        about = {"epochs": epochs, "setting": checkpoint.setting}
+        write_tensors(self._place.folder / CHECKPOINT, tensors, about)
         self._place.saved(CHECKPOINT)

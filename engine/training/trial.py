@@ -5,18 +5,16 @@ import math
 from contextlib import closing
 from dataclasses import replace
 
-import safetensors.torch
 import torch
 from torch import nn
 
 from engine.accelerate import rewrite, stock_state
 from engine.accelerate.layout import lay_out
-from engine.files import write_atomically
 from engine.models import catalogue
 from engine.spec.names import MODELS
 from engine.store.events import LatencyMeasured, TrialEnded
 from engine.store.records import Network, Outcome
-from engine.training.checkpoint import snapshot
+from engine.training.checkpoint import snapshot, write_tensors
 from engine.training.feed import Feed
 from engine.training.images import ImageFeed
 from engine.training.jobs import WEIGHTS, Inputs, Job, LatencyJob, TrialJob, Workplace
@@ -82,8 +80,7 @@ def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
 
         measured = measure_objectives(trainee)
     elif job.spec.keep != "none":
-        content = safetensors.torch.save(snapshot(stock_state(model)))
-        write_atomically(place.folder / WEIGHTS, content)
+        write_tensors(place.folder / WEIGHTS, snapshot(stock_state(model)))
         place.saved(WEIGHTS)
 
     outcome = Outcome(
