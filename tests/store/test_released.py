@@ -1,0 +1,48 @@
+"""Runs that a released hsx stored. Never edit them: add a run when the format version rises."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from engine.experiments.document import document
+from engine.store.folder import RunFolder
+from engine.store.journal import write_database
+from engine.store.reading import load_run
+from hsx_tui.report import write_report
+from hsx_tui.views.run import run_view
+
+RELEASED = Path(__file__).with_name("released")
+EXPECTED = {
+    "format1-images": ("95% interval", "Result"),
+    "format1-video": ("smoothed", "Phases"),
+    "format1-search": ("Front", "Finalists"),
+}
+
+
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_released_run_opens_whole_from_its_database_alone(name, runs, tmp_path):
+    folder = RunFolder(shutil.copytree(RELEASED / name, runs / name))
+    stored = json.loads(folder.database.read_bytes())
+    run = load_run(folder)
+    write_database(folder, run.model_copy(update={"id": stored["run"]["1"]["id"]}))
+    assert holds(json.loads(folder.database.read_bytes()), stored)
+
+    in_the_terminal, in_the_report = EXPECTED[name]
+    assert document(run)["status"] == "finished"
+    console = Console(file=io.StringIO(), width=100)
+    console.print(run_view(run, "", 100))
+    assert in_the_terminal in console.file.getvalue()
+    write_report(folder, tmp_path / "report.html")
+    assert f"<h2>{in_the_report}</h2>" in (tmp_path / "report.html").read_text()
