@@ -15,6 +15,8 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
     if near:
         return f"did you mean '{by_lower_case[near[0]]}'?"
     names = list(by_lower_case.values())
+    if not names:
+        return "there is none to choose from"
     return "choose from " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
 
 

@@ -100,7 +100,10 @@ def _table(write: Callable[[sheets.Sheet], str]) -> Export:
             raise BadInput(
                 "a table holds all of a run's results; leave out the variant or candidate"
             )
-        return write(sheets.results_sheet(document(run))).encode(), "the results"
+        sheet = sheets.results_sheet(document(run))
+        if not any(trial.outcome for trial in run.trials.values()):
+            raise BadInput(f"run {run.id} has no results yet; see `hsx show {run.id}`")
+        return write(sheet).encode(), "the results"
 
     return export
 

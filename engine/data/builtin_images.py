@@ -47,7 +47,8 @@ def _cifar(name: str) -> Loaded:
     except (OSError, RuntimeError) as error:
         raise BadInput(
             f"cannot download {name} ({describe_error(error)}). Fetch {kind.url} by hand and put "
-            f"it at {folder / kind.filename}, or set data.source to a folder of images"
+            f"it at {folder / kind.filename}, or set data.source to a folder of images, "
+            f"such as ./{name.lower()}"
         ) from None
     return Loaded(
         train.classes,
