@@ -34,8 +34,11 @@ def measure_latencies(
 
 
 def _time(model: nn.Module, example: Tensor) -> float:
-    started = time.perf_counter()
+    # Where one thread does all the work, its own clock leaves out the turns of other programs.
+    is_alone = example.is_cpu and torch.get_num_threads() == 1
+    clock = time.thread_time if is_alone else time.perf_counter
+    started = clock()
     model(example)
     if example.is_cuda:
         torch.cuda.synchronize(example.device)
-    return time.perf_counter() - started
+    return clock() - started

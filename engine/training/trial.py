@@ -109,4 +109,5 @@ def _time_networks(job: LatencyJob, place: Workplace, turns: Turns) -> None:
     }
     channels, *sides = job.inputs.data.shape
     example = torch.randn(1, *sides, channels, device=place.device).movedim(-1, 1)
-    place.send(LatencyMeasured(milliseconds=measure_latencies(models, example, turns)))
+    milliseconds = measure_latencies(models, example, turns, seconds_each=0.25)
+    place.send(LatencyMeasured(milliseconds=milliseconds))
