@@ -86,8 +86,10 @@ def convolve(
 ) -> Tensor:
     result = _by_quickest_route(maps, weight, bias, geometry, groups)
     # The routes answer channels-last, which PyTorch does only if an operand is laid out so.
-    if weight.is_contiguous() and not maps.movedim(1, -1).is_contiguous():
+    if maps.stride(1) > 1 and weight.is_contiguous():
         return result.contiguous()
+    if result.ndim == 5:  # For a single fp32 clip PyTorch has a kernel that ignores the layout.
+        return result.contiguous(memory_format=torch.channels_last_3d)
     return result
 
 

@@ -32,9 +32,10 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geomet
     if geometry.kernel[1:] == geometry.stride[1:] == (1, 1):
         frames, height, width = geometry.size  # only time is convolved, so pixels can be a row
         flat = Geometry((frames, height * width), geometry.kernel[:2], (1, 1), geometry.padding[:2])
-        return convolve(maps.flatten(3), weight.flatten(3), bias, flat).unflatten(
-            3, (height, width)
-        )
+        # Reshaped with channels last, or a batch of one would get strides that read as first.
+        rows = maps.movedim(1, -1).flatten(2, 3).movedim(-1, 1)
+        result = convolve(rows, weight.flatten(3), bias, flat)
+        return result.movedim(1, -1).unflatten(2, (height, width)).movedim(-1, 1)
     return _Depthwise.apply(_channels_last(maps), weight, bias, geometry)
 
 

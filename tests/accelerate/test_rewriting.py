@@ -160,8 +160,8 @@ def test_a_network_takes_channels_last_input_however_it_flattens(flatten):
 
 
 @pytest.mark.parametrize("mixed", [False, True])
-@pytest.mark.parametrize("build", [resnet, x3d])
-def test_maps_and_their_gradients_stay_channels_last(build, mixed):
+@pytest.mark.parametrize(("build", "count"), [(resnet, 6), (x3d, 3), (x3d, 1)])
+def test_maps_and_their_gradients_stay_channels_last(build, count, mixed):
     """One stray layout puts every later layer on a slow kernel."""
     _, model, batch = twins(build, torch.float32)
     strays = []
@@ -178,6 +178,6 @@ def test_maps_and_their_gradients_stay_channels_last(build, mixed):
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             module.register_forward_hook(partial(watch, name))
     with torch.autocast("cpu", enabled=mixed):
-        model(batch).sum().backward()
+        model.train(count > 1)(batch[:count]).sum().backward()
 
     assert strays == []
