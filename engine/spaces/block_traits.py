@@ -41,7 +41,8 @@ def describe_network(genome: Genome, layers: Sequence[Layer], side: int) -> Desc
     cost = total_cost(layers)
     body = genome.body
     counts = Counter(block.type for block in body)
-    activations = Counter(getattr(block, "activation", None) for block in body)
+    genes = [vars(block) for block in body]  # Asking pydantic for a missing attribute is slow.
+    activations = Counter(each.get("activation") for each in genes)
     maps = [layer.output for layer in layers if layer.output.pixels > 1] or [layers[0].output]
     work_by_scale = [0.0] * 4
     for layer in layers:
@@ -53,8 +54,8 @@ def describe_network(genome: Genome, layers: Sequence[Layer], side: int) -> Desc
         *(activations[name] / len(layers) for name in SEARCHED_ACTIVATIONS.values),
         *(genome.output.pooling == pooling for pooling in ("none", "average", "max")),
         *work_by_scale,
-        sum(getattr(block, "kernel_size", 3) > 3 for block in body) / len(layers),
-        sum(getattr(block, "stride", None) == 2 for block in body) / 2,
+        sum(each.get("kernel_size", 3) > 3 for each in genes) / len(layers),
+        sum(each.get("stride") == 2 for each in genes) / 2,
         log2(maps[-1].height),
         log2(maps[-1].channels),
         log2(min(found.channels for found in maps)) / 2,
