@@ -53,7 +53,8 @@ def _seconds_to_first_loss(command: list[str], runs: Path, environment: dict[str
     quiet = subprocess.DEVNULL
     with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet) as process:
         while not any(
-            b'"losses"' in log.read_bytes() for log in set(runs.glob("*/events.jsonl")) - earlier
+            b'"event":"loss"' in log.read_bytes()
+            for log in set(runs.glob("*/events.jsonl")) - earlier
         ):
             if process.poll() is not None:
                 raise SystemExit(f"no loss came from {' '.join(command)}")
