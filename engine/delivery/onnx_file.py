@@ -46,8 +46,9 @@ def to_onnx(choice: Choice) -> bytes:
         [found] = session.run(None, {"input": probe.numpy()})
     except Exception as error:
         raise BadInput(
-            f"{choice.describe()} cannot be written as ONNX ({describe_error(error)}); "
-            "export it to a .safetensors file instead"
+            f"{choice.describe()} cannot be written as ONNX "
+            f"({describe_error(error.__cause__ or error)}). If its code says len(x), which fixes "
+            "the batch size, write x.size(0); or else export it to a .safetensors file"
         ) from error
     gap = float(np.abs(found - expected).max())
     if not gap <= TOLERANCE * max(1.0, float(np.abs(expected).max())):

@@ -37,7 +37,7 @@ class Net(nn.Module):
 
     def forward(self, x):
         x = self.act(self.act(self.norm(self.conv(x))) - 0.1)
-        x = x.view(len(x), -1).view(len(x), 8, -1)  # which fails on channels-last maps
+        x = x.view(x.size(0), -1).unflatten(1, (8, -1))  # which fails on channels-last maps
         return self.out(torch.relu(x.mean(2) - 0.1))
 
 class Slope(nn.Module):
