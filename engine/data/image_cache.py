@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from PIL import Image
 from engine.data.builtin_images import BUILTIN
 from engine.data.cache import Progress, cached, content_digest, stamp
 from engine.data.image_files import decode_image, fit_square, list_images
+from engine.data.pictures import write_pictures
 
 CHUNK = 256
 LARGEST_SIZE_FOR_ONE_THREAD = 64
@@ -56,18 +57,20 @@ def _write(
     total = sum(map(len, labels.values()))
     done = 0
     threads = 1 if size <= LARGEST_SIZE_FOR_ONE_THREAD else os.cpu_count()
-    for split, split_labels in labels.items():
-        count = len(split_labels)
-        np.save(entry / f"{split}-labels.npy", np.asarray(split_labels, dtype=np.int64))
-        # Written as a stream: memory stays flat, and a full disk is an error rather than a crash.
-        with (entry / f"{split}.npy").open("wb") as file, ThreadPoolExecutor(threads) as pool:
-            header = {"descr": "|u1", "fortran_order": False, "shape": (count, size, size, 3)}
-            np.lib.format.write_array_header_1_0(file, header)
+
+    def images(split: str) -> Iterator[np.ndarray]:
+        nonlocal done
+        count = len(labels[split])
+        with ThreadPoolExecutor(threads) as pool:
+            mapper = pool.map if threads != 1 else map
             for start in range(0, count, CHUNK):
                 numbers = range(start, min(start + CHUNK, count))
-                mapper = pool.map if threads != 1 else map
-                file.write(np.stack(list(mapper(image_at, [split] * len(numbers), numbers))).data)
+                yield from mapper(image_at, [split] * len(numbers), numbers)
                 done += len(numbers)
                 progress("decoding images", done, total)
+
+    for split, split_labels in labels.items():
+        np.save(entry / f"{split}-labels.npy", np.asarray(split_labels, dtype=np.int64))
+        write_pictures(entry / f"{split}.npy", images(split), len(split_labels), size)
     about = {"classes": classes, "fingerprint": content_digest(sorted(entry.glob("*.npy")))}
     (entry / "about.json").write_text(json.dumps(about))

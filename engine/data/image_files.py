@@ -9,19 +9,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from engine import limits
+from engine.data.splits import SPLIT_SPELLINGS
 from engine.errors import BadInput, suggest
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff",
             ".ppm", ".pgm")  # fmt: skip
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
 LARGEST_AUTOMATIC_SIZE = 224
 
 
@@ -113,7 +105,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 def _split_folders(root: Path) -> dict[str, Path]:
     splits: dict[str, Path] = {}
     for folder in _subfolders(root):
-        split = SPLIT_NAMES.get(folder.name.lower())
+        split = SPLIT_SPELLINGS.get(folder.name.lower())
         if split in splits:
             raise BadInput(f"both {splits[split]} and {folder} could be the {split} set; keep one")
         if split:

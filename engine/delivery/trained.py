@@ -10,6 +10,7 @@ from torch import Tensor
 
 from engine.data.cache import cache_root
 from engine.data.image_files import decode_image
+from engine.data.pictures import write_pictures
 from engine.delivery.choice import Choice
 from engine.delivery.predictions import ImagePrediction, PredictedSegment, VideoPrediction
 from engine.errors import BadInput
@@ -59,7 +60,7 @@ class Trained:
 
     def segment(self, video: str | Path) -> VideoPrediction:
         """A video file or folder of frames, with the decoder that validation chose."""
-        from engine.data.videos.decoding import require_space, sample, write_frames
+        from engine.data.videos.decoding import require_space, sample
         from engine.data.videos.footage import inspect, pictures
         from engine.training.labelling import ClipLayout, label_video
 
@@ -72,7 +73,7 @@ class Trained:
         # On disk rather than in memory, and gone afterwards: a video may be hours long.
         with tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
             path = Path(scratch, "frames.npy")
-            write_frames(path, pictures(footage, sampled, size), len(sampled), size)
+            write_pictures(path, pictures(footage, sampled, size), len(sampled), size)
             probabilities = label_video(
                 lambda clips: self._probabilities(self.normalise(clips)),
                 np.load(path, mmap_mode="r"),

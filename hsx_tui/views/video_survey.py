@@ -6,7 +6,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from engine.data.videos.splits import SPLITS
+from engine.data.splits import SPLITS
 from engine.data.videos.survey import Survey
 from hsx_tui.views.phase_scores import figures_table
 from hsx_tui.views.ribbons import phase_label

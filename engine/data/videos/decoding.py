@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from engine import limits
 from engine.data.cache import Progress, cache_root, cached, content_digest, silent, stamp
+from engine.data.pictures import write_pictures
 from engine.data.videos.footage import Footage, Picture, pictures
 from engine.errors import BadInput
 
@@ -33,15 +34,6 @@ def sample(footage: Footage, fps: float) -> NDArray[np.intp]:
     if count > limits.VIDEO_FRAMES:
         raise BadInput(f"{footage.path}: would have {count:,} frames; lower phases.fps")
     return times[:-1].searchsorted(np.arange(count) / fps + lateness, "right") - 1
-
-
-def write_frames(path: Path, frames: Iterable[Picture], count: int, size: int) -> None:
-    """Write a (count, size, size, 3) array. Unlike a memory map, a plain file keeps no pages."""
-    header = {"descr": "|u1", "fortran_order": False, "shape": (count, size, size, 3)}
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        for picture in frames:
-            file.write(picture.tobytes())
 
 
 def decode_videos(
@@ -101,5 +93,5 @@ def _fill(
             yield picture
 
     wanted = sample(footage, fps)
-    write_frames(folder / FRAMES, counted(pictures(footage, wanted, size)), len(wanted), size)
+    write_pictures(folder / FRAMES, counted(pictures(footage, wanted, size)), len(wanted), size)
     (folder / DIGEST).write_text(content_digest(footage.files))

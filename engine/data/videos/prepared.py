@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from engine.data import needle
 from engine.data.cache import Progress, cached, silent, stamp
-from engine.data.videos.decoding import DIGEST, FRAMES, decode_videos, require_space, write_frames
-from engine.data.videos.splits import SPLITS, Split
+from engine.data.pictures import write_pictures
+from engine.data.splits import SPLITS, Split
+from engine.data.videos.decoding import DIGEST, FRAMES, decode_videos, require_space
 from engine.data.videos.survey import Survey, survey_videos
 from engine.errors import BadInput
 from engine.phases.segments import UNLABELLED, Labels, to_labels, to_segments
@@ -123,7 +124,7 @@ def _render_needle(survey: Survey, folder: Path, progress: Progress) -> list[str
     require_space(sum(len(video.labels) for video in survey.videos), survey.size)
     for index, video in enumerate(survey.videos):
         frames = needle.render(needle.video_number(video.name), survey.fps, survey.size)
-        write_frames(folder / f"{index}.npy", frames, len(video.labels), survey.size)
+        write_pictures(folder / f"{index}.npy", frames, len(video.labels), survey.size)
         progress("drawing synthetic videos", index + 1, len(survey.videos))
     return [f"{needle.NAME} {needle.VERSION}"]
 

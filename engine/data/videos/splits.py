@@ -3,25 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 from engine.data.labels.folder import VideoNames
 from engine.data.labels.table import read_text
+from engine.data.splits import SPLIT_SPELLINGS, Split
 from engine.data.videos.footage import visible_entries
 from engine.errors import BadInput, suggest
 from engine.spec import Data
-
-Split = Literal["train", "val", "test"]
-SPLITS: tuple[Split, ...] = ("train", "val", "test")
-_SPELLINGS: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
 
 
 def split_videos(
@@ -60,7 +48,7 @@ def _listed(folder: Path, videos: Sequence[str]) -> dict[str, Split]:
     for path in visible_entries(folder):
         if path.stem.lower() == "readme":
             continue
-        split = _SPELLINGS.get(path.stem.lower())
+        split = SPLIT_SPELLINGS.get(path.stem.lower())
         if split is None:
             raise BadInput(f"{path}: is no split; name the lists train.txt, val.txt and test.txt")
         for line, text in enumerate(read_text(path).split("\n"), 1):

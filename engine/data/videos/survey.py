@@ -15,9 +15,10 @@ from engine.data.labels.alignment import align, fitted
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.folder import find_annotations, label_files
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
+from engine.data.splits import SPLITS, Split
 from engine.data.videos.decoding import PARALLEL_VIDEOS, sample
 from engine.data.videos.footage import VIDEO_SUFFIXES, Footage, inspect, visible_entries
-from engine.data.videos.splits import SPLITS, Split, split_videos
+from engine.data.videos.splits import split_videos
 from engine.errors import BadInput
 from engine.phases.segments import UNLABELLED, Labels
 from engine.spec import Spec
