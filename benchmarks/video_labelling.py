@@ -23,7 +23,7 @@ from engine.data.videos.footage import inspect
 from engine.data.videos.prepared import MEAN, STD
 from engine.models.x3d import build_x3d, create_x3d
 from engine.spec.video import Head
-from engine.store.records import DataInfo
+from engine.store.data_records import DataInfo
 from engine.training.augment import Pixels
 from engine.training.clips import classifier
 from engine.training.labelling import ClipLayout, label_video

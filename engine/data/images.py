@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.errors import BadInput
 from engine.spec import Data
-from engine.store.records import DataInfo
+from engine.store.data_records import DataInfo
 
 SPLIT_SEED = 0
 """The split is the same for every seed and run, so that their scores can be compared."""

@@ -10,8 +10,8 @@ from engine.data.builtin_images import BUILTIN
 from engine.data.cache import Progress
 from engine.spec import Spec
 from engine.spec.names import is_video_source
+from engine.store.data_records import DataInfo
 from engine.store.phase_records import Video
-from engine.store.records import DataInfo
 
 if TYPE_CHECKING:
     from engine.data.videos.survey import Survey

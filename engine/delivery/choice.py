@@ -7,8 +7,9 @@ from statistics import fmean
 
 from engine.errors import BadInput, suggest
 from engine.spec import Spec
+from engine.store.data_records import DataInfo
 from engine.store.folder import RunFolder
-from engine.store.records import DataInfo, Network, Run, Trial, best_trial
+from engine.store.records import Network, Run, Trial, best_trial
 from engine.training.jobs import WEIGHTS
 
 

@@ -8,10 +8,10 @@ from pydantic import Field, TypeAdapter
 
 from engine.spec import Spec
 from engine.store.base import Finite, Record
+from engine.store.data_records import DataInfo
 from engine.store.phase_records import PhaseResult, Video
 from engine.store.records import (
     Comparison,
-    DataInfo,
     Epoch,
     Outcome,
     Progress,

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from engine.spec import Spec
 from engine.store.base import FORMAT, Finite, Record
+from engine.store.data_records import DataInfo
 from engine.store.phase_records import PhaseResult, Video
 from engine.store.search_records import Candidate, Generation
 
@@ -22,20 +23,6 @@ class Network(Record):
     """Of a video model."""
     swaps: dict[str, str] = {}
     """The activation at each site that differs from the stock network."""
-
-
-class DataInfo(Record):
-    video: bool
-    synthetic: bool = False
-    classes: list[str]
-    shape: list[int]
-    """Of one input: (C, H, W), or (C, T, H, W) for a clip."""
-    counts: dict[str, int]
-    """Images, or labelled frames, in `train`, `val` and `test`."""
-    mean: list[float]
-    std: list[float]
-    """By channel, of pixels scaled to [0, 1]. Networks see (pixel - mean) / std."""
-    fingerprint: str
 
 
 class Comparison(Record):

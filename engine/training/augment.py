@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from engine.spec import Train
-from engine.store.records import DataInfo
+from engine.store.data_records import DataInfo
 
 
 def draw_augmentation(

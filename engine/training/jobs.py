@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine.spec import Spec
+from engine.store.data_records import DataInfo
 from engine.store.events import Event
-from engine.store.records import DataInfo, Network
+from engine.store.records import Network
 
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "weights.safetensors"

@@ -14,11 +14,12 @@ from engine.experiments.plan import make_plan
 from engine.experiments.search import Search
 from engine.models.genome import parse_genome, plan_genome, total_cost
 from engine.spec.reading import load_spec
+from engine.store.data_records import DataInfo
 from engine.store.events import DataPrepared, TrialEnded
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
 from engine.store.reading import load_run
-from engine.store.records import DataInfo, Outcome, Run
+from engine.store.records import Outcome, Run
 from engine.training.jobs import Inputs
 
 DATA = DataInfo(

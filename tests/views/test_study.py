@@ -9,7 +9,8 @@ from rich.console import Console
 from engine.experiments.conclusion import conclusion
 from engine.experiments.study import comparisons
 from engine.spec import Spec
-from engine.store.records import Comparison, DataInfo, Network, Outcome, Run, Trial, Variant
+from engine.store.data_records import DataInfo
+from engine.store.records import Comparison, Network, Outcome, Run, Trial, Variant
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.run import run_view

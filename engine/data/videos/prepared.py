@@ -18,8 +18,8 @@ from engine.data.videos.survey import Survey, survey_videos
 from engine.errors import BadInput
 from engine.phases.segments import UNLABELLED, Labels, to_labels, to_segments
 from engine.spec import Spec
+from engine.store.data_records import DataInfo
 from engine.store.phase_records import Video
-from engine.store.records import DataInfo
 
 # The statistics that the Kinetics-400 weights were trained with.
 MEAN = [0.45, 0.45, 0.45]
