@@ -1,23 +1,29 @@
 """Running jobs in warm worker processes on this machine."""
 
+import logging
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
+from pathlib import Path
 
+from engine.leases import renewing
+from engine.runner import queue
 from engine.runner.machine import cpu_name
 from engine.runner.pool import JobEnded, Message
-from engine.runner.queue import Ticket
 from engine.runner.slots import Slot, filled_gpus, find_slots, most_workers
 from engine.spec import Spec
 from engine.store.folder import RunFolder
 from engine.training.jobs import Job
 
+log = logging.getLogger(__name__)
+
 SECONDS_BETWEEN_LOOKS_AT_THE_QUEUE = 0.25
+TETHER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("tether.py"))]
 
 
 def worker_environment(threads: int) -> dict[str, str]:
@@ -40,8 +46,8 @@ class Worker:
         visible = {"CUDA_VISIBLE_DEVICES": slot.gpu.uuid if slot.gpu else ""}
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "engine.runner.worker", str(theirs.fileno()),
-                 slot.label],
+                [*TETHER, sys.executable, "-P", "-m", "engine.runner.worker",
+                 str(theirs.fileno()), slot.label],
                 pass_fds=[theirs.fileno()],
                 env=os.environ | worker_environment(threads) | visible,
             )  # fmt: skip
@@ -60,16 +66,23 @@ class Worker:
 
 
 class LocalPool:
-    def __init__(self, spec: Spec, folder: RunFolder, ticket: Ticket) -> None:
+    def __init__(self, spec: Spec, folder: RunFolder, ticket: queue.Ticket) -> None:
         self._spec, self._folder, self._ticket = spec, folder, ticket
         self._slots = find_slots(spec)
         self._most_workers = most_workers(spec)
         self._granted: list[Slot] = []
         self._workers: dict[Slot, Worker] = {}
         self._slot_of_job: dict[str, Slot] = {}
-        self._claimed: set[str] = set()
+        self._claimed = {queue.EVERYTHING}
+        self._silent_since: float | None = None
+        """When a busy worker was last heard from. None while no worker is busy."""
+        self._seems_hung = False
+        self._passed_over: set[str] = set()
         self._waiting_for: str | None = None
         self._next_look = 0.0
+        # In a thread, so that a coordinator that is busy for long keeps its place in the line.
+        self._renewals = ExitStack()
+        self._renewals.enter_context(renewing(self._renew_ticket))
 
     def arrange(self, most_at_once: int) -> str | None:
         wanted = min(most_at_once, self._most_workers, len(self._slots))
@@ -82,8 +95,8 @@ class LocalPool:
             self._slots = list(self._granted)
         claims = {device for slot in self._slots for device in slot.devices}
         if claims != self._claimed:
-            self._ticket.claim(claims)
             self._claimed = claims
+            self._renew_ticket()
         return None if self._granted else self._waiting_for
 
     def has_room(self) -> bool:
@@ -104,6 +117,7 @@ class LocalPool:
         for slot, worker in list(self._workers.items()):
             if worker.connection in ready:
                 messages += self._read(slot, worker)
+        self._watch_for_hangs(heard=bool(ready))
         return messages
 
     def thin_out(self, job: Job) -> bool:
@@ -119,13 +133,35 @@ class LocalPool:
         return ", ".join(dict.fromkeys(names))
 
     def close(self) -> None:
+        self._renewals.close()
         for worker in self._workers.values():
             worker.end()
         self._workers.clear()
 
+    def _renew_ticket(self) -> None:
+        self._ticket.claim(self._claimed, self._silent_since)
+
+    def _watch_for_hangs(self, *, heard: bool) -> None:
+        jobs = [worker.job.id for worker in self._workers.values() if worker.job]
+        if heard or not jobs or self._silent_since is None:
+            self._silent_since = time.monotonic() if jobs else None
+            self._seems_hung = False
+        elif not self._seems_hung and time.monotonic() - self._silent_since > queue.PATIENCE:
+            self._seems_hung = True
+            log.warning(
+                "%s took no step for %g s and may be hung, so other runs may use this run's "
+                "devices; `hsx stop %s` ends it",
+                ", ".join(jobs),
+                queue.PATIENCE,
+                self._folder.id,
+            )
+
     def _take_free_slots(self, wanted: int) -> None:
         open_slots = [slot for slot in self._slots if slot not in self._granted]
-        taken = self._ticket.taken({device for slot in open_slots for device in slot.devices})
+        taken, stalled = self._ticket.taken({name for slot in open_slots for name in slot.devices})
+        for run in stalled - self._passed_over:
+            log.warning("run %s seems hung or stopped; not waiting for its devices", run)
+        self._passed_over |= stalled
         ours = {device for slot in self._granted for device in slot.devices}
         filled = filled_gpus(self._spec) - ours if open_slots[0].gpu else set()
         for slot in open_slots:
@@ -151,10 +187,13 @@ class LocalPool:
         messages: list[Message] = []
         try:
             while worker.connection.poll():
-                messages.append(worker.connection.recv())
-                if isinstance(messages[-1], JobEnded):
+                message = worker.connection.recv()
+                if message is None:  # a heartbeat
+                    continue
+                messages.append(message)
+                if isinstance(message, JobEnded):
                     worker.job = None
-                    if messages[-1].fault:  # After an error a GPU's context may be unusable.
+                    if message.fault:  # After an error a GPU's context may be unusable.
                         self._workers.pop(slot).end()
                         break
         except (EOFError, OSError):

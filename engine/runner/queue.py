@@ -2,21 +2,26 @@
 
 Each run holds a numbered ticket that lists the devices it claims, and may use a device that no
 earlier ticket claims. A new ticket claims everything, and claims only ever shrink, so a device
-once granted is never taken away. A ticket counts only while its file is locked.
+once granted is never taken away. A ticket counts only while its file is locked, and while its run
+shows signs of life: one that is hung or stopped is passed over, and shares its devices if it wakes.
 """
 
 import json
+import math
 import os
+import time
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from engine import locks
+from engine.leases import Lease, holding
 from engine.runner.machine import machine_folder
 
 EVERYTHING = "*"
+PATIENCE = 60.0
+"""The seconds without a sign of life after which a run is passed over."""
 
 
 @dataclass(frozen=True)
@@ -25,25 +30,38 @@ class Ticket:
     descriptor: int
     run: str
 
-    def claim(self, devices: Collection[str]) -> None:
+    def claim(self, devices: Collection[str], active_at: float | None = None) -> None:
+        """`active_at` is the run's last sign of life on the monotonic clock; by default, now."""
         with _guard(self.path.parent):
-            self._write(devices)
+            self._write(devices, active_at)
 
-    def taken(self, devices: Collection[str]) -> dict[str, str]:
-        """Which of `devices` are claimed ahead of this ticket, each with the first run in line."""
+    def taken(self, devices: Collection[str]) -> tuple[dict[str, str], set[str]]:
+        """Which of `devices` are claimed ahead of this ticket, each with the first run in line.
+
+        Also returns the runs that claim some of them but are passed over.
+        """
         taken: dict[str, str] = {}
+        stalled: set[str] = set()
         with _guard(self.path.parent):
             for path in _live_tickets(self.path.parent):
-                if path.name < self.path.name:
+                if path.name >= self.path.name:
+                    break
+                try:
                     ticket = json.loads(path.read_bytes())
-                    for device in devices:
-                        if device in ticket["claims"] or EVERYTHING in ticket["claims"]:
-                            taken.setdefault(device, ticket["run"])
-        return taken
+                except ValueError:
+                    continue  # Its run was stopped before it had written the ticket.
+                claims = ticket["claims"]
+                claimed = [name for name in devices if name in claims or EVERYTHING in claims]
+                if time.monotonic() - ticket.get("active_at", math.inf) <= PATIENCE:
+                    taken |= {name: ticket["run"] for name in claimed if name not in taken}
+                elif claimed:
+                    stalled.add(ticket["run"])
+        return taken, stalled
 
-    def _write(self, devices: Collection[str]) -> None:
+    def _write(self, devices: Collection[str], active_at: float | None = None) -> None:
+        fields = {"claims": list(devices), "active_at": active_at or time.monotonic()}
         # Padded rather than cut, so that on a full disk the file stays whole.
-        content = json.dumps({"run": self.run, "claims": list(devices)}).encode()
+        content = json.dumps({"run": self.run, **fields}).encode()
         os.pwrite(self.descriptor, content.ljust(os.fstat(self.descriptor).st_size), 0)
 
 
@@ -66,9 +84,10 @@ def _live_tickets(folder: Path) -> list[Path]:
         if locks.is_held(path):
             live.append(path)
         else:
-            path.unlink()
+            path.unlink(missing_ok=True)
     return live
 
 
-def _guard(folder: Path) -> FileLock:
-    return FileLock(folder / "queue.lock")
+def _guard(folder: Path) -> AbstractContextManager[Lease]:
+    folder.mkdir(parents=True, exist_ok=True)  # The cache may have been cleared meanwhile.
+    return holding(folder / "queue.lock")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from engine.runner.logs import log_to_stderr
 from engine.runner.pool import Message, attempt
+from engine.training.heartbeat import heartbeat
 from engine.training.jobs import Job, Workplace
 
 
@@ -29,6 +30,7 @@ def main(descriptor: int, device_label: str) -> None:
     def send(message: Message) -> None:
         connection.send(message)
 
+    heartbeat.listener = lambda: connection.send(None)
     device = "cpu" if device_label == "cpu" else "cuda"  # A worker sees only its own GPU.
     while True:
         job, folder = jobs.get()
@@ -36,7 +38,7 @@ def main(descriptor: int, device_label: str) -> None:
 
 
 def _listen(connection: Connection, jobs: queue.SimpleQueue[tuple[Job, Path]]) -> None:
-    """The connection closes when the coordinator dies, however it dies; so then does the worker."""
+    """The connection closes when the coordinator dies, which ends a worker that has no tether."""
     try:
         while True:
             jobs.put(connection.recv())

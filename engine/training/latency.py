@@ -22,6 +22,7 @@ def measure_latencies(
     fastest = dict.fromkeys(models, float("inf"))
     with torch.inference_mode():
         for model in models.values():
+            turns.give_way()
             _time(model.eval(), example)  # The first pass chooses kernels and allocates.
         with turns.alone():
             deadline = time.perf_counter() + seconds_each * len(models)
@@ -29,6 +30,7 @@ def measure_latencies(
                 if done >= FEWEST_ROUNDS and time.perf_counter() > deadline:
                     break
                 for name, model in models.items():
+                    turns.hold_on()
                     fastest[name] = min(fastest[name], _time(model, example))
     return {name: 1000 * seconds for name, seconds in fastest.items()}
 
