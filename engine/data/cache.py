@@ -1,13 +1,29 @@
 """The cache folder: entries are built once, whole or not at all, and named by their inputs."""
 
+import glob
 import hashlib
+import logging
 import os
+import re
+import secrets
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_cache_path
+
+from engine.data.cache_manifest import (
+    Manifest,
+    describe_files,
+    find_damage,
+    read_manifest,
+    write_manifest,
+)
+from engine.data.cached_weights import holds_whole_weights
+from engine.leases import Lease, holding, renewing
+
+log = logging.getLogger(__name__)
 
 Progress = Callable[[str, int, int], None]
 """Hears what is being prepared, how much of it is done, and how much there is."""
@@ -41,26 +57,70 @@ def content_digest(files: Iterable[Path]) -> str:
 
 
 def cached(key: str, build: Callable[[Path], None]) -> Path:
-    """The folder of entry `key`, such as `images/1f3a`. If it is missing, `build` fills it first.
+    """The folder of entry `key`, such as `images/1f3a`. `build` fills it if missing or damaged.
 
-    Of several processes that want the same entry, one builds and the others wait.
+    Of several processes that want the same entry, one builds and the others wait, unless that one
+    is stopped.
     """
     entry = cache_root() / key
-    if entry.is_dir():
-        return entry
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(entry.with_name(f"{entry.name}.lock")):
-        if not entry.is_dir():
-            aside = entry.with_name(f"{entry.name}.partial")
-            shutil.rmtree(aside, ignore_errors=True)
-            aside.mkdir()
-            try:
-                build(aside)
-                _flush(aside)
-                aside.rename(entry)
-            finally:
-                shutil.rmtree(aside, ignore_errors=True)
+    manifest = read_manifest(entry)
+    if find_damage(entry, manifest):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with holding(entry.with_name(f"{entry.name}.lock")) as lease, renewing(lease.renew):
+            if find_damage(entry, read_manifest(entry)):
+                _clear_leftovers(entry, lease)
+                _build(entry, build)
+        manifest = read_manifest(entry)
+    # A launcher has no log, so the news waits for the first process that has one.
+    if manifest and manifest.rebuilt_because and log.isEnabledFor(logging.INFO):
+        log.info("cache entry %s was built again: %s", entry, manifest.rebuilt_because)
+        with suppress(OSError):
+            write_manifest(entry, Manifest(manifest.files))
     return entry
+
+
+def _build(entry: Path, build: Callable[[Path], None]) -> None:
+    """A damaged entry stays until its successor is whole, since other runs may be reading it."""
+    aside = entry.with_name(f"{entry.name}.{secrets.token_hex(4)}.partial")
+    replaced = aside.with_suffix(".old.partial")
+    aside.mkdir()
+    try:
+        try:
+            build(aside)
+        except Exception:
+            if read_manifest(entry) or not holds_whole_weights(entry):
+                raise
+            # They cannot be downloaded again just now, and nothing speaks against them.
+            with suppress(OSError):
+                write_manifest(entry, Manifest(describe_files(entry)))
+            return
+        _flush(aside)
+        files = describe_files(aside)
+        damage = find_damage(entry, read_manifest(entry))
+        if damage is None:  # This process was stopped, and another has built the entry meanwhile.
+            return
+        was_there = os.path.lexists(entry)
+        if was_there:
+            entry.rename(replaced)
+        write_manifest(entry, Manifest(files, damage if was_there else ""))
+        aside.rename(entry)
+    finally:
+        _remove(aside)
+        _remove(replaced)
+
+
+def _clear_leftovers(entry: Path, lease: Lease) -> None:
+    """Remove what killed builders have left. A stopped one may yet go on with its own."""
+    if not lease.has_revoked_holder():
+        for path in entry.parent.glob(f"{glob.escape(entry.name)}.*partial"):
+            if re.fullmatch(r"(\.[0-9a-f]{8})?(\.old)?\.partial", path.name[len(entry.name) :]):
+                _remove(path)
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
 
 
 def _flush(folder: Path) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from engine.errors import BadInput, describe_error
+from engine.runner.kernel_cache import discard_damaged_kernels
 from engine.store.events import Event
 from engine.training.jobs import Job, Workplace
 
@@ -52,6 +53,7 @@ def attempt(job: Job, place: Workplace) -> JobEnded:
     try:
         from engine.training.trial import perform
 
+        discard_damaged_kernels()
         perform(job, place)
     except Exception as error:
         log.exception("%s failed", job.id)

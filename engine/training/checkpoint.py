@@ -1,8 +1,10 @@
 """The state of a trial at the end of an epoch: all that it takes to continue bit for bit."""
 
 import json
+import logging
 import os
 import re
+import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +13,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from engine.errors import describe_error
 from engine.files import replacing
 from engine.store.records import Epoch
 from engine.training.jobs import CHECKPOINT, Workplace
+
+log = logging.getLogger(__name__)
 
 State = dict[str, Tensor]
 
@@ -52,18 +57,41 @@ def write_tensors(path: Path, tensors: State, about: dict[str, str] | None = Non
 
 
 def read_checkpoint(place: Workplace) -> Checkpoint:
-    """The trial's checkpoint, or an empty one if it has none."""
-    if not (place.folder / CHECKPOINT).exists():
+    """The trial's checkpoint, or an empty one if it has none or a damaged one."""
+    path = place.folder / CHECKPOINT
+    if not path.exists():
         return Checkpoint()
+    try:
+        return _read(path)
+    except (safetensors.SafetensorError, ValueError, LookupError, TypeError) as error:
+        log.warning("%s is damaged (%s); its trial starts again", path, describe_error(error))
+        return Checkpoint()
+
+
+def _read(path: Path) -> Checkpoint:
+    with safetensors.safe_open(path, "pt") as file:
+        about = dict(file.metadata())
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 - not a dict
+    if "checksum" in about and about.pop("checksum") != _checksum(tensors, about):
+        raise ValueError("its checksum differs")
     parts: dict[str, State] = {"model": {}, "optimiser": {}, "best": {}}
-    with safetensors.safe_open(place.folder / CHECKPOINT, "pt") as file:
-        about = file.metadata()
-        for key in file.keys():  # noqa: SIM118 - not a dict
-            part, _, name = key.partition("/")
-            parts[part][name] = file.get_tensor(key)
+    for key, tensor in tensors.items():
+        part, _, name = key.partition("/")
+        parts[part][name] = tensor
     epochs = [Epoch(**epoch) for epoch in json.loads(about["epochs"])]
     best = parts["best"] or parts["model"]
     return Checkpoint(epochs, parts["model"], parts["optimiser"], best, about["setting"])
+
+
+def _checksum(tensors: State, about: dict[str, str]) -> str:
+    """The file format notices a wrong length, but not wrong bytes."""
+    checksum = zlib.crc32(json.dumps(about, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), checksum)
+        if tensor.numel():
+            flat = tensor.as_strided([tensor.numel()], [1])
+            checksum = zlib.crc32(flat.view(torch.uint8).numpy().data, checksum)
+    return f"{checksum:08x}"
 
 
 class CheckpointWriter:
@@ -94,5 +122,6 @@ class CheckpointWriter:
         tensors = {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
         epochs = json.dumps([epoch.model_dump() for epoch in checkpoint.epochs])
         about = {"epochs": epochs, "setting": checkpoint.setting}
+        about["checksum"] = _checksum(tensors, about)
         write_tensors(self._place.folder / CHECKPOINT, tensors, about)
         self._place.saved(CHECKPOINT)
