@@ -189,6 +189,19 @@ class GenerationEnded(Record):
         run.generations.append(self.generation)
 
 
+class Snapshot(Record):
+    """The whole record at this point of the log, so that the log alone can restore the run.
+
+    It changes nothing, so only a recovery reads it.
+    """
+
+    event: Literal["snapshot"] = "snapshot"
+    run: Run
+
+
+SNAPSHOT = b'{"event":"snapshot","run":{'
+"""How the line of a `Snapshot` begins."""
+
 Event = (
     StatusChanged
     | Progressed

@@ -12,6 +12,9 @@ from engine import locks
 from engine.errors import BadInput
 from engine.files import write_atomically
 
+SECONDS_BEFORE_WAKING = 0.5
+SECONDS_BEFORE_KILLING = 5.0
+
 
 def runs_root(given: str | Path | None = None) -> Path:
     return Path(given or os.environ.get("HSX_RUNS") or "runs").expanduser().absolute()
@@ -64,10 +67,32 @@ class RunFolder:
         return locks.is_held(self.lock)
 
     def stop(self, patience: float = 30.0) -> bool:
-        """Ask a live run to stop, and wait. False if it is still alive after that many seconds."""
-        if self.is_alive():
-            self.stop_request.touch()
+        """Ask a live run to stop, and kill its coordinator if that does not answer.
+
+        False if the run is still alive after that many seconds, as when it hangs on another
+        machine. The request then stands.
+        """
         deadline = time.monotonic() + patience
+        while self.is_alive():
+            if time.monotonic() >= deadline:
+                return False
+            self._insist_on_stop(min(SECONDS_BEFORE_KILLING, patience / 2))
+        return True
+
+    def _insist_on_stop(self, grace: float) -> None:
+        from engine.store.processes import kill_coordinator, wake_coordinator
+
+        self.stop_request.touch()
+        if self._ends_within(SECONDS_BEFORE_WAKING):
+            return
+        wake_coordinator(self.lock)
+        # A resume withdraws the request, and its new coordinator deserves to be asked first.
+        if not self._ends_within(grace) and self.stop_request.exists():
+            kill_coordinator(self.lock)
+            self._ends_within(grace)
+
+    def _ends_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
         while self.is_alive() and time.monotonic() < deadline:
             time.sleep(0.05)
         return not self.is_alive()

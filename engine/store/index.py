@@ -5,6 +5,7 @@ While the index is current, listing imports none of the record types, which keep
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from engine.store.folder import RunFolder
 
 LIVE = ("queued", "running")
 TAIL_BYTES = 256_000
+LOG_START = re.compile(rb'\{"event":"(snapshot","run|status","status|provenance","provenance)":')
+"""It tells a run that has lost its `db.json` from another program's folder."""
 
 
 class Row(NamedTuple):
@@ -31,11 +34,14 @@ class Row(NamedTuple):
     activity: str = ""
     headline: str = ""
     """The result in a few words, or the cause of a failure."""
+    failed_trials: tuple[str, ...] = ()
+    diverged_trials: tuple[str, ...] = ()
+    """Both hold ids."""
     tags: str = ""
     """Joined by spaces."""
     note: str = ""
     stamp: str = ""
-    """Changes whenever the row must be made again."""
+    """Changes whenever the row must be made again. It ends in the size of the event log."""
 
 
 class RunIndex:
@@ -46,7 +52,7 @@ class RunIndex:
         self._path = root / "index.json"
         try:
             stored = read_tables(self._path)["runs"]
-            self._rows = {row["id"]: Row(**row) for row in stored}
+            self._rows = {row["id"]: _stored_row(row) for row in stored}
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             self._rows = {}
 
@@ -54,7 +60,8 @@ class RunIndex:
         """Every run, newest first."""
         rows = {name: self._current(name, stamp) for name, stamp in self._stamps().items()}
         stale = rows.keys() != self._rows.keys() or any(
-            (row.stamp, row.status) != (self._rows[name].stamp, self._rows[name].status)
+            row.status != self._rows[name].status
+            or (row.status not in LIVE and row.stamp != self._rows[name].stamp)
             for name, row in rows.items()
         )
         self._rows = rows
@@ -67,7 +74,12 @@ class RunIndex:
     def refresh(self, row: Row) -> Row:
         """The present state of one run, without a look at the others."""
         stamp = _stamp(f"{self.root}/{row.id}")
-        return row if stamp is None else self._current(row.id, stamp)
+        if stamp is None:
+            return row
+        current = self._current(row.id, stamp)
+        if row.id in self._rows and current.status == self._rows[row.id].status in LIVE:
+            self._rows[row.id] = current  # The next look at its log starts where this one ended.
+        return current
 
     def _stamps(self) -> dict[str, str]:
         try:
@@ -83,7 +95,8 @@ class RunIndex:
             return row
         folder = RunFolder(self.root / name)
         if row and row.status in LIVE and folder.is_alive():
-            return _with_notes(row._replace(**_last_progress(folder)), folder)
+            row = _with_lost_trials(row, folder)._replace(**_last_progress(folder), stamp=stamp)
+            return _with_notes(row, folder)
         return _with_notes(_summarise(folder, stamp), folder)
 
 
@@ -107,12 +120,32 @@ def find_run(root: Path, wanted: str) -> RunFolder:
 
 def _stamp(path: str) -> str | None:
     """None unless `path` is a run. Paths are plain text here, which is quicker at 10,000 runs."""
+    folder, database, log = _stat(path), _stat(f"{path}/db.json"), _stat(f"{path}/events.jsonl")
+    if not folder or not (database or (log and _is_event_log(Path(path, "events.jsonl")))):
+        return None
+    record = database and f"{database.st_mtime_ns}:{database.st_size}:{database.st_ino}"
+    return f"{folder.st_mtime_ns}:{record}:{log.st_size if log else 0}"
+
+
+def _stat(path: str) -> os.stat_result | None:
     try:
-        database = os.stat(f"{path}/db.json")  # noqa: PTH116
-        folder = os.stat(path)  # noqa: PTH116
+        return os.stat(path)  # noqa: PTH116
     except OSError:
         return None
-    return f"{folder.st_mtime_ns}:{database.st_mtime_ns}:{database.st_size}:{database.st_ino}"
+
+
+def _is_event_log(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(LOG_START.match(file.read(100)))
+    except OSError:
+        return False
+
+
+def _stored_row(stored: dict[str, Any]) -> Row:
+    for name in ("failed_trials", "diverged_trials"):
+        stored[name] = tuple(stored[name])
+    return Row(**stored)
 
 
 def _summarise(folder: RunFolder, stamp: str) -> Row:
@@ -138,12 +171,33 @@ def _summarise(folder: RunFolder, stamp: str) -> Row:
         seconds_left=run.progress.seconds_left,
         activity=run.progress.activity,
         headline=run.error or run.progress.headline,
+        failed_trials=tuple(each.id for each in run.trials.values() if each.status == "failed"),
+        diverged_trials=tuple(each.id for each in run.trials.values() if each.status == "diverged"),
     )
 
 
 def _with_notes(row: Row, folder: RunFolder) -> Row:
     notes = folder.notes()
     return row._replace(name=notes.name or row.name, tags=" ".join(notes.tags), note=notes.note)
+
+
+def _with_lost_trials(row: Row, folder: RunFolder) -> Row:
+    """Bring a live run's failed and diverged trials up to date from what its log has gained."""
+    statuses = dict.fromkeys(row.failed_trials, "failed")
+    statuses |= dict.fromkeys(row.diverged_trials, "diverged")
+    with suppress(OSError, ValueError), folder.events.open("rb") as file:
+        # The stamp may have been taken in the middle of a line, and an event can be applied twice.
+        file.seek(max(0, int(row.stamp.rpartition(":")[2]) - TAIL_BYTES))
+        for line in file:
+            if line.startswith((b'{"event":"end"', b'{"event":"trials"')):
+                with suppress(ValueError, LookupError):
+                    event = json.loads(line)
+                    trials = event.get("trials") or [event | {"id": event["trial"]}]
+                    statuses |= {trial["id"]: trial["status"] for trial in trials}
+    return row._replace(
+        failed_trials=tuple(name for name in statuses if statuses[name] == "failed"),
+        diverged_trials=tuple(name for name in statuses if statuses[name] == "diverged"),
+    )
 
 
 def _last_progress(folder: RunFolder) -> dict[str, Any]:

@@ -1,18 +1,31 @@
 """Reading a run: its `db.json`, brought up to date with the events logged since."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
 from engine.errors import BadInput
-from engine.store.base import FORMAT
 from engine.store.database import read_tables
 from engine.store.events import Event, StatusChanged, parse_event
 from engine.store.folder import RunFolder
-from engine.store.records import Run
+from engine.store.records import Run, Status
+from engine.store.recovery import Unrecoverable, check_format, recover
 
 KEYED_TABLES = {"variants": "name", "trials": "id", "videos": "name", "candidates": "id"}
 """The parts of a `Run` that are tables of their own, and the field that identifies a row."""
+
+
+class Damaged(BadInput):
+    """`db.json` is missing, or holds no whole record."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    run: Run
+    damage: str = ""
+    """What is wrong with `db.json`, if the run was recovered from its event log."""
+    is_whole: bool = True
 
 
 def load_run(folder: RunFolder) -> Run:
@@ -24,7 +37,7 @@ class Follower:
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self.run = read_database(folder)
+        self.run = read_record(folder).run
         self.poll()
 
     def poll(self) -> list[Event]:
@@ -35,29 +48,56 @@ class Follower:
         if self.run.live and not alive and not self.folder.is_alive():
             last_write = self.folder.events if self.folder.events.exists() else self.folder.path
             at = last_write.stat().st_mtime if last_write.exists() else self.run.created
-            events.append(StatusChanged(status="interrupted", at=at))
+            # A coordinator that had to be killed could not record its own stop.
+            status: Status = "stopped" if self.folder.stop_request.exists() else "interrupted"
+            events.append(StatusChanged(status=status, at=at))
             events[-1].apply(self.run)
         return events
+
+
+def read_record(folder: RunFolder) -> Reading:
+    """The run as its files have it now, whether or not it is alive."""
+    try:
+        run = read_database(folder)
+    except Damaged as damage:
+        return _recovered(folder, str(damage))
+    replay(folder, run)
+    return Reading(run)
 
 
 def read_database(folder: RunFolder) -> Run:
     try:
         tables = read_tables(folder.database)
         fields: dict[str, Any] = dict(tables["run"][0])
-        if fields["format"] > FORMAT:
-            raise BadInput(
-                f"run {folder.id} has format version {fields['format']}, but this hsx reads up to "
-                f"{FORMAT}; upgrade hsx"
-            )
+        check_format(folder.id, fields["format"])
         for name, key in KEYED_TABLES.items():
-            fields[name] = {row[key]: row for row in tables.get(name, [])}
-        fields["generations"] = tables.get("generations", [])
+            fields[name] = {row[key]: row for row in tables[name]}
+        fields["generations"] = tables["generations"]
         # The folder names the run, so that a copy under another name is a run of its own.
         return Run.model_validate(fields | {"id": folder.id})
+    except FileNotFoundError:
+        raise Damaged(f"{folder.database} is missing") from None
     except OSError as error:
         raise BadInput(f"cannot read {folder.database}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise BadInput(f"{folder.database} is damaged: {_cause(error)}") from None
+        raise Damaged(f"{folder.database} is damaged ({_cause(error)})") from None
+
+
+def _recovered(folder: RunFolder, damage: str) -> Reading:
+    try:
+        run, is_whole = recover(folder)
+    except Unrecoverable as loss:
+        raise BadInput(
+            f"{damage}, and {loss}; restore it from a copy, or start a new run"
+        ) from None
+    if not is_whole:
+        error = (
+            f"recovered only in part: {folder.database.name} and {folder.events.name} are both "
+            f"damaged, so the latest results are lost; `hsx resume {folder.id}` trains them again"
+        )
+        at = folder.events.stat().st_mtime
+        StatusChanged(status="interrupted", at=at, error=error).apply(run)
+    return Reading(run, damage, is_whole)
 
 
 def replay(folder: RunFolder, run: Run) -> list[Event]:

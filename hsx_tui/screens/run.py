@@ -20,7 +20,7 @@ from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, Target
 from hsx_tui.screens.watching import PaneMakers, Watching
 from hsx_tui.tasks import read_in_thread, task
 from hsx_tui.views.meters import progress_bar
-from hsx_tui.views.run import run_view
+from hsx_tui.views.run import lost_note, run_view
 from hsx_tui.views.text import duration, plain, status_text
 
 
@@ -46,13 +46,14 @@ class RunScreen(Watching, RunActions):
         if run.live:
             name.append_text(plain(f"  {progress.activity}", "dim"))
         state = status_text(run.status)
-        if run.status == "running":
+        lost = lost_note(run)
+        if run.status == "running" and (not lost or width >= 100):
             state += Text(" ") + progress_bar(progress.fraction, width // 8)
         if run.status != "finished":
             state += f" {progress.fraction:.0%}"
         if run.live and progress.seconds_left is not None:
             state += f", {duration(progress.seconds_left)} left"
-        return name, state
+        return name, state + lost
 
 
 @task

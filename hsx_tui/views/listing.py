@@ -6,9 +6,24 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from engine.store.index import LIVE, Row
-from hsx_tui.views.text import duration, moment, status_text, visible
+from hsx_tui.views.text import counted, duration, moment, status_text, visible
 
 LONGEST_NAME = 32
+
+
+def lost_count(failed: int, diverged: int) -> str:
+    """Such as `2 trials failed, 1 diverged`. It is empty if none did."""
+    if failed and diverged:
+        return f"{counted(failed, 'trial')} failed, {diverged:,} diverged"
+    if failed or diverged:
+        return f"{counted(failed or diverged, 'trial')} {'failed' if failed else 'diverged'}"
+    return ""
+
+
+def after_lost_count(row: Row, state: Text) -> Text:
+    """`state`, led by the run's lost trials, so that a narrow screen does not cut them off."""
+    lost = lost_count(len(row.failed_trials), len(row.diverged_trials))
+    return Text(" · ").join(part for part in (Text(lost, "red"), state) if part)
 
 
 def state_of(row: Row) -> str:
@@ -26,7 +41,8 @@ def listing_lines(rows: list[Row], width: int | None) -> Iterator[Text]:
     cells: list[tuple[str, ...]] = [("ID", "NAME", "KIND", "STATUS", "STARTED", "RESULT")]
     for row in rows:
         name = " ".join([row.name, *(f"#{tag}" for tag in row.tags.split())])
-        texts = (row.id, name, row.kind, row.status, moment(row.created), state_of(row))
+        state = after_lost_count(row, Text(state_of(row))).plain
+        texts = (row.id, name, row.kind, row.status, moment(row.created), state)
         cells.append(tuple(visible(text).replace("\n", " ") for text in texts))
     ids, names, kinds, statuses = (max(cell_len(line[n]) for line in cells) for n in range(4))
     names = min(names, LONGEST_NAME) if width else names

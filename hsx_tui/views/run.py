@@ -10,6 +10,7 @@ from engine.experiments.plan import model_names
 from engine.store.records import Run
 from hsx_tui.views import study
 from hsx_tui.views.forest import Forest
+from hsx_tui.views.listing import lost_count
 from hsx_tui.views.text import counted, duration, paragraph, plain, status_text
 
 
@@ -48,7 +49,14 @@ def heading(run: Run, name: str = "") -> Text:
         line += f" at {run.progress.fraction:.0%}"
     if run.live and run.progress.seconds_left is not None:
         line += f", {duration(run.progress.seconds_left)} left"
-    return line
+    return line + lost_note(run)
+
+
+def lost_note(run: Run) -> Text:
+    """What follows a run's status if any of its trials failed or diverged."""
+    statuses = [trial.status for trial in run.trials.values()]
+    lost = lost_count(statuses.count("failed"), statuses.count("diverged"))
+    return Text.assemble(" · ", (lost, "red")) if lost else Text()
 
 
 def setting(run: Run) -> Text:

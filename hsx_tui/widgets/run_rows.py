@@ -7,7 +7,7 @@ from rich.console import Group
 from rich.text import Text
 
 from engine.store.index import LIVE, Row
-from hsx_tui.views.listing import state_of
+from hsx_tui.views.listing import after_lost_count, state_of
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.text import duration, moment, plain, status_text
 from hsx_tui.widgets.rows import Column, room_left
@@ -44,7 +44,7 @@ def run_details(row: Row) -> Group:
         about.append(f"ended after {duration(row.ended - row.created)}")
     state = row.activity if row.status in LIVE else row.headline
     lines = [
-        Text.assemble(_name(row, "bold"), "  ", plain(state)),
+        Text.assemble(_name(row, "bold"), "  ", after_lost_count(row, plain(state))),
         plain(" · ".join(filter(None, about)), "dim"),
     ]
     for line in lines:
@@ -62,6 +62,10 @@ def _subject(row: Row) -> str:
 
 
 def _state(row: Row) -> Text:
+    return after_lost_count(row, _progress_or_result(row))
+
+
+def _progress_or_result(row: Row) -> Text:
     if row.status == "running" and row.fraction:
         return Text.assemble(progress_bar(row.fraction, 8), " ", plain(state_of(row)))
     if row.status in ("stopped", "interrupted"):

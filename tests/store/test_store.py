@@ -66,7 +66,7 @@ def test_a_log_torn_at_any_byte_keeps_each_whole_event_and_takes_new_ones(tmp_pa
     content = folder.events.read_bytes()
     torn = content[: data.draw(st.integers(start, len(content)))]
     folder.events.write_bytes(torn)
-    whole = [1, 2, 3][: torn.count(b"\n") - 1]
+    whole = [1, 2, 3][: torn[start:].count(b"\n")]
     assert load_run(folder).trials["t"].loss_at == whole
     record(folder, loss(9))
     assert load_run(folder).trials["t"].loss_at == [*whole, 9]
