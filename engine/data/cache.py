@@ -20,7 +20,7 @@ from engine.data.cache_manifest import (
     read_manifest,
     write_manifest,
 )
-from engine.data.cached_weights import holds_whole_weights
+from engine.data.cached_weights import check_weights
 from engine.leases import Lease, holding, renewing
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def cached(key: str, build: Callable[[Path], None]) -> Path:
         with holding(entry.with_name(f"{entry.name}.lock")) as lease, renewing(lease.renew):
             if find_damage(entry, read_manifest(entry)):
                 _clear_leftovers(entry, lease)
-                _build(entry, build)
+                _build_or_adopt(entry, build)
         manifest = read_manifest(entry)
     # A launcher has no log, so the news waits for the first process that has one.
     if manifest and manifest.rebuilt_because and log.isEnabledFor(logging.INFO):
@@ -79,21 +79,26 @@ def cached(key: str, build: Callable[[Path], None]) -> Path:
     return entry
 
 
+def _build_or_adopt(entry: Path, build: Callable[[Path], None]) -> None:
+    """Weights with no manifest stay if sound, or if plausible and not to be downloaded just now."""
+    soundness = "unsound" if read_manifest(entry) else check_weights(entry)
+    if soundness != "sound":
+        try:
+            _build(entry, build)
+            return
+        except Exception:
+            if soundness == "unsound":
+                raise
+    write_manifest(entry, Manifest(describe_files(entry)))
+
+
 def _build(entry: Path, build: Callable[[Path], None]) -> None:
     """A damaged entry stays until its successor is whole, since other runs may be reading it."""
     aside = entry.with_name(f"{entry.name}.{secrets.token_hex(4)}.partial")
     replaced = aside.with_suffix(".old.partial")
     aside.mkdir()
     try:
-        try:
-            build(aside)
-        except Exception:
-            if read_manifest(entry) or not holds_whole_weights(entry):
-                raise
-            # They cannot be downloaded again just now, and nothing speaks against them.
-            with suppress(OSError):
-                write_manifest(entry, Manifest(describe_files(entry)))
-            return
+        build(aside)
         _flush(aside)
         files = describe_files(aside)
         damage = find_damage(entry, read_manifest(entry))

@@ -2,35 +2,40 @@
 
 import json
 from pathlib import Path
+from typing import Literal
+
+Soundness = Literal["sound", "plausible", "unsound"]
+"""Only a format with checksums can show that a file is sound."""
 
 DOWNLOADS = ({"weights.safetensors"}, {"weights.pyth"}, {"weights.pth", "statistics.json"})
 """The sets of files that a whole download can consist of."""
 TORCH_PICKLE = b"\x80\x02\x8a\x0a"
-"""How a file begins in the older of torch's two formats, which has no length or checksum."""
+"""How a file begins in the older of torch's two formats. The newer is a zip archive."""
 
 
-def holds_whole_weights(entry: Path) -> bool:
+def check_weights(entry: Path) -> Soundness:
+    """An entry that holds anything other than weights is unsound."""
     try:
-        paths = list(entry.iterdir())
-        if {path.name for path in paths} not in DOWNLOADS:
-            return False
-        return all(map(_is_whole, paths))
+        names = {path.name for path in entry.iterdir()}
+        if names not in DOWNLOADS:
+            return "unsound"
+        if "statistics.json" in names:
+            json.loads((entry / "statistics.json").read_bytes())
+        return _check_file(next(entry.glob("weights.*")))
     except Exception:  # Each format has its own errors.
-        return False
+        return "unsound"
 
 
-def _is_whole(path: Path) -> bool:
+def _check_file(path: Path) -> Soundness:
     import zipfile
 
     from safetensors import safe_open
 
-    if path.suffix == ".json":
-        return bool(json.loads(path.read_bytes()))
     if path.suffix == ".safetensors":
-        with safe_open(path, "numpy") as file:
-            return bool(file.keys())
-    with path.open("rb") as pickled:
-        if pickled.read(len(TORCH_PICKLE)) == TORCH_PICKLE:
-            return True
+        with safe_open(path, "numpy"):
+            return "plausible"
+    with path.open("rb") as file:
+        if file.read(len(TORCH_PICKLE)) == TORCH_PICKLE:
+            return "plausible"
     with zipfile.ZipFile(path) as archive:
-        return archive.testzip() is None
+        return "unsound" if archive.testzip() else "sound"

@@ -116,7 +116,7 @@ def replay(folder: RunFolder, run: Run) -> list[Event]:
             event = parse_event(line)
             event.apply(run)
         except (ValidationError, KeyError):
-            continue  # One damaged line must not hide the rest.
+            continue  # A snapshot changes nothing, and a damaged line must not hide the rest.
         events.append(event)
     return events
 

@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -99,6 +100,17 @@ def test_whole_weights_with_no_manifest_serve_offline_and_cut_ones_never_do(cach
     assert contents(cached("weights/whole", fill)) == before
     with pytest.raises(ConnectionError):
         cached("weights/cut", offline)
+
+
+def test_weights_whose_own_checksums_hold_are_never_downloaded_again(cache):
+    for name in ("whole", "garbled"):
+        (cache / "weights" / name).mkdir(parents=True)
+        with zipfile.ZipFile(cache / "weights" / name / "weights.pyth", "w") as archive:
+            archive.writestr("data", "a tensor")
+    garbled = cache / "weights/garbled/weights.pyth"
+    garbled.write_bytes(garbled.read_bytes().replace(b"a tensor", b"A TENSOR"))
+    assert contents(cached("weights/whole", fill)).keys() == {"weights.pyth"}
+    assert contents(cached("weights/garbled", fill)) == FILES
 
 
 def test_a_stopped_builder_is_overtaken_and_does_no_harm_when_it_wakes(monkeypatch):

@@ -116,5 +116,5 @@ def test_a_run_whose_trials_all_hang_lets_the_next_have_its_devices(tmp_path, mo
         hung.submit(LatencyJob("latency", spec, None, {}))
         until(lambda: hung.poll(0.01) or "latency took no step" in caplog.text)
         hung._renew_ticket()
-        until(lambda: waiting.arrange(1) is None, seconds=60)
+        assert waiting.arrange(1) is None
     assert "run a seems hung or stopped" in caplog.text
