@@ -9,6 +9,8 @@ from typing import Any
 
 from engine.errors import BadInput, describe_error
 
+_is_child = False
+
 
 class ChildFailed(OSError):
     """The child ended for a reason other than bad input."""
@@ -16,6 +18,8 @@ class ChildFailed(OSError):
 
 def call_in_child(function: str, *arguments: object) -> Any:
     """`function` is written as `package.module:name`. A BadInput that it raises is raised here."""
+    if _is_child:
+        return _find(function)(*arguments)
     child = subprocess.run(
         [sys.executable, "-P", "-m", __name__, function],
         input=pickle.dumps(arguments),
@@ -31,13 +35,19 @@ def call_in_child(function: str, *arguments: object) -> Any:
     return answer
 
 
+def _find(function: str) -> Any:
+    module, _, name = function.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
 def _answer(function: str) -> None:
+    global _is_child
+    _is_child = True
     # The user's code and libraries may print, so the answer gets the real output to itself.
     output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    module, _, name = function.partition(":")
     try:
-        answer = getattr(importlib.import_module(module), name)(*pickle.load(sys.stdin.buffer))
+        answer = _find(function)(*pickle.load(sys.stdin.buffer))
     except BadInput as error:
         answer = BadInput(str(error))
     except Exception as error:
@@ -48,4 +58,6 @@ def _answer(function: str) -> None:
 
 
 if __name__ == "__main__":
-    _answer(sys.argv[1])
+    from engine import child  # Other modules see that one, and not __main__.
+
+    child._answer(sys.argv.pop())

@@ -56,10 +56,16 @@ class Run:
         """A variant's or finalist's trained network; by default the best on validation."""
         from engine.delivery.choice import choose
         from engine.delivery.trained import Trained
+        from engine.models.user_code import leave_namespace, restore_imports
         from engine.store.reading import load_run
 
         folder = RunFolder(self.path)
-        return Trained(choose(folder, load_run(folder), variant, seed), device)
+        try:
+            trained = Trained(choose(folder, load_run(folder), variant, seed), device)
+        finally:
+            leave_namespace()
+        restore_imports(trained.module)
+        return trained
 
 
 def run(
@@ -107,27 +113,42 @@ def find_sites(model: nn.Module, example: Tensor) -> list[Site]:
     return labelling.find_sites(model, example)
 
 
-def swap_activations(model: nn.Module, example: Tensor, to: str, where: str = "all") -> list[str]:
+def swap_activations(
+    model: nn.Module, example: Tensor, to: str | Mapping[str, str], where: str = "all"
+) -> list[str]:
     """Put activation `to` at the sites that `where` selects, in place. Returns their names.
 
-    `where` is a group, `group/band`, `stageN`, a module's path or a glob on site names.
+    `where` is a group, `group/band`, `stageN`, a module's path or a glob on site names. `to` may
+    also give an activation for each site by its name, as the `swaps` of exported weights do.
+    The swaps are first proved on a copy, so a refusal leaves `model` as it was.
     """
     import copy
 
+    import torch
+
     from engine.models.activations import canonical
+    from engine.models.proof import prove_swaps
     from engine.models.sites import select
-    from engine.models.swap import idle_sites, swap_sites
+    from engine.models.swap import swap_sites
+    from engine.models.user_code import leave_namespace
 
     try:
-        activation = canonical(to)
+        if isinstance(to, str):
+            selected, name = select(find_sites(model, example), where), canonical(to)
+            swaps = {site.name: name for site in selected if site.activation != name}
+            if not swaps:
+                raise BadInput(f"no site in '{where}' has another activation than {name}")
+        else:
+            swaps = {site: canonical(name) for site, name in to.items()}
     except ValueError as error:
         raise BadInput(str(error)) from None
-    selected = select(find_sites(model, example), where)
-    swaps = {site.name: activation for site in selected if site.activation != activation}
-    if not swaps:
-        raise BadInput(f"no site in '{where}' has another activation than {activation}")
-    trial = copy.deepcopy(model)
-    if idle := idle_sites(trial, swap_sites(trial, swaps, example), example):
-        raise BadInput(f"site {idle[0]} cannot be swapped: the network drops its result")
-    swap_sites(model, swaps, example)
+    batch = torch.cat([example, example]) if len(example) == 1 else example
+    if batch.is_floating_point():  # An example of zeros would hide most faults.
+        noise = torch.randn(batch.shape, generator=torch.Generator().manual_seed(0))
+        batch = batch + noise.to(batch)
+    try:
+        prove_swaps(copy.deepcopy(model), swaps, batch)
+        swap_sites(model, swaps, example)
+    finally:
+        leave_namespace()
     return list(swaps)

@@ -8,8 +8,10 @@ from engine.child import call_in_child
 from engine.delivery.choice import choose, choose_variant
 from engine.errors import BadInput, suggest
 from engine.experiments.document import document
+from engine.experiments.selection import best_variant
 from engine.files import write_atomically
 from engine.models.descriptions import describe
+from engine.runner.copies import edited_code
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
@@ -72,26 +74,40 @@ def _onnx(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
 
 
 def _genome(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+    """By default, the network whose weights the other formats hold."""
+    wanted = wanted or best_variant(run)
     if run.spec.kind == "search" and wanted not in run.variants:
         from engine.experiments.finalists import find_candidate, network_of
 
         candidate = find_candidate(run, wanted or "fittest")
-        name, network = candidate.id, network_of(run, candidate)
+        name, network = candidate.id, network_of(run, folder.path, candidate)
     else:
         name = choose_variant(run, wanted)
         network = run.variants[name].network
-    return json.dumps(describe(network), indent=2).encode() + b"\n", f"the genome of {name}"
+    copies, remark = _copies_of_edited_code(folder, run)
+    content = json.dumps(describe(network.relocated(copies)), indent=2).encode() + b"\n"
+    return content, f"the genome of {name}{remark}"
 
 
 def _spec(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
-    if wanted is None:
-        return to_toml(run.spec).encode(), "the spec that repeats this run"
-    if run.spec.kind == "study":
+    spec, what = run.spec, "the spec that repeats this run"
+    if wanted is not None and spec.kind == "study":
         raise BadInput("a study's spec holds all of its variants; leave out the variant")
-    from engine.experiments.finalists import find_candidate, study_of
+    if wanted is not None:
+        from engine.experiments.finalists import find_candidate, study_of
 
-    candidate = find_candidate(run, wanted)
-    return to_toml(study_of(run, candidate)).encode(), f"a study of {candidate.id}"
+        candidate = find_candidate(run, wanted)
+        spec, what = study_of(run, candidate), f"a study of {candidate.id}"
+    copies, remark = _copies_of_edited_code(folder, run)
+    return to_toml(spec, copies=copies).encode(), what + remark
+
+
+def _copies_of_edited_code(folder: RunFolder, run: Run) -> tuple[dict[str, Path], str]:
+    """Once the user's code has changed, only the run's copy still gives the run's networks."""
+    if not (edited := edited_code(folder)):
+        return {}, ""
+    remark = f" (it names the run's copy of your code, as {edited[0]} has changed or moved)"
+    return run.copies_in(folder.path), remark
 
 
 def _table(write: Callable[[sheets.Sheet], str]) -> Export:

@@ -34,7 +34,7 @@ _STAND_INS: dict[tuple[str, str], type[nn.Module]] = {
 def rewrite(model: nn.Module, example: Tensor) -> list[str]:
     """Make `model` quicker on input shaped like `example`. Returns lines for the log.
 
-    Call it before building the optimiser, and give all parameters the same weight decay.
+    Call it before building the optimiser, and give a convolution's parameters one weight decay.
     """
     calls = _observe(model, example)
     reasons: Counter[str] = Counter()

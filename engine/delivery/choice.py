@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
 from engine.errors import BadInput, suggest
+from engine.experiments.selection import best_variant
 from engine.spec import Spec
 from engine.store.data_records import DataInfo
 from engine.store.folder import RunFolder
@@ -24,13 +24,18 @@ class Choice:
     """The trial's."""
     fps: float | None
     """Of a run on video: predicted frames a second."""
+    copies: dict[str, Path]
+    """Where the run keeps the user's files."""
+    code_digests: dict[Path, str]
+    """What the user's code held, for a run that has no copy of it."""
 
     @property
     def weights(self) -> Path:
         return self.folder / WEIGHTS
 
     def describe(self) -> str:
-        return f"{self.trial.variant}, seed {self.trial.seed}"
+        score = self.trial.outcome and self.trial.outcome.val_accuracy
+        return f"{self.trial.variant}, seed {self.trial.seed} ({score:.2f}% on validation)"
 
     def metadata(self) -> dict[str, str]:
         """What someone needs beside the weights. File formats want text, so each is JSON."""
@@ -52,7 +57,7 @@ def choose(
 ) -> Choice:
     """By default the variant that is best on validation, and then its best seed."""
     name = choose_variant(run, variant)
-    finished = _tested(run.trials_by_variant()[name])
+    finished = [trial for trial in run.trials_by_variant()[name] if trial.outcome]
     kept = [trial for trial in finished if (folder.trial(trial.id) / WEIGHTS).is_file()]
     trial = best_trial([each for each in kept if seed in (None, each.seed)])
     if trial is None or run.data is None:
@@ -65,7 +70,25 @@ def choose(
         )
     fps = next((video.fps for video in run.videos.values()), None)
     network = run.variants[name].network
-    return Choice(run.id, run.spec, run.data, network, trial, folder.trial(trial.id), fps)
+    return Choice(
+        run=run.id,
+        spec=run.spec,
+        data=network.view_of(run.data),
+        network=network,
+        trial=trial,
+        folder=folder.trial(trial.id),
+        fps=fps,
+        copies=run.copies_in(folder.path),
+        code_digests=_digests_of_uncopied_code(run),
+    )
+
+
+def _digests_of_uncopied_code(run: Run) -> dict[Path, str]:
+    from engine.experiments.plan import code_files
+
+    # The record lists the digests of weights first, and those of code last.
+    pairs = zip(reversed(code_files(run.spec)), reversed(run.file_digests), strict=False)
+    return {file: digest for file, digest in pairs if str(file) not in run.copies}
 
 
 def choose_variant(run: Run, wanted: str | None) -> str:
@@ -85,17 +108,6 @@ def choose_variant(run: Run, wanted: str | None) -> str:
                 ".toml file, and run that to train it"
             )
         return candidate + FINAL
-    trials = run.trials_by_variant()
-    scores = {
-        name: [each.outcome.val_accuracy or 0 for each in _tested(trials[name]) if each.outcome]
-        for name in run.variants
-    }
-    means = {name: fmean(own) for name, own in scores.items() if own}
-    if not means:
+    if (best := best_variant(run)) is None:
         raise BadInput(f"run {run.id} has no trained network yet; see `hsx show {run.id}`")
-    return max(means, key=means.__getitem__)
-
-
-def _tested(trials: list[Trial]) -> list[Trial]:
-    """The finished ones, without the short trainings that a finalist had as a candidate."""
-    return [trial for trial in trials if trial.outcome and trial.outcome.accuracy is not None]
+    return best

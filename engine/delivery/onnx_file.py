@@ -20,8 +20,8 @@ def to_onnx(choice: Choice) -> bytes:
         raise BadInput("ONNX export needs more packages: install hsx with its onnx extra") from None
     onnxruntime.disable_telemetry_events()
     trained = Trained(choice)
-    pixels = np.random.default_rng(0).integers(0, 256, (5, *trained.shape[1:], 3), dtype=np.uint8)
-    # The check uses another batch size than the export, to prove that any size works.
+    pixels = np.random.default_rng(0).integers(0, 256, (6, *trained.shape[1:], 3), dtype=np.uint8)
+    # The check uses other batch sizes than the export, to prove that any size works.
     example, probe = (trained.normalise(part) for part in (pixels[:2], pixels[2:]))
     with torch.no_grad():
         expected = trained.module(probe).numpy()
@@ -43,7 +43,8 @@ def to_onnx(choice: Choice) -> bytes:
         onnx.helper.set_model_props(model, choice.metadata())
         content: bytes = model.SerializeToString()
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-        [found] = session.run(None, {"input": probe.numpy()})
+        parts = [session.run(None, {"input": part.numpy()})[0] for part in (probe[:3], probe[3:])]
+        found = np.concatenate(parts)
     except Exception as error:
         raise BadInput(
             f"{choice.describe()} cannot be written as ONNX "

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.data.cache import cache_root
+from engine.data.cache import cache_root, content_digest
 from engine.data.image_files import decode_image
 from engine.data.pictures import write_pictures
 from engine.delivery.choice import Choice
@@ -32,8 +32,15 @@ class Trained:
         self._choice, self._device = choice, torch.device(device)
         self.classes = choice.data.classes
         self.shape = choice.data.shape
+        for file, digest in choice.code_digests.items():
+            if not file.is_file() or content_digest([file]) != digest:
+                raise BadInput(
+                    f"{file} has changed or moved since run {choice.run} trained with it, and that "
+                    "run holds no copy; restore the file"
+                )
         with torch.random.fork_rng(devices=[]):
-            self.module = catalogue.build(choice.network, self.shape, len(self.classes))
+            network = choice.network.relocated(choice.copies)
+            self.module = catalogue.build(network, self.shape, len(self.classes))
         load_weights(self.module, choice.weights)
         self.module.to(device).eval()
         self._pixels = Pixels(choice.data, device)
@@ -58,8 +65,8 @@ class Trained:
                 predictions.append(ImagePrediction(str(file), label, by_class[label], by_class))
         return predictions
 
-    def segment(self, video: str | Path) -> VideoPrediction:
-        """A video file or folder of frames, with the decoder that validation chose."""
+    def segment(self, video: str | Path, decoder: str | None = None) -> VideoPrediction:
+        """Segment a video file or a folder of frames. By default, validation chose the decoder."""
         from engine.data.videos.decoding import require_space, sample
         from engine.data.videos.footage import inspect, pictures
         from engine.training.labelling import ClipLayout, label_video
@@ -67,6 +74,7 @@ class Trained:
         choice, size = self._choice, self.shape[-1]
         if not (choice.fps and choice.trial.phases):
             raise BadInput(f"run {choice.run} learnt from images, so it takes no video")
+        chosen = Decoder.named(decoder or choice.trial.phases.decoder)
         footage = inspect(Path(video), choice.spec.phases.folder_fps)
         sampled = sample(footage, choice.fps)
         require_space(len(sampled), size)
@@ -82,9 +90,8 @@ class Trained:
         frames, times = footage.clock.frames, footage.clock.times
         if times is None:
             times = np.arange(frames + 1) / choice.fps
-        decoder = Decoder.named(choice.trial.phases.decoder)
-        segments = self._segments(probabilities, decoder, np.append(sampled, frames), times)
-        return VideoPrediction(str(video), decoder.name, list(segments))
+        segments = self._segments(probabilities, chosen, np.append(sampled, frames), times)
+        return VideoPrediction(str(video), chosen.name, list(segments))
 
     def _segments(
         self, probabilities: Probabilities, decoder: Decoder, edges: np.ndarray, times: np.ndarray
@@ -111,7 +118,9 @@ class Trained:
 
 
 def predict(
-    choice: Choice, files: list[Path], device: str
+    choice: Choice, files: list[Path], device: str, decoder: str | None = None
 ) -> list[ImagePrediction] | list[VideoPrediction]:
     trained = Trained(choice, device)
-    return list(map(trained.segment, files)) if choice.data.video else trained.classify(files)
+    if choice.data.video:
+        return [trained.segment(file, decoder) for file in files]
+    return trained.classify(files)

@@ -1,5 +1,6 @@
 """A study's result in words."""
 
+from engine.experiments.collapses import suspect_trials
 from engine.store.records import BASELINE, Run, Variant
 
 
@@ -9,6 +10,10 @@ def conclusion(run: Run) -> str:
     lost = [trial for trial in run.trials.values() if trial.status in ("failed", "diverged")]
     if lost and len(lost) < len(run.trials):
         sentence += f" (not counting {_count(len(lost), 'trial')} that diverged or failed)"
+    if suspects := suspect_trials(run):
+        trials = [run.trials[name] for name in suspects]
+        named = ", ".join(f"{trial.variant} seed {trial.seed}" for trial in trials[:3])
+        sentence += f"; but {_doubt(run)} ({named}{', ...' * (len(trials) > 3)})"
     if any(not trial.ended for trial in run.trials.values()) and _any_score(run):
         return f"So far, {sentence}."
     starts_with_a_name = sentence.startswith(tuple(run.variants))
@@ -17,6 +22,17 @@ def conclusion(run: Run) -> str:
 
 def headline(run: Run) -> str:
     """A few words for the list of runs."""
+    return ", ".join(filter(None, [_short_finding(run), _doubt(run)]))
+
+
+def _doubt(run: Run) -> str:
+    outcomes = [run.trials[name].outcome for name in suspect_trials(run)]
+    constant = sum(outcome.only_class is not None for outcome in outcomes if outcome)
+    counts = {"collapsed": len(outcomes) - constant, "predicted only one class": constant}
+    return " and ".join(f"{_count(n, 'trial')} {what}" for what, n in counts.items() if n)
+
+
+def _short_finding(run: Run) -> str:
     if not _any_score(run):
         return ""
     better, worse = _with_verdict(run, "better"), _with_verdict(run, "worse")
@@ -24,8 +40,9 @@ def headline(run: Run) -> str:
         return f"{better[0].name} {better[0].comparison.delta:+.2f}, better"
     accuracy = run.variants[BASELINE].comparison.accuracy
     words = "no baseline" if accuracy is None else f"baseline {accuracy:.2f}%"
-    if worse:
-        return f"{words}, {len(worse)} worse"
+    counts = {"worse": len(worse), "unstable": len(_with_verdict(run, "unstable"))}
+    if any(counts.values()):
+        return ", ".join([words, *(f"{n} {verdict}" for verdict, n in counts.items() if n)])
     return f"{words}, inconclusive" if _with_verdict(run, "inconclusive") else words
 
 
@@ -46,8 +63,9 @@ def _finding(run: Run) -> str:
         gain = f"{better[0].comparison.delta:.2f} points"
         others = f", and {_names(better[1:])} also better" if better[1:] else ""
         return f"{better[0].name} beats {baseline} by {gain}{others}"
-    if worse:
-        return f"no variant is shown to beat {baseline}, and {_names(worse)} worse"
+    lost = {"worse": worse, "unstable": _with_verdict(run, "unstable")}
+    if faults := [f"{_names(found)} {verdict}" for verdict, found in lost.items() if found]:
+        return f"no variant is shown to beat {baseline}, and {' and '.join(faults)}"
     if not open_ones:
         return f"one seed cannot tell a variant from {baseline}, so add seeds for a verdict"
     nearest = min(open_ones, key=lambda variant: variant.comparison.seeds_needed or float("inf"))

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from engine.experiments.collapses import warning_about
 from engine.experiments.conclusion import conclusion
+from engine.experiments.selection import default_trial, mean_validation
+from engine.experiments.setup_notes import adaptation_notes
 from engine.store.records import Run, Trial, Variant
 
 
@@ -11,14 +14,16 @@ def document(run: Run, name: str = "") -> dict[str, Any]:
     fields = run.model_dump(
         mode="json", include={"created", "ended", "error", "spec", "provenance", "data", "left_out"}
     )
-    trials = run.trials_by_variant()
+    trials, chosen = run.trials_by_variant(), default_trial(run)
     common = {
         "id": run.id,
         "name": name or run.spec.name,
         "kind": run.spec.kind,
         "status": run.status,
         **fields,
-        "variants": [_variant(each, trials[each.name]) for each in run.variants.values()],
+        "variants": [_variant(each, trials[each.name], run) for each in run.variants.values()],
+        "chosen": chosen and {"variant": chosen.variant, "seed": chosen.seed},
+        "notes": adaptation_notes(run.networks()),
     }
     if run.spec.kind == "study":
         return common | {"conclusion": conclusion(run)}
@@ -32,14 +37,15 @@ def mean_train_seconds(trials: list[Trial]) -> float | None:
     return sum(seconds) / len(seconds) if seconds else None
 
 
-def _variant(variant: Variant, trials: list[Trial]) -> dict[str, Any]:
+def _variant(variant: Variant, trials: list[Trial], run: Run) -> dict[str, Any]:
     return {
         "name": variant.name,
         **variant.comparison.model_dump(mode="json"),
+        "val_accuracy": mean_validation(trials),
         "train_seconds": mean_train_seconds(trials),
         "latency_ms": variant.latency_ms,
         "sites": variant.sites,
-        "trials": [_trial(trial) for trial in trials],
+        "trials": [_trial(trial) | {"warning": warning_about(trial, run.data)} for trial in trials],
     }
 
 

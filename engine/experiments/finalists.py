@@ -1,6 +1,7 @@
 """Training a found network properly: as a search's finalist, or later as a study."""
 
 from collections import deque
+from pathlib import Path
 
 from engine.errors import BadInput, suggest
 from engine.experiments.search_domains import Domain, open_domain
@@ -66,7 +67,9 @@ def find_candidate(run: Run, name: str) -> Candidate:
         raise BadInput(f"run {run.id} is a study, and only a search has candidates")
     wanted = name.strip().lower()
     if wanted in ("fittest", "knee", "accurate"):
-        if holder := standings(run.candidates.values(), run.spec.search.weights).holder(wanted):
+        finalists = [found for found in run.candidates.values() if wanted in found.roles]
+        ranking = standings(run.candidates.values(), run.spec.search.weights)
+        if holder := next(iter(finalists), None) or ranking.holder(wanted):
             return holder
         raise BadInput(f"run {run.id} has no finished candidate yet")
     for candidate in run.candidates.values():
@@ -75,9 +78,10 @@ def find_candidate(run: Run, name: str) -> Candidate:
     raise BadInput(f"run {run.id} has no candidate '{name}'; {suggest(name, run.candidates)}")
 
 
-def network_of(run: Run, candidate: Candidate) -> Network:
+def network_of(run: Run, folder: Path, candidate: Candidate) -> Network:
     assert run.data
-    return open_domain(run.spec, run.data.shape, len(run.data.classes)).network(candidate)
+    shape, classes, copies = run.data.shape, len(run.data.classes), run.copies_in(folder)
+    return open_domain(run.spec, shape, classes, run.searched, copies).network(candidate)
 
 
 def study_of(run: Run, candidate: Candidate) -> Spec:

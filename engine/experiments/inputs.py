@@ -6,10 +6,9 @@ from pathlib import Path
 from engine.data.cache import Progress, content_digest
 from engine.data.sources import prepare
 from engine.errors import BadInput
-from engine.experiments.plan import model_names
-from engine.models.pretrained import find_weights
-from engine.spec import Spec
-from engine.spec.paths import file_of
+from engine.experiments.plan import code_files, model_names
+from engine.models.pretrained import find_weights, normalisation_of
+from engine.spec.paths import relocated
 from engine.store.events import DataPrepared
 from engine.store.records import Run
 from engine.training.jobs import Inputs
@@ -21,35 +20,31 @@ class Gathered:
     event: DataPrepared
 
 
-def gather(run: Run, progress: Progress) -> Gathered:
-    spec = run.spec
+def gather(run: Run, folder: Path, progress: Progress) -> Gathered:
+    """`folder` is the run's own, which holds its copies of the user's files."""
+    spec, copies = run.spec, run.copies_in(folder)
     if spec.model.weights == "pretrained":
         progress("fetching pretrained weights", 0, 1)
-    starts = {name: find_weights(spec.model, name) for name in model_names(spec)}
-    weights = {name: start.file for name, start in starts.items() if start.file}
+    start = relocated(spec.model.weights, copies)
+    names = model_names(spec)
+    weights = {name: file for name in names if (file := find_weights(start, name))}
+    has_trained = any(trial.losses or trial.outcome for trial in run.trials.values())
     prepared = prepare(spec, progress)
     data = prepared.info
-    first = next(iter(starts.values()), None)
-    if first and first.statistics:
-        data = data.model_copy(update=dict(zip(("mean", "std"), first.statistics, strict=True)))
+    if has_trained and run.data:
+        data = data.model_copy(update={"mean": run.data.mean, "std": run.data.std})
+    elif names and (first := normalisation_of(start, names[0])):
+        data = data.model_copy(update={"mean": first[0], "std": first[1]})
 
+    files = [*weights.values(), *(copies.get(str(file), file) for file in code_files(spec))]
     try:
-        files = {
-            str(path): content_digest([path]) for path in [*weights.values(), *code_files(spec)]
-        }
+        digests = {str(path): content_digest([path]) for path in files}
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
-    event = DataPrepared(data=data, videos=prepared.videos, file_digests=list(files.values()))
-    if any(trial.losses or trial.outcome for trial in run.trials.values()):
-        _refuse_changes(run, event, list(files))
-    return Gathered(Inputs(data, prepared.entry, weights), event)
-
-
-def code_files(spec: Spec) -> list[Path]:
-    """The user's own Python files that the spec names."""
-    names = [*model_names(spec), *spec.swap.to, *spec.model.activations.values()]
-    names += spec.search.activations
-    return list(dict.fromkeys(file_of(name) for name in names if ".py:" in name))
+    event = DataPrepared(data=data, videos=prepared.videos, file_digests=list(digests.values()))
+    if has_trained:
+        _refuse_changes(run, event, list(digests))
+    return Gathered(Inputs(data, prepared.entry, weights, copies), event)
 
 
 def _refuse_changes(run: Run, now: DataPrepared, files: list[str]) -> None:

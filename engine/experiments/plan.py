@@ -1,19 +1,29 @@
 """What a spec will do, worked out before anything trains. This process never imports torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from engine import limits
+from engine.child import call_in_child
 from engine.data.sources import Outline, outline
 from engine.errors import BadInput
 from engine.experiments.variants import plan_variants
+from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
 from engine.models.pretrained import has_pretrained
-from engine.spec import Spec
-from engine.spec.names import VIDEO_MODELS, is_video_source
+from engine.models.survey import check_swaps, check_weights
+from engine.spec import Model, Spec
+from engine.spec.names import VIDEO_MODELS, WEIGHTS, is_video_source
+from engine.spec.paths import file_of
 from engine.spec.reading import BadSpec
-from engine.store.records import Variant
-from engine.training.recipe import with_augmentation, with_optimiser
+from engine.store.records import Network, Variant
+from engine.training.recipe import (
+    MIRRORED_SOURCES,
+    for_fine_tuning,
+    with_augmentation,
+    with_optimiser,
+)
 
 
 @dataclass(frozen=True)
@@ -21,8 +31,14 @@ class Plan:
     spec: Spec
     """With hsx's choices filled in."""
     data: Outline
-    variants: list[Variant]
-    left_out: list[str]
+    variants: list[Variant] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    searched: Network | None = None
+    """The stock network whose activations a search evolves."""
+    code: UserCode | None = None
+
+    def networks(self) -> list[Network]:
+        return [self.searched] if self.searched else [x.network for x in self.variants]
 
     @property
     def trials(self) -> int:
@@ -35,17 +51,41 @@ def make_plan(spec: Spec) -> Plan:
     _check_pairings(spec)
     data = outline(spec)
     spec = _resolved(spec, data)
-    if spec.kind == "search":
-        from engine.experiments.search_domains import check_search
-
-        check_search(spec, data)
-        return Plan(spec, data, [], [])
     swap = spec.swap
     places = len(swap.cells) or len(swap.groups) * max(1, len(swap.bands))
-    check_trial_count(spec, 1 + len(swap.to) * places + len(spec.model.others))
-    variants, left_out = plan_variants(spec, data.shape, data.classes)
-    check_trial_count(spec, len(variants))
-    return Plan(spec, data, variants, left_out)
+    if spec.kind == "study":
+        check_trial_count(spec, 1 + len(swap.to) * places + len(spec.model.others))
+    arguments = (spec, data.shape, data.classes)
+    if code_files(spec):  # One process must try all of the user's code, to see what it imports.
+        networks = call_in_child(f"{__name__}:_plan_networks", *arguments)
+    else:
+        networks = _plan_networks(*arguments)
+    return Plan(spec, data, **networks)
+
+
+def _plan_networks(spec: Spec, shape: list[int], classes: int) -> dict[str, Any]:
+    """The fields of a `Plan` that depend on its networks."""
+    fields: dict[str, Any]
+    if spec.kind == "search":
+        from engine.experiments.search_domains import plan_search
+
+        searched, networks = plan_search(spec, shape, classes)
+        fields = {"searched": searched}
+    else:
+        variants, left_out = plan_variants(spec, shape, classes)
+        check_trial_count(spec, len(variants))
+        networks = {variant.name: variant.network for variant in variants}
+        fields = {"variants": variants, "left_out": left_out}
+    if spec.model.weights not in WEIGHTS:
+        stock = {(each.model, repr(each.genome)): each for each in networks.values()}
+        for network in stock.values():
+            check_weights(network, shape, classes, Path(spec.model.weights))
+    if named := code_files(spec):
+        from engine.models.code_search import gather_user_code
+
+        check_swaps(networks, shape, classes)
+        fields["code"] = gather_user_code(named)
+    return fields
 
 
 def check_trial_count(spec: Spec, variants: int) -> None:
@@ -63,6 +103,13 @@ def model_names(spec: Spec) -> list[str]:
     return [spec.model.name, *spec.model.others]
 
 
+def code_files(spec: Spec) -> list[Path]:
+    """The user's own Python files that the spec names."""
+    names = [*model_names(spec), *spec.swap.to, *spec.model.activations.values()]
+    names += spec.search.activations
+    return list(dict.fromkeys(file_of(name) for name in names if ".py:" in name))
+
+
 def _check_pairings(spec: Spec) -> None:
     """Faults that lie between two settings, each of which is fine alone."""
     video = is_video_source(spec.data.source)
@@ -76,6 +123,13 @@ def _check_pairings(spec: Spec) -> None:
             )
         if spec.model.weights == "pretrained" and not has_pretrained(name):
             problems["model.weights"] = f"{name} has no pretrained weights; use none or a file"
+    if not model_names(spec):
+        for key in ("name", "weights", "activations"):
+            if getattr(spec.model, key) != getattr(Model(), key):
+                problems[f"model.{key}"] = (
+                    "has no effect, as a search for blocks trains networks of its own from "
+                    'scratch; remove it, or set search.space = "activations"'
+                )
     if not video and spec.phases != Spec().phases:
         problems["phases"] = f"is for video, but {spec.data.source} has no videos/ folder"
     if problems:
@@ -84,8 +138,9 @@ def _check_pairings(spec: Spec) -> None:
 
 def _resolved(spec: Spec, data: Outline) -> Spec:
     video, size = data.videos is not None, data.shape[-1]
-    mirror = not video and spec.data.source != "digits"
-    train = with_augmentation(spec.train, size=size, mirror=mirror)
+    train = with_augmentation(spec.train, size=size, mirror=spec.data.source in MIRRORED_SOURCES)
+    if spec.model.weights != "none":
+        train = for_fine_tuning(train)
     names = model_names(spec)
     if names and not any(n in spec.model.genomes or n.lower().endswith(".json") for n in names):
         train = with_optimiser(train, video=video)

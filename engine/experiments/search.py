@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 from engine import limits
@@ -52,7 +53,7 @@ def _enlarged(spec: Spec, inputs: Inputs) -> Inputs:
     data = spec.data.model_copy(update={"size": spec.search.scaled_side(inputs.data.shape[-1])})
     prepared = prepare(spec.model_copy(update={"data": data}), silent)
     info = inputs.data.model_copy(update={"shape": prepared.info.shape})
-    return Inputs(info, prepared.entry, inputs.weights)
+    return replace(inputs, data=info, entry=prepared.entry)
 
 
 class Search:
@@ -60,7 +61,9 @@ class Search:
         self._journal, self._inputs = journal, inputs
         run = self._run = journal.run
         self._search = run.spec.search
-        self._domain = open_domain(run.spec, inputs.data.shape, len(inputs.data.classes))
+        self._domain = open_domain(
+            run.spec, inputs.data.shape, len(inputs.data.classes), run.searched, inputs.copies
+        )
         self._twin_inputs = inputs
         if self._search.scaling == "resolution":
             self._twin_inputs = _enlarged(run.spec, inputs)

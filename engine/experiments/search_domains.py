@@ -6,19 +6,20 @@ from random import Random
 from typing import Any, Protocol
 
 from engine import limits
-from engine.data.sources import Outline
 from engine.errors import BadInput
 from engine.evolution.breeding import SAMPLING_ATTEMPTS
 from engine.evolution.choices import Choices, ChoiceSpace
 from engine.evolution.space import SearchSpace
-from engine.experiments.variants import plan_baseline
+from engine.experiments.variants import network_named, plan_network, with_activations
 from engine.models.blocks import BLOCKS
 from engine.models.blocks.layers import Shape
 from engine.models.genome import Genome, parse_genome, plan_genome, read_genome, total_cost
 from engine.models.sites import select
+from engine.models.survey import Survey, survey
 from engine.spaces.blocks import BlockSpace, deepened, widened
 from engine.spec import Spec
-from engine.store.records import Network
+from engine.spec.paths import short_name
+from engine.store.records import BASELINE, Network
 from engine.store.search_records import Candidate, Layer
 from engine.training.recipe import LEARNING_RATES, with_optimiser
 
@@ -45,18 +46,33 @@ class Domain(Protocol):
     def network(self, candidate: Candidate, *, scaled: bool = False) -> Network: ...
 
 
-def open_domain(spec: Spec, shape: list[int], classes: int) -> Domain:
-    kind = BlockDomain if spec.search.space == "blocks" else ActivationDomain
-    return kind(spec, shape, classes)
+def open_domain(
+    spec: Spec, shape: list[int], classes: int, searched: Network | None, copies: dict[str, Path]
+) -> Domain:
+    """`searched` and `copies` are the run's."""
+    if spec.search.space == "blocks":
+        return BlockDomain(spec, shape, classes, copies)
+    stock = searched or network_named(spec, spec.model.name)
+    found = survey(stock.relocated(copies), shape, classes, fit=False)
+    return ActivationDomain(spec, stock, found)
 
 
-def check_search(spec: Spec, data: Outline) -> None:
-    """Raise BadInput if the search could not run."""
+def plan_search(
+    spec: Spec, shape: list[int], classes: int
+) -> tuple[Network | None, dict[str, Network]]:
+    """The stock network whose activations evolve, if any, and the networks that need a proof.
+
+    Raises BadInput if the search could not run.
+    """
     search = spec.search
     full = search.full_epochs(spec.train.epochs)
     if search.strategy == "guided" and (search.screening_epochs or 0) > full:
         raise BadInput(f"search.screening_epochs is over the full schedule of {full}; lower it")
-    domain = open_domain(spec, data.shape, data.classes)
+    if search.space == "activations":
+        stock = network_named(spec, spec.model.name)
+        stock, found = plan_network(spec, stock, shape, classes, with_sites=True)
+        return stock, ActivationDomain(spec, stock, found).single_changes()
+    domain = BlockDomain(spec, shape, classes, {})
     random = Random(spec.seed)
     samples = (domain.space.sample(random) for _ in range(SAMPLING_ATTEMPTS))
     if not domain.starts() and not any(map(domain.space.describe, samples)):
@@ -64,13 +80,14 @@ def check_search(spec: Spec, data: Outline) -> None:
             "found no network within search.max_params, max_flops and min_depth; "
             "raise the caps, or allow fewer or other blocks"
         )
+    return None, {}
 
 
 class BlockDomain:
-    def __init__(self, spec: Spec, shape: list[int], classes: int) -> None:
+    def __init__(self, spec: Spec, shape: list[int], classes: int, copies: dict[str, Path]) -> None:
         if len(shape) != len(Shape._fields):
             raise BadInput('blocks make image networks; on video, use search.space = "activations"')
-        self._spec = spec
+        self._spec, self._copies = spec, copies
         search, train = spec.search, spec.train
         # What the spec fixes is no gene.
         genes: dict[str, Sequence[Any]] = {"dropout": DROPOUTS}
@@ -93,7 +110,8 @@ class BlockDomain:
         named = self._spec.model.genomes
         genomes = []
         for name in self._spec.search.start:
-            genome = parse_genome(named[name], name) if name in named else read_genome(Path(name))
+            file = self._copies.get(name, Path(name))
+            genome = parse_genome(named[name], name) if name in named else read_genome(file)
             if objection := self.space.objection(genome):
                 raise BadInput(f"search.start: {name} does not fit: {objection}, or leave it out")
             genomes.append(self._as_trained(genome))
@@ -149,15 +167,15 @@ class BlockDomain:
 class ActivationDomain:
     """A place is a stage and a band. A record's genome is a `model.activations` table."""
 
-    def __init__(self, spec: Spec, shape: list[int], classes: int) -> None:
+    def __init__(self, spec: Spec, stock: Network, found: Survey) -> None:
         search = spec.search
         for name in ("max_params", "max_flops", "start"):
             if getattr(search, name):
                 raise BadInput(f"search.{name} is for the blocks space; remove it")
         if search.scaling not in (None, "resolution"):
             raise BadInput('a given model can only be scaled by search.scale = "resolution"')
-        tried = spec.swap.model_copy(update={"to": search.activations})
-        self._base, found = plan_baseline(spec.model_copy(update={"swap": tried}), shape, classes)
+        self._base = with_activations(spec, stock, found)
+        self._tried = search.activations
         self._sites = {}
         self._own = {}
         options = []
@@ -200,8 +218,17 @@ class ActivationDomain:
         return tuple(candidate.genome.get(place, OWN) for place in self._sites)
 
     def network(self, candidate: Candidate, *, scaled: bool = False) -> Network:
+        return self._changed(candidate.genome)
+
+    def single_changes(self) -> dict[str, Network]:
+        """The base, each place changed on its own, and each activation at all places."""
+        changes = {f"a swap at {place}": {place: "mish"} for place in self._sites}
+        changes |= {f"{short_name(x)}@all": dict.fromkeys(self._sites, x) for x in self._tried}
+        return {BASELINE: self._base} | {name: self._changed(x) for name, x in changes.items()}
+
+    def _changed(self, activations: dict[str, str]) -> Network:
         swaps = dict(self._base.swaps)
-        for place, activation in candidate.genome.items():
+        for place, activation in activations.items():
             for site in self._sites[place]:
                 swaps[site.name] = activation
                 if activation == site.activation:

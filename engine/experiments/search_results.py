@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from engine.experiments.selection import best_variant
 from engine.experiments.standings import as_first_measured, effects, front_volume, standings
 from engine.store.records import Run, Trial
 from engine.store.search_records import Candidate, Generation, Measures
@@ -64,12 +65,9 @@ def _seconds(run: Run, candidate: Candidate, index: int) -> float:
 
 
 def headline(run: Run) -> str:
-    tested = [found for found in run.candidates.values() if found.test_accuracy is not None]
-    if tested:
-        # Named by its role, which validation data decided, and never picked by its test score.
-        roles: list[str] = [*run.spec.search.finalists]
-        first = min(tested, key=lambda found: roles.index(found.roles[0]))
-        return f"{first.roles[0]} {first.id}: {first.test_accuracy:.2f}% test"
+    best = run.candidates.get((best_variant(run) or "").removesuffix(FINAL))
+    if best and best.roles and best.test_accuracy is not None:
+        return f"{best.roles[0]} {best.id}: {best.test_accuracy:.2f}% test"
     table = standings(run.candidates.values(), run.spec.search.weights)
     if not table.front:
         return ""

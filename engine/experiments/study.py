@@ -66,10 +66,16 @@ def comparisons(run: Run) -> dict[str, Comparison]:
     }
     family = len(run.variants) - 1
     resolution = 100 / run.data.counts["test"]
-    return {
+    found = {
         name: compare(own, {} if name == BASELINE else scores[BASELINE], family, resolution)
         for name, own in scores.items()
     }
+    # The seeds that survived cannot show that a variant is better, only that it is worse.
+    for name in {trial.variant for trial in run.trials.values() if trial.status == "diverged"}:
+        if name != BASELINE and found[name].verdict != "worse":
+            unstable = {"verdict": "unstable", "seeds_needed": None}
+            found[name] = found[name].model_copy(update=unstable)
+    return found
 
 
 def _trials_to_add(run: Run) -> list[Trial]:

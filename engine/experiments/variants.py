@@ -5,9 +5,11 @@ from pathlib import Path
 
 from engine.errors import BadInput
 from engine.models.activations import is_custom
-from engine.models.sites import Site, select
+from engine.models.pretrained import normalisation_of
+from engine.models.sites import Site, dropped_result, select
 from engine.models.survey import Survey, survey
 from engine.spec import Spec
+from engine.spec.paths import short_name
 from engine.store.records import BASELINE, Network, Variant
 
 
@@ -32,15 +34,13 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
             variants.append(Variant(name=_unused(name, variants), network=network, sites=sites))
 
     for name, network in _other_networks(spec, baseline):
-        if network.genome is None:
-            survey([network], shape, classes)
-        else:
-            _check_genome(network, shape, classes)
+        network, _ = plan_network(spec, network, shape, classes, with_sites=False)
         twin = next((each.name for each in variants if _same(each.network, network)), None)
         if twin:
             left_out.append(f"{name}: it is the same network as {twin}")
         else:
-            variants.append(Variant(name=_unused(_short(name), variants), network=network))
+            short = short_name(name).removesuffix(".json")
+            variants.append(Variant(name=_unused(short, variants), network=network))
 
     if left_out and len(variants) == 1:
         reasons = "".join(f"\n  {reason}" for reason in left_out)
@@ -54,27 +54,40 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
 def plan_baseline(spec: Spec, shape: list[int], classes: int) -> tuple[Network, Survey]:
     """The spec's model with its `model.activations`, and the stock network's sites."""
     stock = network_named(spec, spec.model.name)
-    if stock.genome is not None:
-        _check_genome(stock, shape, classes)
-    if stock.genome is not None and not (spec.swap.to or spec.model.activations or _evolves(spec)):
-        return stock, Survey([], [])
-    used = [*spec.swap.to, *spec.model.activations.values()]
-    probe = stock.model_copy(update={"swaps": {name: name for name in used}})
-    [found] = survey([probe], shape, classes)
+    with_sites = bool(spec.swap.to or spec.model.activations or spec.kind == "search")
+    stock, found = plan_network(spec, stock, shape, classes, with_sites=with_sites)
+    return with_activations(spec, stock, found), found
+
+
+def plan_network(
+    spec: Spec, network: Network, shape: list[int], classes: int, *, with_sites: bool
+) -> tuple[Network, Survey]:
+    """`network`, adapted to the data and to its starting weights."""
+    if network.genome is not None:
+        _check_genome(network, shape, classes)
+    found = Survey([], [])
+    if with_sites or network.genome is None:
+        found = survey(network, shape, classes)
+    normalisation = normalisation_of(spec.model.weights, network.model)
+    changes = {"adaptation": found.adaptation, "normalisation": normalisation}
+    return network.model_copy(update=changes), found
+
+
+def with_activations(spec: Spec, stock: Network, found: Survey) -> Network:
     swaps: dict[str, str] = {}
     for selector, activation in spec.model.activations.items():
         selected = select(found.sites, selector, spec.swap.define)
         if not selected:
             raise BadInput(f"model.activations: {spec.model.name} has no site in '{selector}'")
         swaps = _applied(swaps, selected, activation, found)
-    return stock.model_copy(update={"swaps": swaps}), found
+    return stock.model_copy(update={"swaps": swaps})
 
 
 def sites_of(spec: Spec, size: int | None = None) -> list[Site]:
     """The stock sites of the spec's model, without a look at any data."""
     network = network_named(spec, spec.model.name)
     side = size or (224 if network.genome is None else 32)
-    return survey([network], [3, side, side], classes=10)[0].sites
+    return survey(network, [3, side, side], classes=10).sites
 
 
 def network_named(spec: Spec, name: str) -> Network:
@@ -106,10 +119,6 @@ def _other_networks(spec: Spec, baseline: Network) -> Iterator[tuple[str, Networ
             yield name, baseline.model_copy(update={"genome": grown.as_json()})
 
 
-def _evolves(spec: Spec) -> bool:
-    return spec.kind == "search"
-
-
 def _check_genome(network: Network, shape: list[int], classes: int) -> None:
     from engine.models.genome import parse_genome, plan_genome
 
@@ -137,10 +146,7 @@ def _applied(
         if site.activation == activation:
             result.pop(site.name, None)
         elif site.name in found.idle:
-            raise BadInput(
-                f"site {site.name} cannot be swapped: the network drops its result, so a swap "
-                "would change nothing. Assign the result in forward(), or leave the site out"
-            )
+            raise dropped_result(site.name)
         else:
             result[site.name] = activation
     return result
@@ -149,10 +155,6 @@ def _applied(
 def _same(one: Network, other: Network) -> bool:
     both_genomes = one.genome is not None and one.genome == other.genome
     return one == other or (both_genomes and one.swaps == other.swaps)
-
-
-def _short(name: str) -> str:
-    return Path(name).name.removesuffix(".json") if name.startswith("/") else name
 
 
 def _unused(name: str, variants: list[Variant]) -> str:

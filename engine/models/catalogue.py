@@ -1,5 +1,6 @@
 """From a network's name or genome to a module with the data's number of classes."""
 
+import inspect
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from engine.errors import BadInput, describe_error, suggest
+from engine.models.adapting import adapt, rebuild_classifier
+from engine.models.outputs import WEIGHTED_LAYERS, trace_outputs
 from engine.models.swap import swap_sites
-from engine.models.user_code import call_user_code
+from engine.models.tracing import evaluating
+from engine.models.user_code import call_user_code, find_user_code, pin_imports
 from engine.models.weights import load_weights
 from engine.spec.names import VIDEO_MODELS
 from engine.store.records import Network
@@ -20,7 +24,7 @@ def build(
     """The network with its swaps. Stock weights are drawn first, so swaps do not change them."""
     model = build_stock(network, shape, classes)
     if weights:
-        load_weights(model, weights, fresh=_classifier(model))
+        load_weights(model, weights, _classifiers(model, network, shape, classes))
     swap_sites(model, network.swaps, example_input(shape))
     return model
 
@@ -29,7 +33,29 @@ def example_input(shape: list[int]) -> Tensor:
     return torch.zeros(1, *shape)
 
 
+def random_batch(shape: list[int], size: int = 2) -> Tensor:
+    """The same in every call, and drawn without touching the global generator."""
+    return torch.randn(size, *shape, generator=torch.Generator().manual_seed(0))
+
+
+def logits_shape(network: Network, shape: list[int], classes: int) -> list[int]:
+    """The shape of the logits for one input of `shape`."""
+    labels_frames = len(shape) == 4 and network.head == "frame"
+    return [classes, shape[1]] if labels_frames else [classes]
+
+
 def build_stock(network: Network, shape: list[int], classes: int) -> nn.Module:
+    """The network without its swaps."""
+    model = _construct(network, shape, classes)
+    if network.adaptation:
+        adapt(model, network.adaptation, logits_shape(network, shape, classes))
+    if any(map(nn.parameter.is_lazy, model.parameters())):
+        with torch.no_grad(), evaluating(model):
+            model(random_batch(shape))
+    return model
+
+
+def _construct(network: Network, shape: list[int], classes: int) -> nn.Module:
     name = network.model
     if network.genome is not None:
         from engine.models.genome import parse_genome
@@ -44,7 +70,7 @@ def build_stock(network: Network, shape: list[int], classes: int) -> nn.Module:
     if name.startswith("timm/"):
         return _from_timm(name.removeprefix("timm/"), shape[-1], classes)
     if ".py:" in name:
-        return _fitted(call_user_code(name, classes), classes)
+        return from_user_code(network, classes)
     if name == "resnet18_cifar":
         model = _from_torchvision("resnet18", shape[-1], classes)
         model.conv1 = nn.Conv2d(3, 64, kernel_size=3, padding=1, bias=False)
@@ -100,16 +126,38 @@ def _from_timm(name: str, size: int, classes: int) -> nn.Module:
         raise BadInput(f"cannot build timm/{name}: {describe_error(error)}") from None
 
 
-def _classifier(model: nn.Module) -> str | None:
-    """The path of the last layer with weights, which is taken to give the classes' scores."""
-    layers = (nn.Linear, nn.Conv2d, nn.Conv3d)
-    names = [name for name, module in model.named_modules() if isinstance(module, layers)]
-    return names[-1] if names else None
-
-
-def _fitted(model: nn.Module, classes: int) -> nn.Module:
-    name = _classifier(model)
-    last = model.get_submodule(name or "")
-    if name and isinstance(last, nn.Linear) and last.out_features != classes:
-        model.set_submodule(name, nn.Linear(last.in_features, classes, last.bias is not None))
+def from_user_code(network: Network, classes: int) -> nn.Module:
+    if network.adaptation:
+        argument = network.adaptation.class_argument
+        model = call_user_code(network.model, {argument: classes} if argument else {})
+    else:
+        model = _as_in_format_1(network, classes)
+    pin_imports(model, network.model)
     return model
+
+
+def _as_in_format_1(network: Network, classes: int) -> nn.Module:
+    """The weights of a run that began in format 1 fit only a network that is built this way."""
+    parameters = inspect.signature(find_user_code(network.model)).parameters.values()
+    first = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][:1]
+    model = call_user_code(network.model, dict.fromkeys(first, classes))
+    for name in _weighted_layers(model)[-1:]:
+        rebuild_classifier(model, name, classes)
+    return model
+
+
+def _classifiers(model: nn.Module, network: Network, shape: list[int], classes: int) -> list[str]:
+    """The layers that give the classes' scores. In hsx's own networks that is the last one."""
+    if network.adaptation is None:
+        return _weighted_layers(model)[-1:]
+    with evaluating(model):
+        layers = trace_outputs(model, random_batch(shape))[None].layers
+    return [name for name in layers if classes == _width(model.get_submodule(name))]
+
+
+def _width(layer: nn.Module) -> int | None:
+    return getattr(layer, "out_features", getattr(layer, "out_channels", None))
+
+
+def _weighted_layers(model: nn.Module) -> list[str]:
+    return [name for name, module in model.named_modules() if isinstance(module, WEIGHTED_LAYERS)]

@@ -43,7 +43,7 @@ def locate_sites(model: nn.Module, example: Tensor) -> dict[Site, Call]:
 
 
 def _name(call: Call, *, repeated: bool) -> str:
-    name = f"{call.owner or 'forward'}:{call.activation}" if call.functional else call.owner
+    name = f"{call.owner or 'forward'}:{call.written_as}" if call.functional else call.owner
     return f"{name}#{call.index + 1}" if repeated else name
 
 

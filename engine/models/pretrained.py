@@ -2,13 +2,12 @@
 
 import json
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from engine.data.cache import cache_root, cached
 from engine.errors import BadInput, describe_error
-from engine.spec import Model
+from engine.models.survey import timm_normalisation
 from engine.spec.names import VIDEO_MODELS
 
 RESNET18_ON_THE_HUB = "timm/resnet18.tv_in1k"
@@ -18,31 +17,36 @@ SUFFIXES = (".safetensors", ".pth", ".pyth")
 Statistics = tuple[list[float], list[float]]
 IMAGENET: Statistics = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 KINETICS: Statistics = ([0.45] * 3, [0.225] * 3)
-
-
-@dataclass(frozen=True)
-class Start:
-    file: Path | None = None
-    statistics: Statistics | None = None
-    """The pixel mean and deviation that the weights were trained with, where that is known."""
+INCEPTION: Statistics = ([0.5] * 3, [0.5] * 3)
+"""What torchvision's `transform_input` turns ImageNet's normalisation into."""
 
 
 def has_pretrained(name: str) -> bool:
     return name in ("resnet18", *VIDEO_MODELS) or name.startswith(("torchvision/", "timm/"))
 
 
-def find_weights(model: Model, name: str) -> Start:
-    """The weights that `model.weights` asks for, for network `name`, downloaded if need be."""
-    if model.weights == "none":
-        return Start()
-    usual = KINETICS if name in VIDEO_MODELS else IMAGENET
-    if model.weights != "pretrained":
-        return Start(Path(model.weights), _stated_statistics(Path(model.weights)) or usual)
+def normalisation_of(weights: str, name: str) -> Statistics | None:
+    """The pixel mean and deviation that network `name` expects when it starts from `weights`."""
+    if weights == "none":
+        return None
+    if weights != "pretrained" and (stated := _stated_statistics(Path(weights))):
+        return stated
+    if name.startswith("timm/"):
+        return timm_normalisation(name)
+    if name.lower() in ("torchvision/googlenet", "torchvision/inception_v3"):
+        return INCEPTION
+    return KINETICS if name in VIDEO_MODELS else IMAGENET
+
+
+def find_weights(weights: str, name: str) -> Path | None:
+    """The file that `model.weights` stands for, for network `name`, downloaded if need be."""
+    if weights != "pretrained":
+        return None if weights == "none" else Path(weights)
     stem = name.replace("/", "-")
     by_hand = [cache_root() / "weights" / f"{stem}{suffix}" for suffix in SUFFIXES]
     for path in by_hand:
         if path.is_file():
-            return Start(path, usual)
+            return path
     try:
         entry = cached(f"weights/{stem}", lambda folder: _download(name, folder))
     except BadInput:
@@ -54,9 +58,7 @@ def find_weights(model: Model, name: str) -> Start:
             f"Fetch {_origin(name)} by hand and put it at {where}, "
             "or set model.weights to a file"
         ) from None
-    own = entry / "statistics.json"
-    statistics = tuple(json.loads(own.read_bytes())) if own.exists() else usual
-    return Start(next(entry.glob("weights.*")), statistics)
+    return next(entry.glob("weights.*"))
 
 
 def _stated_statistics(path: Path) -> Statistics | None:
@@ -103,12 +105,9 @@ def _through_library(name: str, folder: Path) -> None:
         import timm
 
         model: Any = timm.create_model(short, pretrained=True)
-        statistics = [model.pretrained_cfg["mean"], model.pretrained_cfg["std"]]
     else:
         from torchvision import models
 
         weights = models.get_model_weights(torchvision_name(short)).DEFAULT
         model = models.get_model(short, weights=weights, progress=False)
-        statistics = [weights.transforms().mean, weights.transforms().std]
     torch.save(model.state_dict(), folder / "weights.pth")
-    (folder / "statistics.json").write_text(json.dumps(statistics))

@@ -46,5 +46,12 @@ def select(
     return [site for site in chosen if band in ("", site.band)]
 
 
+def dropped_result(site: str) -> BadInput:
+    return BadInput(
+        f"site {site} cannot be swapped: the network drops its result, so a swap would change "
+        "nothing. Assign the result in forward(), or leave the site out"
+    )
+
+
 def _matches(name: str, glob: str) -> bool:
     return fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}[.#:]*")

@@ -7,16 +7,17 @@ import hashlib
 import importlib.util
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from engine.child import call_in_child
 from engine.data.cache import cache_root, stamp
 from engine.files import write_atomically
-from engine.models.activations import is_custom
 from engine.models.sites import Site
-from engine.spec.names import IMAGE_MODELS, VIDEO_MODELS
-from engine.store.records import Network
+from engine.spec.names import VIDEO_MODELS
+from engine.store.network_records import Adaptation, Network
 
 
 @dataclass(frozen=True)
@@ -24,34 +25,52 @@ class Survey:
     sites: list[Site]
     idle: list[str]
     """Sites at which a swap would change nothing, as the network drops their result."""
+    adaptation: Adaptation | None = None
 
 
-def survey(networks: Sequence[Network], shape: Sequence[int], classes: int) -> list[Survey]:
-    """Each network's sites. Raises BadInput if one cannot be built, or cannot take this input.
+def survey(network: Network, shape: Sequence[int], classes: int, *, fit: bool = True) -> Survey:
+    """The stock network's sites. With `fit`, a foreign one is first adapted to the data.
 
-    The activations named in a network's `swaps` are tried out too, whatever the sites given.
+    Raises BadInput if it cannot be built, or cannot train on this input.
     """
-    questions = [_question(network, shape, classes) for network in networks]
-    paths = {question: _answer_path(question) for question in questions}
-    answers = {question: path.read_text() for question, path in paths.items() if path.exists()}
-    missing = [question for question in paths if question not in answers]
-    fresh = call_in_child("engine.models.surveyor:answer_all", missing) if missing else []
-    for question, answer in zip(missing, fresh, strict=True):
-        answers[question] = answer
-        if ".py:" not in question:  # There is no telling when the user's code has changed.
-            paths[question].parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(paths[question], answer.encode())
-    parsed = [json.loads(answers[question]) for question in questions]
-    return [Survey([Site(**site) for site in each["sites"]], each["idle"]) for each in parsed]
-
-
-def _question(network: Network, shape: Sequence[int], classes: int) -> str:
-    if network.genome is None and network.model in IMAGE_MODELS + VIDEO_MODELS:
+    stock = network.model_copy(update={"swaps": {}, "normalisation": None})
+    if network.genome is None and not network.is_foreign:
         # These take any input, so one answer serves all data.
         shape, classes = (3, 4, 32, 32) if network.model in VIDEO_MODELS else (3, 32, 32), 2
-    custom = sorted({name for name in network.swaps.values() if is_custom(name)})
-    stock = Network(model=network.model, genome=network.genome).model_dump(mode="json")
-    return json.dumps({"network": stock, "shape": shape, "classes": classes, "custom": custom})
+    found = _ask("find_all_sites", stock.model_dump(mode="json"), shape, classes, fit)
+    adaptation = found["adaptation"] and Adaptation.model_validate(found["adaptation"])
+    return Survey([Site(**site) for site in found["sites"]], found["idle"], adaptation)
+
+
+def check_swaps(networks: dict[str, Network], shape: Sequence[int], classes: int) -> None:
+    """Prove the swaps of each network, by its name. Raises BadInput at the first that fails."""
+    dumped = {name: each.model_dump(mode="json") for name, each in networks.items() if each.swaps}
+    if dumped:
+        _ask("prove_all", dumped, shape, classes)
+
+
+def check_weights(network: Network, shape: Sequence[int], classes: int, file: Path) -> None:
+    """Raises BadInput unless the file fits the network."""
+    stock = network.model_copy(update={"swaps": {}}).model_dump(mode="json")
+    _ask("try_weights", stock, shape, classes, str(file), files=[file])
+
+
+def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
+    mean, std = _ask("timm_normalisation", name)
+    return mean, std
+
+
+def _ask(function: str, *arguments: object, files: Sequence[Path] = ()) -> Any:
+    """Call a function of `surveyor`, whose arguments and answer are JSON values."""
+    question = json.dumps([function, arguments, stamp(files)])
+    path = _answer_path(question)
+    with suppress(FileNotFoundError, ValueError):  # A damaged answer is worked out again.
+        return json.loads(path.read_bytes())
+    answer = call_in_child("engine.models.surveyor:answer", question)
+    if ".py:" not in question:  # There is no telling when the user's code has changed.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, answer.encode())
+    return json.loads(answer)
 
 
 def _answer_path(question: str) -> Path:

@@ -15,14 +15,17 @@ from engine.models.activations import ACTIVATIONS, recognise
 
 NAME_ATTRIBUTE = "hsx_activation"
 """On a module that hsx put in place: the name of the activation that it computes."""
+FUNCTION_ATTRIBUTE = "hsx_function"
+"""On a module that takes the place of a function: the activation that the function computes."""
 
 # A sigmoid written as a function is a gate or a part of some other formula.
 _FUNCTIONS = {each.function: name for name, each in ACTIVATIONS.items() if name != "sigmoid"}
 _OTHER_CLASSES = {"PReLU", "SELU", "CELU", "Softplus", "GELUTanh", "QuickGELU", "HardMish"}
 _SUMS = {"add", "add_", "__iadd__", "__radd__"}
 _PRODUCTS = {"mul", "mul_", "__imul__", "__rmul__"}
-_RESHAPES = {"view", "view_as", "reshape", "expand", "expand_as", "unsqueeze", "squeeze", "permute",
-             "transpose", "contiguous", "to", "__getitem__"}  # fmt: skip
+RESHAPES = {"view", "view_as", "reshape", "expand", "expand_as", "unsqueeze", "squeeze", "permute",
+            "transpose", "contiguous", "to", "__getitem__"}  # fmt: skip
+_SHAPE_ONLY = {"zeros_like", "ones_like", "empty_like", "new_zeros", "new_ones", "new_empty"}
 
 
 @dataclass
@@ -33,13 +36,19 @@ class Call:
     index: int
     """Among the owner's calls of this kind, from 0."""
     activation: str
+    written_as: str
+    """The activation that the code calls, which differs once a function has been swapped."""
     within: tuple[str, ...]
     """The modules that were running, outermost first."""
     after_sum: bool
+    total: int = 0
+    """How many calls of this kind the owner makes, gates included."""
     size: tuple[int, ...] = ()
     """Of the map: the input's shape without batch and channels."""
     only_gates: bool = False
     """Whether the result serves only as a factor, or only as the network's output."""
+    input_read_again: bool = False
+    """Whether it works in place, and the network then reads its input under the old name."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,8 @@ def trace(model: nn.Module, example: Tensor) -> Trace:
             stack.enter_context(module.register_forward_hook(partial(tracer.leave, name)))
         with evaluating(model), torch.no_grad(), tracer:
             model(example)
+    for call in tracer.calls:
+        call.total = tracer.counts[call.owner, call.functional]
     return Trace([call for call in tracer.calls if not call.only_gates], tracer.output_sizes)
 
 
@@ -90,26 +101,34 @@ class _Tracer(TorchFunctionMode):
         self.output_sizes: dict[str, tuple[int, ...]] = {}
         self._running: list[str] = []
         self._open_call: Call | None = None
-        self._counts: Counter[tuple[str, bool]] = Counter()
+        self._open_module = ""
+        self._overwritten: dict[Tensor, Call] = {}
+        self.counts: Counter[tuple[str, bool]] = Counter()
         self._last_sum: Tensor | None = None
         self._sigmoid_results: dict[Tensor, Call] = {}
 
     def enter(self, name: str, module: nn.Module, inputs: tuple[Any, ...]) -> None:
         activation = activation_of_module(module)
         if activation and self._open_call is None and inputs:
-            self._open_call = self._note(name, False, activation, inputs[0])
+            function = getattr(module, FUNCTION_ATTRIBUTE, None)
+            owner = self._running[-1] if function else name
+            self._open_call = self._note(owner, bool(function), activation, inputs[0])
+            self._open_call.written_as = function or activation
+            self._open_module = name
         self._running.append(name)
 
-    def leave(self, name: str, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+    def leave(self, name: str, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> Any:
         self._running.pop()
         if isinstance(output, Tensor):
             self.output_sizes.setdefault(name, tuple(output.shape[2:]))
         call = self._open_call
-        if call and call.owner == name:
+        if call and self._open_module == name:
             self._open_call = None
+            output = self._renamed_if_in_place(call, inputs[0], output)
             if call.activation == "sigmoid" and not hasattr(module, NAME_ATTRIBUTE):
                 call.only_gates = True
                 self._sigmoid_results[output] = call
+        return output
 
     def __torch_function__(
         self,
@@ -119,24 +138,34 @@ class _Tracer(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         activation = activation_of_function(func)
+        call = None
         if activation and self._open_call is None and self._running and args:
-            self._note(self._running[-1], True, activation, args[0])
+            call = self._note(self._running[-1], True, activation, args[0])
         result = func(*args, **(kwargs or {}))
         if isinstance(result, Tensor):
             self._follow(getattr(func, "__name__", ""), args, result)
-        return result
+        return self._renamed_if_in_place(call, args[0], result) if call else result
+
+    def _renamed_if_in_place(self, call: Call, given: Tensor, result: Any) -> Any:
+        """A view in place of the overwritten input, so that later uses of that input show."""
+        if result is not given:
+            return result
+        view = given.view_as(given)
+        self._overwritten[given] = call
+        return view
 
     def _note(self, owner: str, functional: bool, activation: str, given: Tensor) -> Call:
         call = Call(
             owner=owner,
             functional=functional,
-            index=self._counts[owner, functional],
+            index=self.counts[owner, functional],
             activation=activation,
+            written_as=activation,
             within=tuple(self._running),
             after_sum=given is self._last_sum,
             size=tuple(given.shape[2:]),
         )
-        self._counts[owner, functional] += 1
+        self.counts[owner, functional] += 1
         self.calls.append(call)
         return call
 
@@ -147,8 +176,10 @@ class _Tracer(TorchFunctionMode):
         is_sum = operation in _SUMS and len(tensors) == 2 and tensors[0].shape == tensors[1].shape
         self._last_sum = result if is_sum else None
         for tensor in tensors:
+            if tensor in self._overwritten and operation not in _SHAPE_ONLY:
+                self._overwritten[tensor].input_read_again = True
             call = self._sigmoid_results.get(tensor)
-            if call and operation in _RESHAPES:
+            if call and operation in RESHAPES:
                 self._sigmoid_results[result] = call
             elif call and operation not in _PRODUCTS:
                 call.only_gates = False

@@ -1,43 +1,23 @@
-"""Loading a weights file into a network, whole or not at all, and without running its code."""
+"""Loading a weights file into a network, whole or not at all."""
 
+import sys
+from collections import OrderedDict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import torch
 from torch import Tensor, nn
 
 from engine.errors import BadInput, describe_error
-
-_WRAPPERS = ("model_state", "state_dict", "model_state_dict", "model")
-
-
-def read_weights(path: Path) -> dict[str, Tensor]:
-    try:
-        if path.suffix == ".safetensors":
-            return safetensors.torch.load_file(path)
-        content: Any = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:
-        raise BadInput(
-            f"{path} is not a file of plain weights ({describe_error(error)[:80]}); "
-            "save the network's state_dict() with safetensors or torch.save"
-        ) from None
-    for wrapper in _WRAPPERS:
-        if isinstance(content, dict) and isinstance(content.get(wrapper), dict):
-            content = content[wrapper]
-    if not isinstance(content, dict) or not all(isinstance(v, Tensor) for v in content.values()):
-        raise BadInput(f"{path} holds no state_dict(); save one with safetensors or torch.save")
-    # DataParallel and torch.compile put these before every name.
-    return {
-        name.removeprefix("module.").removeprefix("_orig_mod."): tensor
-        for name, tensor in content.items()
-    }
+from engine.models.checkpoints import read_state_dict
 
 
-def load_weights(model: nn.Module, path: Path, fresh: str | None = None) -> None:
-    """Every weight must match, except that layer `fresh` keeps its own if its shape differs."""
-    given = read_weights(path)
+def load_weights(model: nn.Module, path: Path, classifiers: Collection[str] = ()) -> None:
+    """Every weight must match, except that `classifiers` keep their own if the classes differ."""
     own = model.state_dict()
+    given = read_state_dict(path, own.keys())
+    if any("pos_embed" in name or "relative_position" in name for name in given):
+        given = _for_this_input_size(model, given, path)
     problems = [
         f"{name} is not in the network"
         for name in given
@@ -46,7 +26,7 @@ def load_weights(model: nn.Module, path: Path, fresh: str | None = None) -> None
     for name, tensor in own.items():
         if name in given and given[name].shape == tensor.shape:
             own[name] = given[name]
-        elif name.rpartition(".")[0] == fresh or name.endswith("num_batches_tracked"):
+        elif name.rpartition(".")[0] in classifiers or name.endswith("num_batches_tracked"):
             continue
         elif name in given:
             problems.append(f"{name} is {list(given[name].shape)}, not {list(tensor.shape)}")
@@ -56,3 +36,26 @@ def load_weights(model: nn.Module, path: Path, fresh: str | None = None) -> None
         more = f", and {len(problems) - 3} more" if len(problems) > 3 else ""
         raise BadInput(f"{path} does not fit this network: {'; '.join(problems[:3])}{more}")
     model.load_state_dict(own)
+
+
+def _for_this_input_size(
+    model: nn.Module, given: dict[str, Tensor], path: Path
+) -> dict[str, Tensor]:
+    """A transformer's position embeddings, resampled by the library that the network is from."""
+    own = model.state_dict()
+    resized = [name for name in given if name in own and given[name].shape != own[name].shape]
+    if not any("pos" in name for name in resized):
+        return given
+    library: Any = sys.modules.get(type(model).__module__)
+    try:
+        if hasattr(library, "checkpoint_filter_fn"):  # timm
+            return dict(library.checkpoint_filter_fn(given, model))
+        if hasattr(library, "interpolate_embeddings"):  # torchvision
+            state = OrderedDict(given)
+            return dict(library.interpolate_embeddings(model.image_size, model.patch_size, state))
+    except Exception as error:
+        raise BadInput(
+            f"the position embeddings in {path} cannot be resized ({describe_error(error)}); "
+            "set data.size to the size that they were trained at"
+        ) from error
+    return given

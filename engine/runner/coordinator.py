@@ -90,7 +90,7 @@ class Coordinator:
 
         def work() -> None:
             try:
-                done.set_result(gather(self._run, hear))
+                done.set_result(gather(self._run, self._folder.path, hear))
             except Exception as error:
                 done.set_exception(error)
 

@@ -13,15 +13,16 @@ from pathlib import Path
 from engine.child import call_in_child
 from engine.data.cache import silent
 from engine.errors import BadInput
-from engine.experiments.plan import Plan, check_trial_count
+from engine.experiments.plan import Plan, check_trial_count, code_files
+from engine.runner.copies import copy_user_files
 from engine.runner.machine import chosen_gpus
 from engine.runner.queue import take_ticket
 from engine.spec import Spec
-from engine.spec.names import check_device
-from engine.store.events import Progressed, SpecChanged, StatusChanged
+from engine.spec.names import SOURCES, check_device
+from engine.store.events import FilesCopied, Progressed, SpecChanged, StatusChanged
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
-from engine.store.records import Run
+from engine.store.records import Network, Run
 
 
 def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
@@ -34,6 +35,7 @@ def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
         spec=plan.spec,
         variants={variant.name: variant for variant in plan.variants},
         left_out=plan.left_out,
+        searched=plan.searched,
     )
     # Made under a hidden name and locked first, so that no list ever shows it as dead.
     draft = RunFolder(root / f".{folder.id}")
@@ -43,6 +45,7 @@ def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
             draft.path.mkdir(parents=True)
             lock = draft.claim()
             stack.callback(os.close, lock)
+            run.copies = copy_user_files(draft, plan.spec, plan.code)
             write_database(draft, run)
             draft.path.rename(folder.path)
         except OSError as error:
@@ -52,19 +55,29 @@ def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
 
 
 def resume(
-    folder: RunFolder, seeds: int | None = None, device: str | None = None, ray: str | None = None
+    folder: RunFolder,
+    seeds: int | None = None,
+    device: str | None = None,
+    ray: str | None = None,
+    data: Path | None = None,
 ) -> None:
-    """Finish what is left of a run. `seeds` raises a study's number of seeds to that many."""
+    """Finish what is left of a run.
+
+    `seeds` raises a study's number of seeds to that many. `data` is the new place of moved data.
+    """
     with ExitStack() as stack:
         lock = folder.claim()
         stack.callback(os.close, lock)
         with closing(Journal(folder)) as journal:
-            spec = _changed(journal.run, seeds, device)
+            spec = _with_source(_changed(journal.run, seeds, device), data, folder)
             check_hardware(spec, ray)
             if journal.run.data:
                 # Changed inputs are refused here, so that the record stays as it was. A child
                 # does it, since filling an empty cache may need torchvision.
-                call_in_child("engine.experiments.inputs:gather", journal.run, silent)
+                run = journal.run.model_copy(update={"spec": spec})
+                call_in_child("engine.experiments.inputs:gather", run, folder.path, silent)
+            if not journal.run.copies and (copies := _first_copies(folder, journal.run)):
+                journal.record(FilesCopied(copies=copies))
             folder.stop_request.unlink(missing_ok=True)
             if spec != journal.run.spec:
                 journal.record(SpecChanged(spec=spec))
@@ -107,6 +120,29 @@ def _changed(run: Run, seeds: int | None, device: str | None) -> Spec:
         except ValueError as error:
             raise BadInput(str(error)) from None
     return spec
+
+
+def _first_copies(folder: RunFolder, run: Run) -> dict[str, str]:
+    code = None
+    if named := code_files(run.spec):
+        networks = run.networks() or [Network(model=run.spec.model.name)]
+        classes = len(run.data.classes) if run.data else 2
+        code = call_in_child("engine.models.code_search:build_and_gather", named, networks, classes)
+    return copy_user_files(folder, run.spec, code)
+
+
+def _with_source(spec: Spec, data: Path | None, folder: RunFolder) -> Spec:
+    if spec.data.source in SOURCES:
+        if data:
+            raise BadInput(f"--data: run {folder.id} uses {spec.data.source}, which is built in")
+        return spec
+    source = os.path.normpath(data.expanduser().absolute()) if data else spec.data.source
+    if not Path(source).is_dir():
+        raise BadInput(
+            f"there is no folder {source}; if the data has moved, give its new place: "
+            f"`hsx resume {folder.id} --data FOLDER`"
+        )
+    return spec.model_copy(update={"data": spec.data.model_copy(update={"source": source})})
 
 
 def _start_coordinator(folder: RunFolder, lock: int, ray: str | None) -> None:

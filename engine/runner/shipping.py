@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from engine.data.cache import cache_root, cached, content_digest
-from engine.spec.paths import file_of
-from engine.store.records import Network
-from engine.training.jobs import Job, TrialJob
+from engine.data.cache import cache_root, cached, content_digest, stamp
+from engine.models.code_files import CodeCopy
+from engine.training.jobs import Job
 
 CHUNK_BYTES = 32_000_000
 
@@ -23,7 +22,9 @@ class Manifest:
     data_key: str
     data_files: list[Path]
     digests: dict[Path, str]
-    """Of starting weights and the user's own code."""
+    """Of the starting weights, and of each file in the run's copy of the user's code."""
+    code: Path | None
+    """The folder of that copy."""
 
 
 def read_chunk(path: Path, offset: int) -> bytes:
@@ -33,12 +34,12 @@ def read_chunk(path: Path, offset: int) -> bytes:
 
 
 def manifest_of(job: Job) -> Manifest:
-    networks = [job.network] if isinstance(job, TrialJob) else job.networks.values()
-    names = [name for each in networks for name in (each.model, *each.swaps.values())]
-    files = {*job.inputs.weights.values(), *(file_of(name) for name in names if ".py:" in name)}
+    copy = next(filter(None, map(CodeCopy.around, job.inputs.copies.values())), None)
+    files = [*job.inputs.weights.values(), *(copy.files() if copy else ())]
     entry = job.inputs.entry
     key = str(entry.relative_to(cache_root()))
-    return Manifest(key, sorted(entry.iterdir()), {path: _digest(path) for path in files})
+    digests = {path: _digest(path) for path in files}
+    return Manifest(key, sorted(entry.iterdir()), digests, copy.folder if copy else None)
 
 
 def fetch(source: Path, target: Path, read: Read) -> None:
@@ -50,37 +51,30 @@ def fetch(source: Path, target: Path, read: Read) -> None:
 def localised(job: Job, manifest: Manifest, read: Read) -> Job:
     """The job with this machine's paths. Only what this machine's cache lacks is fetched."""
 
-    def entry(key: str, sources: list[Path]) -> Path:
+    def entry(key: str, sources: list[Path], root: Path) -> Path:
         def fill(folder: Path) -> None:
             for source in sources:
-                fetch(source, folder / source.name, read)
+                target = folder / source.relative_to(root)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                fetch(source, target, read)
 
         return cached(key, fill)
 
-    def own_copy(path: Path) -> Path:
-        digest = manifest.digests[path]
-        if path.is_file() and _digest(path) == digest:  # Here it can still import its neighbours.
-            return path
-        return next(entry(f"shipped/{digest}", [path]).glob(f"*{path.suffix}"))
+    def own_copy(sources: list[Path], root: Path) -> Path:
+        """This machine's place for the folder `root`, of which the job needs `sources`."""
+        if all(path.is_file() and _digest(path) == manifest.digests[path] for path in sources):
+            return root
+        contents = [(str(path.relative_to(root)), manifest.digests[path]) for path in sources]
+        return entry(f"shipped/{stamp([], contents)}", sources, root)
 
-    def moved(name: str) -> str:
-        return f"{own_copy(file_of(name))}:{name.rpartition(':')[2]}" if ".py:" in name else name
-
-    def network(given: Network) -> Network:
-        swaps = {site: moved(name) for site, name in given.swaps.items()}
-        return given.model_copy(update={"model": moved(given.model), "swaps": swaps})
-
-    inputs = replace(
-        job.inputs,
-        entry=entry(manifest.data_key, manifest.data_files),
-        weights={
-            moved(name) if file_of(name) in manifest.digests else name: own_copy(path)
-            for name, path in job.inputs.weights.items()
-        },
-    )
-    if isinstance(job, TrialJob):
-        return replace(job, inputs=inputs, network=network(job.network))
-    return replace(job, inputs=inputs, networks={k: network(n) for k, n in job.networks.items()})
+    inputs, copies = job.inputs, {}
+    if code := manifest.code:
+        folder = own_copy([path for path in manifest.digests if path.is_relative_to(code)], code)
+        named = {name: path for name, path in inputs.copies.items() if path.is_relative_to(code)}
+        copies = {name: folder / path.relative_to(code) for name, path in named.items()}
+    weights = {name: own_copy([x], x.parent) / x.name for name, x in inputs.weights.items()}
+    data = entry(manifest.data_key, manifest.data_files, inputs.entry)
+    return replace(job, inputs=replace(inputs, entry=data, weights=weights, copies=copies))
 
 
 def _digest(path: Path) -> str:

@@ -1,8 +1,9 @@
 """Values that are either a known name or a path: `cifar10` or `./photos`, `nets.py:build`."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 LIBRARY_PREFIXES = ("torchvision/", "timm/")
 
@@ -11,6 +12,26 @@ def file_of(value: str) -> Path:
     """The file that `value` points at: `nets.py:build` lives in `nets.py`."""
     code, found, _ = value.rpartition(".py:")
     return Path(f"{code}.py" if found else value)
+
+
+def short_name(value: str) -> str:
+    """`nets.py:build` for that function in any folder. Names of libraries' networks stay whole."""
+    return Path(value).name if value.startswith("/") else value
+
+
+def relocated(value: str, copies: Mapping[str, Path]) -> str:
+    """`value`, pointing at the copy of its file if `copies` has one."""
+    file = str(file_of(value))
+    return str(copies[file]) + value.removeprefix(file) if file in copies else value
+
+
+def with_each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A setting's value with `change` applied to its text, or to those in its list or table."""
+    if isinstance(value, list):
+        return [change(item) if isinstance(item, str) else item for item in value]
+    if isinstance(value, dict):
+        return {key: with_each_text(item, change) for key, item in value.items()}
+    return change(value) if isinstance(value, str) else value
 
 
 def anchor(value: str, base: Path, names: Collection[str]) -> str:

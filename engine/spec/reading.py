@@ -3,6 +3,7 @@
 import copy
 import tomllib
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from engine import limits
 from engine.errors import BadInput, suggest
 from engine.presets import preset_path, preset_paths
 from engine.spec.fields import Setting, sections, settings
-from engine.spec.paths import anchor
+from engine.spec.paths import anchor, with_each_text
 from engine.spec.sections import Spec
 
 Table = dict[str, Any]
@@ -141,18 +142,12 @@ def _given(table: Table) -> Iterable[tuple[Setting, Table]]:
 
 
 def _anchor_paths(table: Table, base: Path) -> None:
-    def anchored(value: Any, names: list[str]) -> Any:
-        if isinstance(value, list):
-            return [anchored(item, names) if isinstance(item, str) else item for item in value]
-        if isinstance(value, dict):
-            return {key: anchored(item, names) for key, item in value.items()}
-        return anchor(value, base, names) if isinstance(value, str) else value
-
     for setting, holder in _given(table):
         if setting.path:
             genomes = holder.get("genomes")
             inline = [name.lower() for name in genomes] if isinstance(genomes, dict) else []
-            holder[setting.name] = anchored(holder[setting.name], [*setting.choices, *inline])
+            anchored = partial(anchor, base=base, names=[*setting.choices, *inline])
+            holder[setting.name] = with_each_text(holder[setting.name], anchored)
 
 
 def _lower_choices(table: Table) -> None:

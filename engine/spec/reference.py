@@ -28,6 +28,8 @@ Input past a limit is refused before any work is done on it.
 | spec | {limits.SPEC_BYTES:,} bytes, {limits.SPEC_NESTING} levels of nesting |
 | genome | {limits.GENOME_BYTES:,} bytes, {limits.GENOME_BLOCKS} blocks, \
 {limits.GENOME_PARAMETERS:,} parameters |
+| your code, with the files that it reads | {limits.CODE_BYTES:,} bytes |
+| checkpoint | weights are looked for down to {limits.CHECKPOINT_NESTING} levels of nesting |
 | image or video frame | {limits.IMAGE_PIXELS:,} pixels |
 | video | {limits.VIDEO_FRAMES:,} frames |
 | label file | {limits.LABEL_BYTES:,} bytes, {limits.LABEL_ROWS:,} rows, {limits.PHASES:,} phases |

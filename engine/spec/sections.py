@@ -84,13 +84,18 @@ class Train(Section):
     optimizer: Literal["sgd", "adamw"] = setting("sgd", "SGD with Nesterov momentum, or AdamW.")
     lr: float | None = setting(
         None,
-        "Peak learning rate. Auto: a genome's own, else 0.05 for SGD and 0.001 for AdamW.",
+        "Peak learning rate. Auto: 0.01 for SGD from weights; from scratch a genome's own, else "
+        "0.05. For AdamW, 0.001.",
         gt=0,
     )
     momentum: float = setting(0.9, "SGD's momentum, or AdamW's first beta.", ge=0, lt=1)
     weight_decay: float | None = setting(
-        None, "Applied to all parameters. Auto: 0.0005 for SGD and 0.05 for AdamW.", ge=0
+        None,
+        "Applied to all parameters but those of activations. Auto: 0.0005 for SGD and 0.05 for "
+        "AdamW.",
+        ge=0,
     )
+    decay_activations: bool = setting(False, "Apply weight decay to activations' parameters too.")
     schedule: Literal["onecycle", "cosine", "step", "constant"] = setting(
         "onecycle",
         "After the warm-up the rate falls to zero in a line (onecycle) or a cosine, "
@@ -99,7 +104,7 @@ class Train(Section):
     warmup: float = setting(0.2, "Share of all steps in which the rate rises.", ge=0, lt=1)
     label_smoothing: float = setting(0.0, "Probability spread over all classes.", ge=0, lt=1)
     flip: bool | None = setting(
-        None, "Mirror half of the examples. Auto: on for images, except digits; off for video."
+        None, "Mirror half of the examples. Auto: on for cifar10 and cifar100, else off."
     )
     crop: int | None = setting(
         None, "Shift each example by up to this many pixels. Auto: an eighth of its side.", ge=0

@@ -3,6 +3,7 @@
 import json
 import shlex
 import textwrap
+from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import tomli_w
 
 from engine.spec.fields import Setting, sections, settings
 from engine.spec.names import VIDEO_MODELS
+from engine.spec.paths import relocated, with_each_text
 from engine.spec.sections import Spec
 
 
@@ -24,8 +26,13 @@ def changed(spec: Spec, base: Spec | None = None) -> dict[str, Any]:
     }
 
 
-def to_toml(spec: Spec, *, commented: bool = False) -> str:
-    """Every setting that bears on the run. With `commented`, each comes with its help."""
+def to_toml(
+    spec: Spec, *, commented: bool = False, copies: Mapping[str, Path] | None = None
+) -> str:
+    """Every setting that bears on the run. With `commented`, each comes with its help.
+
+    Files that have `copies` are named by those.
+    """
     video = spec.model.name in VIDEO_MODELS or spec.phases != Spec().phases
     relevant = [each for each in settings().values() if each.applies(spec.kind, video=video)]
     lines: list[str] = []
@@ -34,7 +41,10 @@ def to_toml(spec: Spec, *, commented: bool = False) -> str:
             lines += ["", f"# {sections()[section].__doc__}"] if commented else [""]
             lines.append(f"[{section}]")
         for setting in members:
-            lines += _lines(setting, setting.value_in(spec), commented)
+            value = setting.value_in(spec)
+            if setting.path and copies:
+                value = with_each_text(value, lambda text: relocated(text, copies))
+            lines += _lines(setting, value, commented)
     return "\n".join(lines) + "\n"
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-FORMAT = 1
+FORMAT = 2
 """The version of `db.json` that this release writes, and the newest that it reads."""
 
 

@@ -59,6 +59,16 @@ class SpecChanged(Record):
         run.spec = self.spec
 
 
+class FilesCopied(Record):
+    """A run that began in format 1 takes its copies when it is first resumed."""
+
+    event: Literal["copies"] = "copies"
+    copies: dict[str, str]
+
+    def apply(self, run: Run) -> None:
+        run.copies = self.copies
+
+
 class ProvenanceNoted(Record):
     event: Literal["provenance"] = "provenance"
     provenance: dict[str, str]
@@ -206,6 +216,7 @@ Event = (
     StatusChanged
     | Progressed
     | SpecChanged
+    | FilesCopied
     | ProvenanceNoted
     | DataPrepared
     | TrialsAdded

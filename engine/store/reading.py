@@ -9,6 +9,7 @@ from engine.errors import BadInput
 from engine.store.database import read_tables
 from engine.store.events import Event, StatusChanged, parse_event
 from engine.store.folder import RunFolder
+from engine.store.migrations import migrate
 from engine.store.records import Run, Status
 from engine.store.recovery import Unrecoverable, check_format, recover
 
@@ -60,9 +61,12 @@ def read_record(folder: RunFolder) -> Reading:
     try:
         run = read_database(folder)
     except Damaged as damage:
-        return _recovered(folder, str(damage))
-    replay(folder, run)
-    return Reading(run)
+        reading = _recovered(folder, str(damage))
+    else:
+        replay(folder, run)
+        reading = Reading(run)
+    migrate(reading.run)
+    return reading
 
 
 def read_database(folder: RunFolder) -> Run:

@@ -1,28 +1,19 @@
 """The record of a run. Scores are percentages."""
 
-from typing import Any, Literal
+from pathlib import Path
+from typing import Literal
 
 from engine.spec import Spec
 from engine.store.base import FORMAT, Finite, Record
 from engine.store.data_records import DataInfo
+from engine.store.network_records import Network
 from engine.store.phase_records import PhaseResult, Video
 from engine.store.search_records import Candidate, Generation
 
 Status = Literal["queued", "running", "finished", "stopped", "failed", "interrupted"]
 TrialStatus = Literal["queued", "running", "finished", "diverged", "failed"]
-Verdict = Literal["better", "worse", "inconclusive"]
+Verdict = Literal["better", "worse", "inconclusive", "unstable"]
 BASELINE = "baseline"
-
-
-class Network(Record):
-    """All that it takes to build one network, given the data."""
-
-    model: str
-    genome: Any = None
-    head: Literal["frame", "clip"] = "frame"
-    """Of a video model."""
-    swaps: dict[str, str] = {}
-    """The activation at each site that differs from the stock network."""
 
 
 class Comparison(Record):
@@ -68,6 +59,8 @@ class Outcome(Record):
     params: int
     measured: dict[str, Finite] = {}
     """A search's other objectives."""
+    only_class: str | None = None
+    """The class that it predicts for every example, if it predicts just one."""
 
 
 class Trial(Record):
@@ -130,6 +123,10 @@ class Run(Record):
     data: DataInfo | None = None
     file_digests: list[str] = []
     """Of the starting weights and of the user's own code."""
+    copies: dict[str, str] = {}
+    """For each of the user's files that the spec names, the path of its copy within the run."""
+    searched: Network | None = None
+    """The stock network whose activations a search evolves."""
     left_out: list[str] = []
     """Variants that the spec asks for but that are not trained, each with its reason."""
     variants: dict[str, Variant] = {}
@@ -143,6 +140,12 @@ class Run(Record):
     @property
     def live(self) -> bool:
         return self.status in ("queued", "running")
+
+    def networks(self) -> list[Network]:
+        return [self.searched] if self.searched else [x.network for x in self.variants.values()]
+
+    def copies_in(self, folder: Path) -> dict[str, Path]:
+        return {name: folder / place for name, place in self.copies.items()}
 
     def trials_by_variant(self) -> dict[str, list[Trial]]:
         grouped: dict[str, list[Trial]] = {name: [] for name in self.variants}

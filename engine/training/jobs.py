@@ -23,6 +23,8 @@ class Inputs:
     """The data's cache entry."""
     weights: dict[str, Path] = field(default_factory=dict)
     """By model name. A model that starts from scratch has none."""
+    copies: dict[str, Path] = field(default_factory=dict)
+    """Where the run keeps each of the user's files that its spec names."""
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,14 @@ A CUDA graph needs that, and it makes a checkpoint a plain copy. The classes in 
 import the compiler, which adds a second to a worker's start.
 """
 
+from collections import defaultdict
+
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
+from engine.models.tracing import activation_of_module
 from engine.spec import Train
 
 
@@ -17,6 +20,11 @@ class Optimiser:
         self._train = train
         self._parameters = [each for each in model.parameters() if each.requires_grad]
         self._weights = [_in_order_of(each, each.detach()) for each in self._parameters]
+        activations = (
+            [] if train.decay_activations else filter(activation_of_module, model.modules())
+        )
+        exempt = {parameter for module in activations for parameter in module.parameters()}
+        self._decays = [0.0 if x in exempt else train.weight_decay or 0.0 for x in self._parameters]
         self._state = {"momentum": [torch.zeros_like(weight) for weight in self._weights]}
         if train.optimizer == "adamw":
             self._state["square"] = [torch.zeros_like(weight) for weight in self._weights]
@@ -29,14 +37,17 @@ class Optimiser:
     @torch.no_grad()
     def step(self, rate: Tensor) -> None:
         """As in `torch.optim`, a parameter that got no gradient is left alone."""
-        gradients = {
-            index: _in_order_of(parameter, parameter.grad)
-            for index, parameter in enumerate(self._parameters)
-            if parameter.grad is not None
-        }
+        by_decay: dict[float, dict[int, Tensor]] = defaultdict(dict)
+        for index, parameter in enumerate(self._parameters):
+            if parameter.grad is not None:
+                by_decay[self._decays[index]][index] = _in_order_of(parameter, parameter.grad)
+        for decay, gradients in by_decay.items():
+            self._update(gradients, rate, decay)
+
+    def _update(self, gradients: dict[int, Tensor], rate: Tensor, decay: float) -> None:
         weights = [self._weights[index] for index in gradients]
         state = {name: [each[index] for index in gradients] for name, each in self._state.items()}
-        momentum, decay = self._train.momentum, self._train.weight_decay or 0.0
+        momentum = self._train.momentum
         if self._train.optimizer == "adamw":
             adamw(
                 weights,

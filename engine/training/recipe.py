@@ -6,11 +6,19 @@ from typing import Any
 from engine.spec import Train
 
 LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001}
+FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.001}
+"""For networks that start from weights. `benchmarks/fine_tuning.py` measures the candidates."""
 WEIGHT_DECAYS = {"sgd": 0.0005, "adamw": 0.05}
+MIRRORED_SOURCES = ("cifar10", "cifar100")
+"""The sets in which a mirrored image is known to keep its class."""
 
 
 def with_augmentation(train: Train, *, size: int, mirror: bool) -> Train:
     return _filled(train, flip=mirror, crop=size // 8)
+
+
+def for_fine_tuning(train: Train) -> Train:
+    return _filled(train, lr=FINE_TUNING_RATES[train.optimizer])
 
 
 def with_optimiser(train: Train, *, video: bool, genome: Any = None) -> Train:

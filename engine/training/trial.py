@@ -11,7 +11,7 @@ from torch import nn
 from engine.accelerate import rewrite, stock_state
 from engine.accelerate.layout import lay_out
 from engine.models import catalogue
-from engine.spec.names import MODELS
+from engine.models.proof import prove_swaps
 from engine.store.events import LatencyMeasured, TrialEnded
 from engine.store.records import Network, Outcome
 from engine.training.checkpoint import snapshot, write_tensors
@@ -46,16 +46,20 @@ def build_on(device: str, network: Network, inputs: Inputs) -> nn.Module:
     """The network with its starting weights, on the device and channels-last."""
     data = inputs.data
     weights = inputs.weights.get(network.model)
-    model = catalogue.build(network, data.shape, len(data.classes), weights)
-    is_foreign = network.genome is None and network.model not in MODELS
-    lay_out(model, data.shape, try_first=is_foreign)
+    model = catalogue.build(
+        network.relocated(inputs.copies), data.shape, len(data.classes), weights
+    )
+    lay_out(model, data.shape, try_first=network.is_foreign)
     return model.to(device)
 
 
 def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
     recipe = with_optimiser(job.spec.train, video=job.inputs.data.video, genome=job.network.genome)
-    job = replace(job, spec=job.spec.model_copy(update={"train": recipe}))
+    inputs = replace(job.inputs, data=job.network.view_of(job.inputs.data))
+    job = replace(job, spec=job.spec.model_copy(update={"train": recipe}), inputs=inputs)
     place.folder.mkdir(parents=True, exist_ok=True)
+    if job.network.is_foreign and job.network.swaps:
+        _prove_swaps(job)
 
     torch.manual_seed(job.seed)
     model = build_on(place.device, job.network, job.inputs)
@@ -92,6 +96,12 @@ def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
         measured=measured,
     )
     place.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=finding.phases))
+
+
+def _prove_swaps(job: TrialJob) -> None:
+    network, data = job.network.relocated(job.inputs.copies), job.inputs.data
+    stock = catalogue.build_stock(network, data.shape, len(data.classes))
+    prove_swaps(stock, network.swaps, catalogue.random_batch(data.shape))
 
 
 def _open_feed(job: TrialJob, place: Workplace) -> Feed:

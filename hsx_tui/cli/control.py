@@ -1,5 +1,6 @@
 """Commands that start, follow and end runs."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, confirm
@@ -39,6 +40,7 @@ def run(
     from engine.runner.launch import check_hardware, launch
     from engine.spec.reading import load_spec
     from hsx_tui.cli.output import console, print_json, print_note
+    from hsx_tui.views.plan import plan_document, plan_notes, plan_view
 
     mode = _mode(headless, detach, as_json)
     checked = load_spec(spec, assignments or [])
@@ -46,11 +48,9 @@ def run(
         check_hardware(checked, ray)
     plan = make_plan(checked)
     if dry_run:
-        from hsx_tui.views.plan import plan_document, plan_view
-
         return print_json(plan_document(plan)) if as_json else console().print(plan_view(plan))
-    for reason in plan.left_out:
-        print_note(f"left out {reason}")
+    for note in (*plan_notes(plan), *(f"left out {reason}" for reason in plan.left_out)):
+        print_note(note)
     return _attend(launch(plan, runs_root(runs), ray), mode, as_json)
 
 
@@ -60,6 +60,9 @@ def resume(
         int | None, Option(min=1, help="Raise a study's number of seeds to this many.")
     ] = None,
     device: Annotated[str | None, Option(help="Continue on another device.")] = None,
+    data: Annotated[
+        Path | None, Option(metavar="FOLDER", help="The new place of data that has moved.")
+    ] = None,
     headless: Headless = False,
     detach: Detach = False,
     ray: Ray = None,
@@ -68,10 +71,14 @@ def resume(
 ) -> None:
     """Continue an unfinished run, or add seeds to a study."""
     from engine.runner import launch
+    from engine.runner.copies import edited_code
+    from hsx_tui.cli.output import print_note
 
     mode = _mode(headless, detach, as_json)
     folder = locate(run, runs)
-    launch.resume(folder, seeds, device, ray)
+    launch.resume(folder, seeds, device, ray, data)
+    if edited := edited_code(folder):
+        print_note(f"{edited[0]} has changed or moved; the run goes on with its own copy")
     _attend(folder, mode, as_json)
 
 
@@ -92,7 +99,7 @@ def stop(run: RunName, runs: Runs = None) -> None:
     elif folder.stop():
         print_note(f"stopped; `hsx resume {folder.id}` continues it")
     else:
-        print_error(f"run {folder.id} has not stopped yet; see `hsx logs {folder.id}`")
+        print_error(f"run {folder.id} has not stopped; if it is on another machine, stop it there")
         raise Exit(FAILED)
 
 

@@ -27,6 +27,14 @@ def predict(
     ] = None,
     variant: Variant = None,
     candidate: Candidate = None,
+    decoder: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="For video: raw, centred_w8, causal_w8 (any window) or viterbi. "
+            "Default: the best on validation.",
+        ),
+    ] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:1.")] = "auto",
     force: Force = False,
     runs: Runs = None,
@@ -44,12 +52,20 @@ def predict(
     folder = locate(run, runs)
     choice = choose(folder, load_run(folder), variant or candidate)
     video = choice.data.video
+    if decoder is not None:
+        from engine.phases.decoders import Decoder
+
+        if not video:
+            raise BadInput(f"--decoder is for video, but run {folder.id} learnt from images")
+        decoder = Decoder.named(decoder).name
     files = gather_files(files, video=video)
     targets = _targets(to, files, video=video)
     for target in targets:
         check_destination(target, force=force)
-    print_note(f"predicting with {choice.describe()}")
-    found = call_in_child("engine.delivery.trained:predict", choice, files, roomiest_device(device))
+    decoder = decoder or (choice.trial.phases.decoder if choice.trial.phases else None)
+    print_note(f"predicting with {choice.describe()}" + (f" and decoder {decoder}" * video))
+    device = roomiest_device(device)
+    found = call_in_child("engine.delivery.trained:predict", choice, files, device, decoder)
 
     as_csv = _segments_csv if video else _classes_csv
     parts = [found] if len(targets) == 1 else [[each] for each in found]

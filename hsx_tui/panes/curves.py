@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from engine.experiments.selection import mean_validation
 from engine.store.events import Event, Progressed, TrialStarted
 from engine.store.records import Run, Trial
 from hsx_tui.keys import bind
@@ -129,12 +130,18 @@ class CurvesPane(Pane):
         return "val_loss" if "validation" in self.options else "loss"
 
     def readings(self) -> list[Column[Group]]:
-        """Each row's mean at the cursor, or else its latest."""
+        """Each row's mean at the cursor, or else its latest.
+
+        A row that has ended shows the validation score by which it is chosen: its best epochs'.
+        """
         cursor = self.cursor
 
         def reading(metric: Metric, form: str, group: Group) -> str:
             [mean] = self._curves(group, metric, each=False)
             value = mean.value_at(cursor)
+            is_training = any(trial.status == "running" for trial in group.trials)
+            if metric == "val_accuracy" and cursor is None and not is_training:
+                value = mean_validation(group.trials) or value
             return MISSING if value is None else format(value, form)
 
         loss = "loss" if self.loss == "loss" else "val loss"

@@ -26,7 +26,7 @@ class StudyPane(CurvesPane):
     HELP = (
         "Curves are means over the seeds that have got that far. Each bar is a variant's "
         "difference from the baseline in test accuracy, with a 95% interval that holds for all "
-        "variants at once: ▲ better, ▼ worse, ○ within seed noise."
+        "variants at once: ▲ better, ▼ worse, ○ within seed noise, ✗ unstable, as it diverged."
     )
     DEFAULT_CSS = "StudyPane #verdict { height: auto; padding: 0 1; }"
     BINDINGS = [bind("x", "export_variant", "Export this variant's network")]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.app import ComposeResult
 
+from engine.experiments.collapses import warning_about
 from engine.store.records import Run
 from hsx_tui.panes.curves import CurvesPane, Group
 from hsx_tui.views.meters import progress_bar
@@ -64,7 +65,10 @@ class TrialsPane(CurvesPane):
 
     def _draw_cause(self, width: int, height: int) -> Text:
         current = self.rows.current
-        return plain((current and current.trials[0].error) or "", "red")
+        trial = current.trials[0] if current else None
+        if trial and (warning := warning_about(trial, self._run.data)):
+            return plain(warning, "yellow")
+        return plain((trial and trial.error) or "", "red")
 
 
 def _name(group: Group) -> Text:

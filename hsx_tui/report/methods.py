@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from engine.experiments.plan import model_names
+from engine.experiments.setup_notes import adaptation_notes, augmentations
 from engine.store.records import Run
 from hsx_tui.views.text import counted
 
 
 def methods(run: Run) -> str:
-    sentences = [_data(run), _recipe(run), _choices(run)]
+    sentences = [_data(run), _recipe(run), *adaptation_notes(run.networks()), _choices(run)]
     sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
 
@@ -42,12 +43,7 @@ def _recipe(run: Run) -> str:
     }
     details = [f"{name} {value:g}" for name, value in settings.items() if value]
     details.append(f"the {train.schedule} schedule after a warm-up of {train.warmup:.0%}")
-    augmentations = {
-        "mirroring": train.flip,
-        f"shifts of up to {counted(train.crop or 0, 'pixel')}": train.crop,
-        f"cutout of {train.cutout} pixels": train.cutout,
-    }
-    used = _listed([name for name, on in augmentations.items() if on]) or "no augmentation"
+    used = _listed(augmentations(train)) or "no augmentation"
     return (
         f"{subject} was trained {start if model_names(spec) else starts['none']} for "
         f"{counted(train.epochs, 'epoch')} with {optimiser}, {_listed(details)}, and with {used}."

@@ -33,8 +33,10 @@ def _study(run: Run) -> Draft:
         study.results_table(run, ROOMY),
         study_figures.forest(run),
         _prose(study.lost_trials(run), "trouble"),
+        _prose(study.collapsed_trials(run), "trouble"),
         _prose(left_out(run.left_out), "note"),
         _prose(study.seeds_needed(run), "note"),
+        _prose(study.chosen_network(run), "note"),
     ]
     return [("", [Prose(conclusion(run), "lead")]), ("Result", result), ("Phases", _phases(run))]
 
@@ -64,11 +66,18 @@ def _search(run: Run) -> Draft:
         if found.test_accuracy is not None
     )
     drawn = [found for found in finalists or ranking.ranked[:1] if found.layers]
+    remarks = [
+        _prose(study.collapsed_trials(run), "trouble"),
+        _prose(study.chosen_network(run), "note"),
+    ]
     progress = search_figures.progress(run.generations) if run.generations else None
     return [
         ("", [Prose(f"{lead}.", "lead"), Prose(tally, "note")]),
         ("Front", [search_figures.front(ranking), search.front_table(ranking, ROOMY)]),
-        ("Finalists", [search.finalists_table(run), *map(search_figures.architecture, drawn)]),
+        (
+            "Finalists",
+            [search.finalists_table(run), *remarks, *map(search_figures.architecture, drawn)],
+        ),
         ("Search", [progress, search.effects_table(run, ranking)]),
     ]
 

@@ -9,7 +9,12 @@ from engine.store.records import Comparison, Variant
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.text import plain
 
-VERDICTS = {"better": ("▲", "green"), "worse": ("▼", "red"), "inconclusive": ("○", "")}
+VERDICTS = {
+    "better": ("▲", "green"),
+    "worse": ("▼", "red"),
+    "inconclusive": ("○", ""),
+    "unstable": ("✗", "yellow"),
+}
 WIDEST = 140
 
 

@@ -10,6 +10,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
+from engine.experiments.selection import default_trial
 from engine.phases.decoders import RAW, Decoder
 from engine.phases.segments import UNLABELLED, Segment, to_labels
 from engine.store.phase_records import PhaseResult, Segments, Timeline, Video
@@ -58,11 +59,13 @@ def finished_results(run: Run) -> Results:
 
 
 def leading_trial(run: Run) -> Trial | None:
-    """The trial to illustrate the run with: the best on validation, finished if any is."""
+    """The trial to illustrate the run with: the one that `predict` uses, once there is one."""
+    if (chosen := default_trial(run)) and chosen.phases:
+        return chosen
 
-    def rank(trial: Trial) -> tuple[bool, float]:
+    def rank(trial: Trial) -> float:
         assert trial.phases
-        return bool(trial.phases.metrics), trial.phases.val_sweep[trial.phases.decoder]
+        return trial.phases.val_sweep[trial.phases.decoder]
 
     return max((trial for trial in run.trials.values() if trial.phases), key=rank, default=None)
 

@@ -5,11 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Group, RenderableType
+from rich.table import Table
 
 from engine.experiments.plan import Plan, model_names
+from engine.experiments.setup_notes import adaptation_notes, augmentations
 from engine.models.sites import Site
+from engine.spec.paths import short_name
 from hsx_tui.views.run import left_out, spaced
-from hsx_tui.views.text import MISSING, counted, plain, table
+from hsx_tui.views.text import MISSING, counted, paragraph, plain, table
+
+MOST_FILES_NAMED = 8
 
 
 def plan_view(plan: Plan) -> Group:
@@ -20,10 +25,12 @@ def plan_view(plan: Plan) -> Group:
     if data.files:
         about += ", " + ", ".join(f"{count:,} {name} files" for name, count in data.files.items())
     parts: list[RenderableType | None] = [Group(plain(spec.name, "bold"), plain(about, "dim"))]
+    notes = plan_notes(plan)
     if data.videos:
         from hsx_tui.views.video_survey import survey_view
 
         parts.append(survey_view(data.videos))
+    parts += [_recipe_view(plan), paragraph("\n".join(notes), "yellow") if notes else None]
     if spec.kind == "search":
         from hsx_tui.views.search import search_plan_view
 
@@ -34,6 +41,46 @@ def plan_view(plan: Plan) -> Group:
             plain(variant.name), str(len(variant.sites)), plain(" ".join(variant.sites))
         )
     return spaced(*parts, variants, left_out(plan.left_out), plain(plan_summary(plan), "bold"))
+
+
+def plan_notes(plan: Plan) -> list[str]:
+    """What hsx understood of the data and the networks, where that is not plain from the spec."""
+    return adaptation_notes(plan.networks())
+
+
+def _recipe_view(plan: Plan) -> Table:
+    train = plan.spec.train
+    own = "each genome's own"
+    start = {"none": "from scratch", "pretrained": "from pretrained weights"}
+    facts = {
+        "recipe": f"{start.get(plan.spec.model.weights) or f'from {_weights_name(plan)}'}, "
+        f"{train.optimizer}, lr {train.lr or own}, batch {train.batch_size or own}",
+        "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
+    }
+    inputs = {
+        short_name(each.model): "mean {}, deviation {}".format(*map(_channels, each.normalisation))
+        for each in plan.networks()
+        if each.normalisation
+    }
+    if inputs:
+        named = (f"{name}: {facts}" if len(inputs) > 1 else facts for name, facts in inputs.items())
+        facts["input"] = "\n".join(named)
+    if plan.code:
+        names = [file.name for file in plan.code.digests]
+        more = f" and {len(names) - MOST_FILES_NAMED:,} more" * (len(names) > MOST_FILES_NAMED)
+        facts["code copied"] = ", ".join(names[:MOST_FILES_NAMED]) + more
+    view = Table.grid(padding=(0, 2))
+    for name, fact in facts.items():
+        view.add_row(plain(name, "dim"), paragraph(fact))
+    return view
+
+
+def _weights_name(plan: Plan) -> str:
+    return Path(plan.spec.model.weights).name
+
+
+def _channels(values: list[float]) -> str:
+    return " ".join(f"{value:.3g}" for value in (values if len(set(values)) > 1 else values[:1]))
 
 
 def plan_summary(plan: Plan) -> str:
@@ -56,6 +103,8 @@ def plan_document(plan: Plan) -> dict[str, Any]:
         "spec": plan.spec.model_dump(mode="json"),
         "data": data,
         "variants": [{"name": each.name, "sites": each.sites} for each in plan.variants],
+        "notes": plan_notes(plan),
+        "code": [str(file) for file in plan.code.digests] if plan.code else [],
         "left_out": plan.left_out,
         "trials": plan.trials if plan.spec.kind == "study" else None,
     }

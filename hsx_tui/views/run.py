@@ -19,7 +19,7 @@ def run_view(run: Run, name: str, width: int) -> Group:
     if run.spec.kind == "search":
         from hsx_tui.views.search import search_view
 
-        parts.append(search_view(run, width))
+        parts += [search_view(run, width), study.collapsed_trials(run), study.chosen_network(run)]
     elif run.trials:
         if run.data and run.data.video:
             from hsx_tui.views.phases import phases_view
@@ -31,7 +31,9 @@ def run_view(run: Run, name: str, width: int) -> Group:
             Forest(list(run.variants.values())) if compared else None,
             left_out(run.left_out),
             study.lost_trials(run),
+            study.collapsed_trials(run),
             study.seeds_needed(run),
+            study.chosen_network(run),
             plain(conclusion(run), "bold"),
         ]
     return spaced(*parts)

@@ -5,22 +5,23 @@ from itertools import groupby
 from rich.table import Table
 from rich.text import Text
 
+from engine.experiments.collapses import suspect_trials
 from engine.experiments.document import mean_train_seconds
+from engine.experiments.selection import default_trial, mean_validation
 from engine.store.records import BASELINE, Comparison, Run, Variant
 from hsx_tui.views.forest import verdict_text
 from hsx_tui.views.text import counted, duration, number, paragraph, plain, table
 
-RESULT_HEADINGS = ("variant", ">seeds", ">test %", ">Δ", ">95% interval", "verdict", ">train",
-                   ">latency")  # fmt: skip
+RESULT_HEADINGS = ("variant", ">seeds", ">val %", ">test %", ">Δ", ">95% interval", "verdict",
+                   ">train", ">latency")  # fmt: skip
 
 
 def results_table(run: Run, width: int = 100) -> Table:
-    """Below 92 columns the verdicts are left to the forest plot."""
-    shown = [
-        column
-        for column, heading in enumerate(RESULT_HEADINGS)
-        if (heading != "verdict" or width >= 92) and (len(run.variants) > 1 or not 3 <= column <= 5)
-    ]
+    """Below 99 columns the verdicts are left to the forest plot, and below 86 `val %` goes."""
+    hidden = {"verdict": width < 99, ">val %": width < 86}
+    if len(run.variants) == 1:
+        hidden = dict.fromkeys([">Δ", ">95% interval", "verdict"], True)
+    shown = [column for column, name in enumerate(RESULT_HEADINGS) if not hidden.get(name)]
     result = table(*(RESULT_HEADINGS[column] for column in shown))
     trials = run.trials_by_variant()
     for variant in run.variants.values():
@@ -29,6 +30,7 @@ def results_table(run: Run, width: int = 100) -> Table:
         cells = (
             plain(variant.name),
             str(finished) if finished == len(own) else f"{finished}/{len(own)}",
+            number(mean_validation(own)),
             number(comparison.accuracy),
             "" if comparison.delta is None else f"{comparison.delta:+.2f}",
             interval_text(comparison),
@@ -56,6 +58,36 @@ def seeds_needed(run: Run) -> Text | None:
         if variant.comparison.verdict == "inconclusive"
     ]
     return plain(f"Seeds to settle, about: {', '.join(estimates)}.", "dim") if estimates else None
+
+
+def chosen_network(run: Run) -> Text | None:
+    trial = default_trial(run)
+    if trial is None or run.live or run.spec.keep == "none":
+        return None
+    score = mean_validation(run.trials_by_variant()[trial.variant])
+    diverged = any(
+        each.status == "diverged" and each.variant in run.variants for each in run.trials.values()
+    )
+    among = " among those that diverged least" * diverged
+    return plain(
+        f"predict and export use {trial.variant}, the best on validation{among} ({score:.2f}%), "
+        f"with seed {trial.seed}.",
+        "dim",
+    )
+
+
+def collapsed_trials(run: Run) -> Text | None:
+    """Trials that collapsed or predict one class. Their scores count like any others."""
+    seeds: dict[tuple[str, str], list[str]] = {}
+    for name, warning in suspect_trials(run).items():
+        trial = run.trials[name]
+        seeds.setdefault((trial.variant, warning), []).append(str(trial.seed))
+    lines = [
+        f"! {variant}, seed{'s' * (len(own) > 1)} {', '.join(own)}, {warning}."
+        for (variant, warning), own in seeds.items()
+    ]
+    advice = "These scores may reflect the recipe more than the network; try another train.lr."
+    return paragraph("\n".join([*lines, advice]), "yellow") if lines else None
 
 
 def lost_trials(run: Run) -> Text | None:

@@ -1,12 +1,24 @@
+import io
+
+import numpy as np
 import pytest
+from rich.console import Console
+from safetensors.numpy import save_file
 
 from engine.errors import BadInput
 from engine.experiments.plan import make_plan
 from engine.spec.reading import load_spec
+from hsx_tui.views.plan import plan_view
 
 
 def plan(*assignments):
     return make_plan(load_spec("demo", assignments))
+
+
+def shown(found):
+    console = Console(file=io.StringIO(), width=120)
+    console.print(plan_view(found))
+    return console.file.getvalue()
 
 
 def test_there_is_a_variant_for_each_activation_group_and_band_that_changes_something():
@@ -33,6 +45,46 @@ def test_variants_are_changes_to_the_baselines_own_activations():
 def test_digits_are_not_mirrored_and_the_choices_are_written_into_the_spec():
     spec = plan().spec
     assert (spec.train.flip, spec.train.crop, spec.data.size) == (False, 1, 8)
+
+
+def test_only_the_built_in_cifar_sets_are_mirrored_by_default(tmp_path, make_images):
+    folder = plan(f"data.source={make_images(tmp_path / 'hands')}")
+    assert not folder.spec.train.flip
+    assert "no mirroring" in shown(folder)
+    assert "mirroring, shifts of up to 4 pixels" in shown(plan("data.source=cifar10"))
+
+
+def test_networks_that_start_from_weights_get_the_rate_for_fine_tuning():
+    assert plan().spec.train.lr == 0.05
+    assert plan("model.name=resnet18", "model.weights=pretrained").spec.train.lr == 0.01
+
+
+def test_each_pretrained_network_gets_its_own_normalisation():
+    pytest.importorskip("timm")
+    found = plan(
+        "model.name=resnet18",
+        "model.weights=pretrained",
+        "model.others=timm/test_vit",
+        "data.size=16",
+        "swap.to=",
+    )
+    assert [variant.network.normalisation for variant in found.variants] == [
+        ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+        ([0.5] * 3, [0.5] * 3),
+    ]
+    assert "timm/test_vit: mean 0.5, deviation 0.5" in shown(found)
+
+
+def test_weights_that_do_not_fit_are_refused_in_the_plan(tmp_path):
+    save_file({"stem.weight": np.ones(2)}, tmp_path / "w.safetensors")
+    with pytest.raises(BadInput, match="does not fit this network"):
+        plan(f"model.weights={tmp_path}/w.safetensors")
+
+
+@pytest.mark.parametrize("setting", ["model.weights=pretrained", "model.name=resnet18_cifar"])
+def test_a_search_for_blocks_refuses_the_model_that_it_would_ignore(setting):
+    with pytest.raises(BadInput, match=f"{setting.partition('=')[0]}: has no effect"):
+        make_plan(load_spec("demo-search", [setting]))
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ from engine.errors import BadInput
 from engine.models.activations import ACTIVATIONS, build_activation
 from engine.models.catalogue import build_stock
 from engine.models.labelling import find_sites
+from engine.models.proof import idle_sites
 from engine.models.sites import select
-from engine.models.swap import idle_sites, swap_sites
+from engine.models.swap import swap_sites
 from engine.store.records import Network
 
 IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))

@@ -1,12 +1,18 @@
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 from torchvision.models import resnet18
 
 from engine.errors import BadInput
-from engine.models.catalogue import build
-from engine.models.pretrained import find_weights
-from engine.spec import Model
+from engine.models.catalogue import build, build_stock
+from engine.models.checkpoints import read_state_dict
+from engine.models.fitting import find_adaptation
+from engine.models.pretrained import find_weights, normalisation_of
 from engine.store.records import Network
 
 SHAPE = [3, 32, 32]
@@ -31,6 +37,74 @@ def test_weights_of_another_network_are_refused(tmp_path, imagenet_state):
         build(Network(model="resnet18_cifar"), SHAPE, 10, tmp_path / "w.safetensors")
 
 
+STATE = {"conv.weight": torch.ones(2), "conv.bias": torch.full((2,), 2.0)}
+OTHER = {name: -tensor for name, tensor in STATE.items()}
+
+
+def under(prefix, state=STATE):
+    return {prefix + name: tensor for name, tensor in state.items()}
+
+
+class AttributeDict(dict):
+    pass
+
+
+@pytest.mark.parametrize(
+    "checkpoint",
+    [
+        {"net": under("module."), "acc": np.float64(0.9), "epoch": torch.tensor(3)},
+        {
+            "state_dict": under("model.") | {"criterion.weight": torch.ones(9)},
+            "hyper_parameters": AttributeDict(lr=0.1, root=Path("data")),
+            "optimizer_states": [{"state": {0: {"momentum_buffer": torch.ones(2)}}}],
+        },
+        under("_orig_mod.module."),
+        under("module._orig_mod."),
+        {"conv._orig_mod.weight": STATE["conv.weight"], "conv._orig_mod.bias": STATE["conv.bias"]},
+        {"state_dict_ema": OTHER, "state_dict": STATE, "args": Namespace(lr=0.1)},
+        {"generator": STATE, "history": defaultdict(list, loss=[np.ones(3)])},
+        [STATE, 7],
+    ],
+)
+def test_checkpoints_load_as_people_save_them(checkpoint, tmp_path):
+    torch.save(checkpoint, tmp_path / "w.ckpt")
+    torch.testing.assert_close(read_state_dict(tmp_path / "w.ckpt", STATE.keys()), STATE)
+
+
+def test_a_checkpoint_that_holds_the_network_twice_is_refused(tmp_path):
+    torch.save({"student": STATE, "teacher": OTHER}, tmp_path / "w.pth")
+    with pytest.raises(BadInput, match="more than once, under student and teacher"):
+        read_state_dict(tmp_path / "w.pth", STATE.keys())
+
+
+@pytest.mark.parametrize("name", ["vit_tiny_patch16_224", "deit_tiny_distilled_patch16_224"])
+@torch.no_grad()
+def test_a_transformer_loads_at_another_size_as_timm_loads_it(name, tmp_path):
+    timm = pytest.importorskip("timm")
+    file = tmp_path / "w.safetensors"
+    save_file(timm.create_model(name).state_dict(), file)
+    overlay = {"file": str(file), "custom_load": False}
+    expected = timm.create_model(name, True, pretrained_cfg_overlay=overlay, img_size=32).eval()
+    network = Network(model=f"timm/{name}")
+    network.adaptation = find_adaptation(network, SHAPE, 7)
+    model, images = build(network, SHAPE, 7, file).eval(), torch.randn(2, *SHAPE)
+    assert torch.equal(model.forward_features(images), expected.forward_features(images))
+    assert model(images).shape == (2, 7)
+
+
+@torch.no_grad()
+def test_googlenet_gets_the_input_that_transform_input_would_give_it():
+    model = build_stock(Network(model="torchvision/googlenet"), SHAPE, 3)
+    model.transform_input, pixels = True, torch.rand(1, *SHAPE)
+
+    def normalised(name):
+        mean, std = torch.tensor(normalisation_of("pretrained", name))[..., None, None]
+        return (pixels - mean) / std
+
+    for name in ("torchvision/googlenet", "torchvision/inception_v3"):
+        torch.testing.assert_close(normalised(name), model._transform_input(normalised("resnet18")))
+
+
 def test_a_weights_file_cannot_run_code(tmp_path):
     class Touch:
         def __reduce__(self):
@@ -50,6 +124,6 @@ def test_a_failed_download_names_a_place_where_the_file_is_then_found(tmp_path, 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     place = tmp_path / "weights/resnet18.safetensors"
     with pytest.raises(BadInput, match=f"no route to host.*put it at {place}"):
-        find_weights(Model(weights="pretrained"), "resnet18")
+        find_weights("pretrained", "resnet18")
     place.touch()
-    assert find_weights(Model(weights="pretrained"), "resnet18").file == place
+    assert find_weights("pretrained", "resnet18") == place

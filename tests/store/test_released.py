@@ -9,6 +9,7 @@ import pytest
 from rich.console import Console
 
 from engine.experiments.document import document
+from engine.store.base import FORMAT
 from engine.store.folder import RunFolder
 from engine.store.journal import write_database
 from engine.store.reading import load_run
@@ -37,7 +38,10 @@ def test_a_released_run_opens_whole_from_its_database_alone(name, runs, tmp_path
     stored = json.loads(folder.database.read_bytes())
     run = load_run(folder)
     write_database(folder, run.model_copy(update={"id": stored["run"]["1"]["id"]}))
-    assert holds(json.loads(folder.database.read_bytes()), stored)
+    written = json.loads(folder.database.read_bytes())
+    assert written["run"]["1"].pop("format") == FORMAT
+    assert run.spec.train.decay_activations == (stored["run"]["1"].pop("format") == 1)
+    assert holds(written, stored)
 
     in_the_terminal, in_the_report = EXPECTED[name]
     assert document(run)["status"] == "finished"

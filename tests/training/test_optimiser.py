@@ -50,6 +50,17 @@ def test_steps_match_torch_optim(name, momentum):
     assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.parametrize("name", ["sgd", "adamw"])
+@pytest.mark.parametrize(("decay_activations", "slope"), [(False, 0.25), (True, 0.25 * 0.99)])
+def test_an_activations_own_parameters_decay_only_on_request(name, decay_activations, slope):
+    model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.PReLU())
+    nn.init.ones_(model[0].weight)
+    train = Train(optimizer=name, momentum=0, weight_decay=0.1, decay_activations=decay_activations)
+    (0 * model(-torch.ones(1))).backward()
+    Optimiser(model, train).step(torch.tensor(0.1, dtype=torch.float64))
+    assert [each.item() for each in model.parameters()] == pytest.approx([0.99, slope])
+
+
 @pytest.mark.parametrize(("name", "momentum"), RECIPES)
 def test_saved_state_continues_bit_for_bit(name, momentum):
     train = Train(optimizer=name, momentum=momentum, weight_decay=0.1)

@@ -1,0 +1,99 @@
+"""Finding the state dict in a checkpoint as people save it, without running any of its code."""
+
+import re
+import zipfile
+from argparse import Namespace
+from collections import Counter, OrderedDict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from engine import limits
+from engine.errors import BadInput, describe_error
+
+_WRAPPER_MODULES = re.compile(r"(?<![^.])(module|_orig_mod|_checkpoint_wrapped_module)\.")
+"""What DataParallel, torch.compile and checkpoint wrappers put into the names of weights."""
+_USUAL_KEYS = {"model", "net", "network", "state_dict", "model_state", "model_state_dict"}
+
+
+def read_state_dict(path: Path, names: Collection[str]) -> dict[str, Tensor]:
+    """The part of the file that holds the most of `names`, whatever keys and prefixes wrap it."""
+    plain = {_WRAPPER_MODULES.sub("", name): name for name in names}
+    tensors = {_WRAPPER_MODULES.sub("", key): each for key, each in _flattened(_read(path), set())}
+    if not tensors:
+        raise _not_weights(path, "it holds no state_dict()")
+    prefix = _prefix(path, tensors, plain.keys())
+    inside = {key.removeprefix(prefix): x for key, x in tensors.items() if key.startswith(prefix)}
+    return {plain.get(name, name): tensor for name, tensor in inside.items()}
+
+
+def _read(path: Path) -> Any:
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        # A checkpoint's settings and scores may be of any class. Each loads as an inert object.
+        unknown = []
+        if zipfile.is_zipfile(path):
+            unknown = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        with torch.serialization.safe_globals([Namespace, *map(_stand_in, unknown)]):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise _not_weights(path, describe_error(error)[:80]) from None
+
+
+def _stand_in(name: str) -> tuple[Any, str]:
+    class Inert:
+        def __new__(cls, *arguments: object) -> Any:
+            # Torch's loader puts items only into its own kinds of dict.
+            is_dict = name.lower().endswith(("dict", "cfgnode"))
+            return OrderedDict() if is_dict else super().__new__(cls)
+
+        def __setstate__(self, state: object) -> None:
+            """Forget the state."""
+
+    return Inert, name
+
+
+def _not_weights(path: Path, cause: str) -> BadInput:
+    return BadInput(
+        f"{path} is not a file of plain weights ({cause}); "
+        "save the network's state_dict() with safetensors or torch.save"
+    )
+
+
+def _flattened(content: Any, seen: set[int], depth: int = 0) -> Iterator[tuple[str, Tensor]]:
+    """The tensors in nested dicts and lists, with their keys joined by dots."""
+    if id(content) in seen or depth > limits.CHECKPOINT_NESTING:
+        return
+    if isinstance(content, dict | list | tuple):
+        seen.add(id(content))
+        for key, value in content.items() if isinstance(content, dict) else enumerate(content):
+            if isinstance(value, Tensor):
+                yield str(key), value
+            else:
+                yield from ((f"{key}.{k}", x) for k, x in _flattened(value, seen, depth + 1))
+
+
+def _prefix(path: Path, tensors: dict[str, Tensor], names: Collection[str]) -> str:
+    starts = ((key, dot.end()) for key in tensors for dot in re.finditer(r"^|\.", key))
+    fits = Counter(key[:start] for key, start in starts if key[start:] in names)
+    most = max(fits.values(), default=0)
+    if 2 * most < len(names):  # It is another network, and the caller lists the differences.
+        return next((prefix for prefix, _ in fits.most_common(1) if _is_usual(prefix)), "")
+    best = [prefix for prefix, count in fits.items() if count == most]
+    best = [prefix for prefix in best if _is_usual(prefix)] or best
+    if len(best) > 1:
+        raise BadInput(
+            f"{path} holds this network more than once, under "
+            f"{' and '.join(prefix.rstrip('.') for prefix in best[:3])}; "
+            "save the one that you mean to a file of its own"
+        )
+    return best[0]
+
+
+def _is_usual(prefix: str) -> bool:
+    return set(prefix.split(".")[:-1]) <= _USUAL_KEYS

@@ -1,0 +1,235 @@
+"""Trying out a network that hsx did not write, to learn how it must be adapted to the data."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from engine.errors import BadInput, describe_error
+from engine.models.catalogue import build_stock, logits_shape, random_batch
+from engine.models.outputs import Output, trace_outputs
+from engine.models.user_code import call_user_code, find_user_code
+from engine.spec.paths import short_name
+from engine.store.network_records import Adaptation, Mode, Network
+
+_NAMES_THE_CLASSES = re.compile(
+    r"(n|nb|num|number_of|out|output)?_?(class(es)?|cls|labels|categories|phases)_?(num|count)?",
+    re.IGNORECASE,
+)
+TRIAL_CLASS_COUNTS = (3, 5)
+MOST_FINAL_CALLS = 4
+
+
+def find_adaptation(network: Network, shape: list[int], classes: int) -> Adaptation:
+    """Raises BadInput if no adaptation lets the network train on this data."""
+    return _Fitting(network, shape, classes).run()
+
+
+class _Fitting:
+    def __init__(self, network: Network, shape: list[int], classes: int) -> None:
+        self._network, self._shape, self._classes = network, shape, classes
+        self._name = short_name(network.model)
+        self._logits = logits_shape(network, shape, classes)
+        # No axis of the logits is as long as the batch, so that none can be taken for it.
+        self._batch = random_batch(shape, next(n for n in (2, 3, 4) if n not in self._logits))
+        self._found = Adaptation()
+        self._model: nn.Module
+        self._traced: dict[Mode, dict[int | str | None, Output]] = {}
+
+    def run(self) -> Adaptation:
+        self._adopt(class_argument=self._class_argument() if ".py:" in self._name else None)
+        self._fit_classifier()
+        self._choose_outputs()
+        self._skip_final_calls()
+        self._fit_shape()
+        self._check_training()
+        self._check_for_probabilities()
+        return self._found
+
+    def _adopt(self, **changes: object) -> None:
+        self._found = self._found.model_copy(update=changes)
+        network = self._network.model_copy(update={"adaptation": self._found})
+        self._model = build_stock(network, self._shape, self._classes)
+        self._traced.clear()
+
+    @contextmanager
+    def _running(self, mode: Mode, batch: Tensor) -> Iterator[None]:
+        self._model.train(mode == "training")
+        try:
+            yield
+        except Exception as error:
+            where = f"in {mode} on input of shape {list(batch.shape)}"
+            if self._found.classifiers:
+                where += f", with {self._found.classifiers[0]} rebuilt for {self._classes} classes"
+            advice = "; mend it, or try another data.size" if mode == "evaluation" else ""
+            raise BadInput(
+                f"{self._name} fails {where} ({describe_error(error)}){advice}. It must return "
+                f"logits of shape {self._expected()}"
+            ) from error
+
+    def _outputs(self, mode: Mode) -> dict[int | str | None, Output]:
+        if mode not in self._traced:
+            with self._running(mode, self._batch):
+                self._traced[mode] = trace_outputs(self._model, self._batch)
+        if not self._traced[mode]:
+            raise BadInput(f"{self._name} returns no tensor in {mode}; return {self._expected()}")
+        return self._traced[mode]
+
+    def _expected(self) -> str:
+        return f"[batch, {', '.join(map(str, self._logits))}]"
+
+    def _fits(self, logits: Tensor) -> bool:
+        sizes = [len(self._batch), *self._logits]
+        return [n for n in logits.shape if n != 1] == [n for n in sizes if n != 1]
+
+    def _class_argument(self) -> str | None:
+        """The argument is known by its name, or else by the output's width following it."""
+        parameters = [
+            each
+            for each in inspect.signature(find_user_code(self._network.model)).parameters.values()
+            if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        ]
+        required = [each.name for each in parameters if each.default is each.empty]
+        counts = [each.name for each in parameters if type(each.default) in (int, type(None))]
+        named = [name for name in required + counts if _NAMES_THE_CLASSES.fullmatch(name)]
+        tried = required if len(required) == 1 else [] if required else counts
+        found = named[0] if len(named) == 1 else next(filter(self._counts_classes, tried), None)
+        if others := [name for name in required if name != found]:
+            raise BadInput(
+                f"{self._name} needs a value for {', '.join(others)}, but hsx gives only the "
+                "number of classes, to an argument such as num_classes; give the others defaults"
+            )
+        return found
+
+    def _counts_classes(self, argument: str) -> bool:
+        widths, weights = [], []
+        with suppress(Exception):
+            for count in TRIAL_CLASS_COUNTS:
+                model = call_user_code(self._network.model, {argument: count}).eval()
+                outputs = trace_outputs(model, self._batch[:1].expand(2, *self._shape)).values()
+                widths.append(any(count in output.tensor.shape[1:] for output in outputs))
+                weights.append([(name, x.shape) for name, x in model.state_dict().items()])
+            parameter = inspect.signature(find_user_code(self._network.model)).parameters[argument]
+            is_ignored = weights[0] == weights[1] and parameter.default is parameter.empty
+            return all(widths) or is_ignored
+        return False
+
+    def _fit_classifier(self) -> None:
+        outputs = list(self._outputs("evaluation").values())
+        if ".py:" not in self._name or any(self._classes in o.tensor.shape[1:] for o in outputs):
+            return None
+        # Of features and logits, the logits are those that come straight from Linear layers.
+        for output in outputs:
+            layers = [self._model.get_submodule(name) for name in output.layers]
+            width = (*output.tensor.shape[1:], 1)[0]
+            if layers and all(getattr(x, "out_features", None) == width for x in layers):
+                return self._adopt(classifiers=sorted(output.layers))
+        return None
+
+    def _choose_outputs(self) -> None:
+        """Training must use the output that comes from the layers that evaluation uses."""
+        chosen: dict[Mode, int | str] = {}
+        layers: frozenset[str] = frozenset()
+        for mode in ("evaluation", "training"):
+            outputs = self._outputs(mode)
+            fitting = [key for key, output in outputs.items() if self._fits(output.tensor)]
+            if not fitting:
+                raise self._wrong_shape(mode, [output.tensor for output in outputs.values()])
+            key = min(
+                fitting,
+                key=lambda key: (not layers <= outputs[key].layers, key not in ("logits", "out")),
+            )
+            layers = outputs[key].layers
+            if key is not None:
+                chosen[mode] = key
+        if chosen:
+            self._adopt(outputs=chosen)
+
+    def _wrong_shape(self, mode: Mode, returned: list[Tensor]) -> BadInput:
+        shapes = " and ".join(str(list(tensor.shape)) for tensor in returned)
+        message = (
+            f"{self._name} must return logits of shape {self._expected()}, but in {mode} it "
+            f"returns {shapes} for input of shape {list(self._batch.shape)}"
+        )
+        sizes = [n for n in returned[0].shape[1:] if n != 1]
+        if len(self._shape) == 4:
+            frames = self._shape[1]
+            if sizes == [self._classes]:
+                return BadInput(f'{message}. That is one label a clip: set phases.head = "clip"')
+            if sizes == [self._classes, frames]:
+                return BadInput(f'{message}. That is one label a frame: set phases.head = "frame"')
+            if sizes == [frames, self._classes]:
+                return BadInput(f"{message}. Put the classes before the frames: .transpose(1, 2)")
+        if self._classes not in sizes and not self._found.class_argument:
+            return BadInput(f"{message}. Give it an argument num_classes")
+        return BadInput(message)
+
+    def _skip_final_calls(self) -> None:
+        for _ in range(MOST_FINAL_CALLS):
+            modes: tuple[Mode, ...] = ("training", "evaluation")
+            finals = [final for mode in modes if (final := self._outputs(mode)[None].final)]
+            if not finals:
+                return
+            # A call that is skipped already is no longer counted, though it is still made.
+            calls = {(x.owner, x.function, x.mode): x.calls for x in self._found.skipped}
+            again = [
+                x.model_copy(update={"calls": calls.get((x.owner, x.function, x.mode), x.calls)})
+                for x in finals
+            ]
+            self._adopt(skipped=[*self._found.skipped, *again])
+
+    def _fit_shape(self) -> None:
+        shapes = [self._outputs(mode)[None].tensor.shape[1:] for mode in ("training", "evaluation")]
+        try:
+            with torch.no_grad():
+                shapes.append(self._model.eval()(self._batch[:1].clone()).shape[1:])
+        except Exception:
+            self._adopt(pads=True)
+        if any(list(shape) != self._logits for shape in shapes):
+            self._adopt(reshapes=True)
+        if self._logits[1:] == [self._classes]:
+            self._check_the_order_of_equal_axes()
+
+    def _check_the_order_of_equal_axes(self) -> None:
+        """With as many frames as classes, only a longer clip shows which axis is which."""
+        channels, frames, *sides = self._shape
+        longer = random_batch([channels, 2 * frames, *sides], len(self._batch))
+        network = self._network.model_copy(
+            update={"adaptation": self._found.model_copy(update={"reshapes": False})}
+        )
+        try:
+            with torch.no_grad():
+                logits = build_stock(network, self._shape, self._classes).eval()(longer)
+        except Exception:
+            return
+        if logits.shape[1] != self._classes:
+            raise self._wrong_shape("evaluation", [logits])
+
+    def _check_training(self) -> None:
+        targets = torch.zeros(len(self._batch), *self._logits[1:], dtype=torch.long)
+        with self._running("training", self._batch), torch.enable_grad():
+            functional.cross_entropy(self._model(self._batch.clone()), targets).backward()
+
+    @torch.no_grad()
+    def _check_for_probabilities(self) -> None:
+        """Logits cannot stay between 0 and 1 when the last layers' weights grow, in both signs."""
+        for mode in ("training", "evaluation"):
+            layers = self._outputs(mode)[None].layers
+            weights = [x for name in layers for x in self._model.get_submodule(name).parameters()]
+            for weight in weights:
+                weight.normal_(std=10)
+            results = []
+            for _ in range(2):
+                results.append(self._model.train(mode == "training")(self._batch.clone()))
+                for weight in weights:
+                    weight.neg_()
+            low, high = torch.cat(results).aminmax()
+            if weights and low >= 0 and 0 < high <= 1.001:
+                raise BadInput(
+                    f"{self._name} returns probabilities in {mode}, but the loss needs logits, and "
+                    "hsx finds no single final softmax or sigmoid to skip; return the logits"
+                )

@@ -1,0 +1,111 @@
+"""Finding out where a network's outputs come from: which layers, and through which softmax."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from engine.models.routing import function_name
+from engine.models.tracing import RESHAPES
+from engine.store.network_records import FinalCall, Mode
+
+WEIGHTED_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_FINAL_FUNCTIONS = ("softmax", "sigmoid")
+# What networks do to their probabilities before they return them.
+_AFTER_THE_FINAL = {
+    *RESHAPES, "flatten", "unflatten", "movedim", "float", "type_as", "clone", "mean", "dropout",
+    "log_softmax", *(f"{kind}avg_pool{n}d" for kind in ("", "adaptive_") for n in (1, 2, 3)),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Output:
+    """One of the tensors that a network returns."""
+
+    tensor: Tensor
+    layers: frozenset[str]
+    """The layers with weights whose results reach it without passing another such layer."""
+    final: FinalCall | None
+
+
+def trace_outputs(model: nn.Module, batch: Tensor) -> dict[int | str | None, Output]:
+    """Run `model` in its present mode. A lone tensor has the key None."""
+    flow = _Flow()
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+            hooks.enter_context(module.register_forward_pre_hook(partial(flow.enter, name)))
+            hooks.enter_context(module.register_forward_hook(partial(flow.leave, name)))
+        with torch.no_grad(), torch.random.fork_rng(devices=[]), flow:
+            returned = model(batch.clone())
+    mode: Mode = "training" if model.training else "evaluation"
+    return {
+        key: flow.output(value, mode)
+        for key, value in parts_of(returned).items()
+        if isinstance(value, Tensor) and value.is_floating_point()
+    }
+
+
+def parts_of(returned: Any) -> dict[Any, Any]:
+    """The items of a tuple, a dict or an object with fields, by position or name."""
+    if isinstance(returned, Tensor):
+        return {None: returned}
+    if isinstance(returned, tuple | list):
+        return dict(enumerate(returned))
+    return dict(returned if isinstance(returned, Mapping) else getattr(returned, "__dict__", {}))
+
+
+class _Flow(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self._running: list[str] = []
+        self._layers = WeakTensorKeyDictionary()
+        self._finals = WeakTensorKeyDictionary()
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def enter(self, name: str, *hook_arguments: Any) -> None:
+        self._running.append(name)
+
+    def leave(self, name: str, module: nn.Module, inputs: Any, output: Any) -> None:
+        self._running.pop()
+        if isinstance(module, WEIGHTED_LAYERS) and isinstance(output, Tensor):
+            self._layers[output] = frozenset([name])
+
+    def output(self, tensor: Tensor, mode: Mode) -> Output:
+        final = None
+        if tensor in self._finals:
+            owner, function, index = self._finals[tensor]
+            calls = self._counts[owner, function]
+            final = FinalCall(function=function, owner=owner, index=index, calls=calls, mode=mode)
+        return Output(tensor, self._layers.get(tensor, frozenset()), final)
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        given = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        layers = frozenset().union(*(self._layers.get(tensor, ()) for tensor in given))
+        name, final = function_name(func), None
+        if name in _FINAL_FUNCTIONS and self._running:
+            final = (self._running[-1], name, self._counts[self._running[-1], name])
+            self._counts[self._running[-1], name] += 1
+        elif given and (name in _AFTER_THE_FINAL or func is Tensor.__getitem__):
+            final = self._finals.get(given[0])
+        for tensor in tree_leaves(result):
+            if isinstance(tensor, Tensor):
+                self._layers[tensor] = layers
+                self._finals.pop(tensor, None)
+                if final:
+                    self._finals[tensor] = final
+        return result
