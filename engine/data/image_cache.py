@@ -1,7 +1,14 @@
-"""Decoding an image set, once, into a cache entry of plain arrays."""
+"""Decoding an image set, once, into a cache entry of plain arrays.
 
+An entry holds `about.json` and, for each split that the set gives, `<split>.npy` with the pixels,
+`<split>-labels.npy`, and `<split>-digests.npy`, in which copies of a picture have equal numbers.
+"""
+
+import hashlib
 import json
 import os
+import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,45 +18,85 @@ from PIL import Image
 
 from engine.data.builtin_images import BUILTIN
 from engine.data.cache import Progress, cached, content_digest, stamp
-from engine.data.image_files import decode_image, fit_square, list_images
+from engine.data.deep_images import DeepImage, Depth
+from engine.data.image_decoding import (
+    REDUCED,
+    as_8_bit,
+    depth_of,
+    fit_square,
+    picture_digest,
+    read_image,
+    scale_fault,
+)
+from engine.data.image_files import Listing
+from engine.data.images import ABOUT, choose_rows
 from engine.data.pictures import write_pictures
+from engine.data.pixel_range import (
+    PixelRange,
+    describe_range,
+    evenly_spread,
+    find_range,
+    needs_range,
+    other_scale,
+)
+from engine.data.splits import SPLIT_TITLES
+from engine.errors import BadInput
+from engine.spec import Data
 
+VERSION = 2
+"""Part of each entry's name. It rises when the same files would give another entry."""
 CHUNK = 256
 LARGEST_SIZE_FOR_ONE_THREAD = 64
 """Small files decode in less time than threads take to hand over the interpreter's lock."""
 
+Labels = Mapping[str, Sequence[int] | np.ndarray]
 
-def cache_images(source: str, size: int, progress: Progress) -> Path:
-    """The entry with `<split>.npy` (N, size, size, 3), `<split>-labels.npy` and `about.json`."""
-    if source in BUILTIN:
 
-        def from_builtin(entry: Path) -> None:
-            progress(f"loading {source}", 0, 1)
-            loaded = BUILTIN[source].load()
+def cache_builtin(name: str, size: int, progress: Progress) -> Path:
+    def build(entry: Path) -> None:
+        progress(f"loading {name}", 0, 1)
+        loaded = BUILTIN[name].load()
+        digests = _no_digests(loaded.labels)
 
-            def resized(split: str, number: int) -> np.ndarray:
-                return fit_square(Image.fromarray(loaded.pixels[split][number]), size)
+        def resized(split: str, number: int) -> np.ndarray:
+            image = Image.fromarray(loaded.pixels[split][number])
+            digests[split][number] = picture_digest(image)
+            return fit_square(image, size)
 
-            _write(entry, loaded.classes, loaded.labels, resized, size, progress)
+        write_arrays(entry, loaded.labels, resized, size, progress)
+        write_about(entry, loaded.classes)
+        _write_digests(entry, digests)
 
-        return cached(f"images/{source}-{size}", from_builtin)
+    return cached(f"images/{name}-{size}-v{VERSION}", build)
 
-    listing = list_images(Path(source))
+
+def cache_folder(listing: Listing, data: Data, progress: Progress) -> Path:
+    """A deep set is read twice: which images train, and so their range, depends on the copies."""
+    size = data.size
+    assert size
     files = [file for split in listing.files.values() for file in split]
+    counts = {split: len(labels) for split, labels in listing.labels.items()}
+    name = stamp(files, size, listing.classes, counts, VERSION)
+    first = cached(f"images/{name}", lambda entry: _read_all(entry, listing, size, progress))
+    if (first / "train.npy").exists():
+        return first
 
-    def from_files(entry: Path) -> None:
-        def decoded(split: str, number: int) -> np.ndarray:
-            return decode_image(listing.files[split][number], size)
+    rows = choose_rows(first, data.model_copy(update={"subset": None})).rows["train"]
+    sample = [listing.files["train"][row] for row in evenly_spread(rows.tolist())]
 
-        _write(entry, listing.classes, listing.labels, decoded, size, progress)
+    def build(entry: Path) -> None:
+        progress("finding the range of the pixels", 0, 1)
+        images = (image for image in map(read_image, sample) if isinstance(image, DeepImage))
+        _scale_all(entry, listing, size, find_range(images, data.source), progress)
+        for path in first.glob("*-digests.npy"):
+            shutil.copyfile(path, entry / path.name)
 
-    return cached(f"images/{stamp(files, size)}", from_files)
+    return cached(f"images/{name}-{hashlib.sha256(rows.tobytes()).hexdigest()[:12]}", build)
 
 
-def _write(
+def write_arrays(
     entry: Path,
-    classes: list[str],
-    labels: Mapping[str, Sequence[int] | np.ndarray],
+    labels: Labels,
     image_at: Callable[[str, int], np.ndarray],
     size: int,
     progress: Progress,
@@ -72,5 +119,72 @@ def _write(
     for split, split_labels in labels.items():
         np.save(entry / f"{split}-labels.npy", np.asarray(split_labels, dtype=np.int64))
         write_pictures(entry / f"{split}.npy", images(split), len(split_labels), size)
+
+
+def write_about(entry: Path, classes: list[str], **more: object) -> None:
+    """The fingerprint is of the arrays written so far, which are the pixels and the labels."""
     about = {"classes": classes, "fingerprint": content_digest(sorted(entry.glob("*.npy")))}
-    (entry / "about.json").write_text(json.dumps(about))
+    (entry / ABOUT).write_text(json.dumps(about | more))
+
+
+def _read_all(entry: Path, listing: Listing, size: int, progress: Progress) -> None:
+    """Make a whole entry of an 8-bit set. A set that needs a range gets all but its pixels."""
+    digests = _no_digests(listing.labels)
+    examples: dict[Depth, str] = {}
+    deep: list[str] = []
+
+    def decoded(split: str, number: int) -> np.ndarray:
+        file = listing.files[split][number]
+        image = read_image(file, 2 * size)
+        examples.setdefault(depth_of(image), file)
+        if isinstance(image, DeepImage):
+            deep.append(file)
+        reduced = isinstance(image, Image.Image) and image.info[REDUCED]
+        digests[split][number] = picture_digest(read_image(file) if reduced else image)
+        return fit_square(as_8_bit(image, None), size)
+
+    write_arrays(entry, listing.labels, decoded, size, progress)
+    if needs_range(examples):
+        for split in listing.files:
+            (entry / f"{split}.npy").unlink()
+    else:
+        for file in sorted(deep):
+            if scale_fault(read_image(file), None):
+                raise BadInput(
+                    f"{examples['8-bit']} is 8-bit, but {file} is deeper and does not fill 16 "
+                    "bits, so no one scale suits both; save the whole set at one depth"
+                )
+    write_about(entry, listing.classes)
+    _write_digests(entry, digests)
+
+
+def _scale_all(
+    entry: Path, listing: Listing, size: int, pixel_range: PixelRange, progress: Progress
+) -> None:
+    misfits: list[tuple[str, str, str]] = []
+
+    def decoded(split: str, number: int) -> np.ndarray:
+        file = listing.files[split][number]
+        image = read_image(file)
+        if clause := scale_fault(image, pixel_range):
+            misfits.append((split, file, clause))
+        return fit_square(as_8_bit(image, pixel_range), size)
+
+    write_arrays(entry, listing.labels, decoded, size, progress)
+    notes = [describe_range(pixel_range)]
+    for split, count in sorted(Counter(split for split, _, _ in misfits).items()):
+        _, file, clause = min(each for each in misfits if each[0] == split)
+        share = f"{count:,} of the {len(listing.files[split]):,} {SPLIT_TITLES[split]} files"
+        if count > len(listing.files[split]) / 2:
+            raise other_scale(f"{share} are on another scale: {file}", clause)
+        notes.append(f"{share} come out nearly blank or cut off: {Path(file).name} {clause}.")
+    write_about(entry, listing.classes, pixel_range=pixel_range, notes=notes)
+
+
+def _no_digests(labels: Labels) -> dict[str, np.ndarray]:
+    return {split: np.zeros(len(each), np.uint64) for split, each in labels.items()}
+
+
+def _write_digests(entry: Path, digests: dict[str, np.ndarray]) -> None:
+    for split, each in digests.items():
+        np.save(entry / f"{split}-digests.npy", each)

@@ -1,20 +1,21 @@
-"""A folder of image files: which belong to which class and split, and how one is decoded."""
+"""A folder of image files: which belong to which class and split, and what is left out."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median_low
 
-import numpy as np
-from PIL import Image, ImageOps
-
-from engine import limits
-from engine.data.splits import SPLIT_SPELLINGS
+from engine.data.image_decoding import decode_image, read_header
+from engine.data.image_layout import find_splits
+from engine.data.image_tree import Folder, scan
+from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES
 from engine.errors import BadInput, suggest
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff",
-            ".ppm", ".pgm")  # fmt: skip
+__all__ = ["decode_image"]
+
 LARGEST_AUTOMATIC_SIZE = 224
+NAMES_IN_A_NOTE = 8
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,32 @@ class Listing:
     files: dict[str, list[str]]
     """By split. `val` and `test` are there only if the folder gives them."""
     labels: dict[str, list[int]]
+    notes: list[str] = field(default_factory=list)
 
 
-def list_images(root: Path) -> Listing:
+def list_images(path: Path) -> Listing:
     """Read `train/<class>/*` with optional `val/` and `test/`, or just `<class>/*`."""
-    splits = _split_folders(root)
-    by_split = {split: _by_class(folder) for split, folder in splits.items()}
+    root = scan(path)
+    splits = find_splits(root)
+    listing = label_files(
+        {split: folder.path for split, folder in splits.items()},
+        {
+            split: {each.name: each.images() for each in folder.filled()}
+            for split, folder in splits.items()
+        },
+    )
+    listing.notes.extend(_layout_notes(root, splits) + _ignored_notes(root, splits))
+    for split, labels in listing.labels.items():
+        listing.notes.extend(lacking_classes(split, labels, listing.classes))
+    return listing
+
+
+def label_files(folders: dict[str, Path], by_split: dict[str, dict[str, list[str]]]) -> Listing:
+    """`by_split` holds each split's files by the name of their class."""
     classes = sorted(by_split["train"])
     if len(classes) < 2:
         raise BadInput(
-            f"{splits['train']} has images in {len(classes)} class folders, and two is the least; "
+            f"{folders['train']} has images in {len(classes)} class folders, and two is the least; "
             "lay it out as train/<class>/*.jpg or <class>/*.jpg"
         )
     index = {name: number for number, name in enumerate(classes)}
@@ -40,12 +57,12 @@ def list_images(root: Path) -> Listing:
     for split, by_class in by_split.items():
         if not by_class:
             raise BadInput(
-                f"{splits[split]} has no images in class folders; sort them into folders named "
+                f"{folders[split]} has no images in class folders; sort them into folders named "
                 "as in the training set, or move the folder away to have a share held out"
             )
-        for name in by_class.keys() - index.keys():
+        for name in sorted(by_class.keys() - index.keys()):
             raise BadInput(
-                f"{splits[split] / name} is a class that the training set lacks; "
+                f"{folders[split] / name} is a class that the training set lacks; "
                 f"{suggest(name, classes)}"
             )
         listing.files[split] = [file for files in by_class.values() for file in files]
@@ -55,94 +72,62 @@ def list_images(root: Path) -> Listing:
 
 def natural_size(files: list[str]) -> int:
     """The usual short side among some evenly spread files, within a limit."""
-    sides = []
-    for file in files[:: max(1, len(files) // 32)]:
-        with _opened(file) as image:
-            sides.append(min(image.size))
+    sides = [read_header(file)[0] for file in files[:: max(1, len(files) // 32)]]
     return min(median_low(sides), LARGEST_AUTOMATIC_SIZE)
 
 
-def decode_image(file: str | Path, size: int) -> np.ndarray:
-    """Upright RGB, scaled by its short side and cut square in the centre: (size, size, 3) uint8."""
-    with _opened(file) as opened:
-        try:
-            opened.draft(None, (2 * size, 2 * size))  # A large JPEG decodes quicker when reduced.
-            ImageOps.exif_transpose(opened, in_place=True)
-            return fit_square(_as_rgb(opened), size)
-        except (OSError, ValueError, SyntaxError) as error:
-            raise BadInput(f"{file} is a broken image ({error}); repair or remove it") from None
+def lacking_classes(split: str, labels: Iterable[int], classes: list[str]) -> list[str]:
+    """A note on the classes that a split has no image of, if there are any."""
+    present = set(labels)
+    lacking = [f"'{name}'" for label, name in enumerate(classes) if label not in present]
+    if not lacking:
+        return []
+    return [f"The {SPLIT_TITLES[split]} set has no images of {_some(lacking)}."]
 
 
-def fit_square(image: Image.Image, size: int) -> np.ndarray:
-    if image.size != (size, size):
-        image = ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC)
-    return np.asarray(image)
+def _layout_notes(root: Folder, splits: dict[str, Folder]) -> list[str]:
+    places = {split: _place(folder.path, root) for split, folder in splits.items()}
+    notes = []
+    if any(place != "." and place.lower() not in SPLIT_SPELLINGS for place in places.values()):
+        parts = [f"the {SPLIT_TITLES[split]} set from {place}/" for split, place in places.items()]
+        notes.append(f"Reading {', '.join(parts)}.")
+    return notes + [
+        f"{_place(folder.path, root)}/ is taken for a class, as it holds no class folders."
+        for folder in splits["train"].filled()
+        if folder.name.lower() in SPLIT_SPELLINGS and splits["train"] is root
+    ]
 
 
-def _opened(file: str | Path) -> Image.Image:
-    too_large = BadInput(f"{file} is over the limit of {limits.IMAGE_PIXELS:,} pixels")
-    try:
-        image = Image.open(file)
-    except Image.DecompressionBombError:
-        raise too_large from None
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or "it is not in a known image format"
-        raise BadInput(f"{file} is a broken image ({cause}); repair or remove it") from None
-    if image.width * image.height > limits.IMAGE_PIXELS:
-        image.close()
-        raise too_large
-    return image
+def _ignored_notes(root: Folder, splits: dict[str, Folder]) -> list[str]:
+    classes = [each for folder in splits.values() for each in folder.filled()]
+    leading = {parent for each in classes for parent in each.path.parents}
+    outer = [folder for folder in root.tree() if folder.path in leading]
+    walked = outer + [each for folder in classes for each in folder.tree()]
+    used = set(walked)
+    unused = [each for folder in outer for each in folder.folders if each not in used]
+    ignored = {
+        "they are neither a split nor a class with images": [
+            f"{_place(folder.path, root)}/" for folder in unused
+        ],
+        "they lie in no class folder": [
+            _place(file, root) for folder in outer for file in folder.files
+        ],
+        "their format is not read": [
+            _place(file, root) for folder in walked for file in folder.unread
+        ],
+        "they are links that lead nowhere or in a circle": [
+            _place(link, root) for folder in walked for link in folder.unfollowed
+        ],
+    }
+    return [
+        f"Ignored, as {why}: {_some(sorted(names))}." for why, names in ignored.items() if names
+    ]
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16 bits a pixel, which `convert` would clip at 255.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def _place(path: Path | str, root: Folder) -> str:
+    return os.fspath(path).removeprefix(os.fspath(root.path)).lstrip("/") or "."
 
 
-def _split_folders(root: Path) -> dict[str, Path]:
-    splits: dict[str, Path] = {}
-    for folder in _subfolders(root):
-        split = SPLIT_SPELLINGS.get(folder.name.lower())
-        if split in splits:
-            raise BadInput(f"both {splits[split]} and {folder} could be the {split} set; keep one")
-        if split:
-            splits[split] = folder
-    # `train` is also a kind of vehicle: as a split, it holds folders.
-    if "train" in splits and _subfolders(splits["train"]):
-        return splits
-    for folder in splits.values():
-        if _subfolders(folder):
-            raise BadInput(f"{root} has {folder.name}/ but no train/<class>/ beside it")
-    return {"train": root}
-
-
-def _by_class(folder: Path) -> dict[str, list[str]]:
-    found = {each.name: images_below(each) for each in _subfolders(folder)}
-    return {name: files for name, files in found.items() if files}
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    try:
-        entries = [entry for entry in os.scandir(folder) if _counts(entry.name) and entry.is_dir()]
-    except OSError as error:
-        raise BadInput(f"cannot read {folder}: {error.strerror}") from None
-    return sorted(Path(entry.path) for entry in entries)
-
-
-def images_below(folder: Path) -> list[str]:
-    def refuse(error: OSError) -> None:
-        raise BadInput(f"cannot read {error.filename}: {error.strerror}")
-
-    files = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = filter(_counts, folders)
-        files += [f"{parent}/{n}" for n in names if _counts(n) and n.lower().endswith(SUFFIXES)]
-    return sorted(files)
-
-
-def _counts(name: str) -> bool:
-    """Whether this is the user's own, and not something that a system or an archiver left."""
-    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir")
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - NAMES_IN_A_NOTE
+    return ", ".join(names[:NAMES_IN_A_NOTE]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,15 +1,20 @@
 """A cached image set, split into training, validation and test images."""
 
+import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from engine.data.image_files import lacking_classes
+from engine.data.splits import SPLIT_TITLES, SPLITS
 from engine.errors import BadInput
 from engine.spec import Data
 from engine.store.data_records import DataInfo
 
+ABOUT = "about.json"
 SPLIT_SEED = 0
 """The split is the same for every seed and run, so that their scores can be compared."""
 
@@ -23,34 +28,57 @@ class Split:
     """Of `rows`."""
 
 
+@dataclass(frozen=True)
+class Selection:
+    rows: dict[str, np.ndarray]
+    """By split. Those of a split that is held out number the training images."""
+    arrays: dict[str, str]
+    """By split, the name of the arrays that hold it."""
+    copies: dict[str, int]
+    """How many training images are left out as copies, by the split that they copy."""
+
+
 def open_splits(entry: Path, data: Data) -> dict[str, Split]:
     """`train`, `val` and `test`. Those that the set lacks are held out of its training images."""
-    splits = {}
-    for name in ("train", "val", "test"):
-        if (entry / f"{name}.npy").exists():
-            labels = np.load(entry / f"{name}-labels.npy")
-            pixels = np.load(entry / f"{name}.npy", mmap_mode="r")
-            splits[name] = Split(pixels, np.arange(len(labels)), labels)
-    whole = splits["train"]
-    order = _evenly_shuffled(whole.labels)
+    return _opened(entry, choose_rows(entry, data))
 
-    def part(rows: np.ndarray) -> Split:
-        rows = np.sort(rows)
-        return Split(whole.pixels, rows, whole.labels[rows])
 
+def choose_rows(entry: Path, data: Data) -> Selection:
+    """Hold out the splits that the set lacks, and keep their pictures out of training."""
+    order = _evenly_shuffled(np.load(entry / "train-labels.npy"))
+    digests = _digests(entry, "train")
+    rows, arrays, copies = {}, {"train": "train"}, {}
     for name, share in (("test", data.test_share), ("val", data.val_share)):
-        if name not in splits:
+        if (entry / f"{name}-labels.npy").exists():
+            rows[name], arrays[name] = np.arange(len(np.load(entry / f"{name}-labels.npy"))), name
+        else:
             held_out = max(1, round(share * len(order)))
-            splits[name], order = part(order[-held_out:]), order[:-held_out]
+            rows[name], arrays[name] = np.sort(order[-held_out:]), "train"
+            order = order[:-held_out]
+        if digests is not None and (theirs := _digests(entry, arrays[name])) is not None:
+            copied = np.isin(digests[order], theirs[rows[name]])
+            order, copies[name] = order[~copied], int(copied.sum())
+    if (left_out := sum(copies.values())) > len(order):
+        copied_splits = " or ".join(SPLIT_TITLES[name] for name in copies if copies[name])
+        raise BadInput(
+            f"{left_out:,} of the {left_out + len(order):,} training images in {data.source} are "
+            f"copies of {copied_splits} images, so a score would measure memory; remove the "
+            "copies, so that each picture is in the set once"
+        )
     if len(order) < 2:
         raise BadInput(f"{data.source} has too few images to train on and also hold some out")
-    splits["train"] = part(order[: data.subset])
-    return splits
+    rows["train"] = np.sort(order[: data.subset])
+    return Selection(rows, arrays, copies)
 
 
-def describe_images(entry: Path, data: Data) -> DataInfo:
-    about = json.loads((entry / "about.json").read_bytes())
-    splits = open_splits(entry, data)
+def describe_images(entry: Path, data: Data, notes: Sequence[str] = ()) -> DataInfo:
+    """`notes` are those on the set's folders, and come first."""
+    about = json.loads((entry / ABOUT).read_bytes())
+    selection = choose_rows(entry, data)
+    splits = _opened(entry, selection)
+    notes = [*notes, *about.get("notes", ()), *_copy_notes(entry, selection)]
+    for name in SPLITS:
+        notes += lacking_classes(name, splits[name].labels.tolist(), about["classes"])
     train = splits["train"]
     _, height, width, _ = train.pixels.shape
     images_in_sample = max(16, 2_000_000 // (height * width))
@@ -64,7 +92,60 @@ def describe_images(entry: Path, data: Data) -> DataInfo:
         mean=by_channel.mean(axis=1).round(4).tolist(),
         std=by_channel.std(axis=1).clip(min=0.01).round(4).tolist(),
         fingerprint=about["fingerprint"],
+        test_fingerprint=_test_fingerprint(entry, selection, splits["test"], about["classes"]),
+        pixel_range=about.get("pixel_range"),
+        notes=list(dict.fromkeys(notes)),
     )
+
+
+def _opened(entry: Path, selection: Selection) -> dict[str, Split]:
+    splits = {}
+    for name, rows in selection.rows.items():
+        pixels = np.load(entry / f"{selection.arrays[name]}.npy", mmap_mode="r")
+        labels = np.load(entry / f"{selection.arrays[name]}-labels.npy")
+        splits[name] = Split(pixels, rows, labels[rows])
+    return splits
+
+
+def _digests(entry: Path, arrays: str) -> np.ndarray | None:
+    """An entry for a run of hsx 0.1 has none, so that run keeps all its training images."""
+    path = entry / f"{arrays}-digests.npy"
+    return np.load(path) if path.exists() else None
+
+
+def _pictures(entry: Path, selection: Selection, name: str) -> np.ndarray:
+    """The digests of a split's images, if the entry has any."""
+    digests = _digests(entry, selection.arrays[name])
+    return np.empty(0, np.uint64) if digests is None else digests[selection.rows[name]]
+
+
+def _copy_notes(entry: Path, selection: Selection) -> list[str]:
+    notes = [
+        f"Left out of training: {count:,} "
+        + ("copy of a {} image." if count == 1 else "copies of {} images.").format(
+            SPLIT_TITLES[name]
+        )
+        for name, count in selection.copies.items()
+        if count
+    ]
+    shared = np.isin(_pictures(entry, selection, "test"), _pictures(entry, selection, "val"))
+    if shared.any():
+        notes.append(
+            f"The validation set, which chooses among epochs and networks, holds {shared.sum():,} "
+            f"of the {len(shared):,} test images, so test scores may be too high."
+        )
+    return notes
+
+
+def _test_fingerprint(entry: Path, selection: Selection, test: Split, classes: list[str]) -> str:
+    digests = _pictures(entry, selection, "test")
+    if not len(digests):
+        return ""
+    fingerprint = hashlib.sha256()
+    for label in np.unique(test.labels):
+        members = np.sort(digests[test.labels == label]).astype("<u8")
+        fingerprint.update(json.dumps([classes[label], len(members)]).encode() + members.tobytes())
+    return fingerprint.hexdigest()[:20]
 
 
 def _evenly_shuffled(labels: np.ndarray) -> np.ndarray:

@@ -24,6 +24,8 @@ class Outline:
     files: dict[str, int] = field(default_factory=dict)
     """Of an image folder, by the splits that it gives."""
     videos: Survey | None = None
+    notes: list[str] = field(default_factory=list)
+    """Whole sentences on how the files are read and on what is ignored."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,12 @@ def outline(spec: Spec) -> Outline:
     """What the source holds, as far as that shows without decoding or downloading."""
     source, size = spec.data.source, spec.data.size
     if is_video_source(source):
+        from engine.data.videos.footage import pause_notes
         from engine.data.videos.survey import survey_videos
 
         survey = survey_videos(spec)
         shape = [3, spec.phases.clip_length, survey.size, survey.size]
-        return Outline(shape, len(survey.phases), videos=survey)
+        return Outline(shape, len(survey.phases), videos=survey, notes=pause_notes(survey.footages))
     if source in BUILTIN:
         size = size or BUILTIN[source].size
         return Outline([3, size, size], BUILTIN[source].classes)
@@ -51,21 +54,35 @@ def outline(spec: Spec) -> Outline:
     listing = list_images(Path(source))
     size = size or max(4, natural_size(listing.files["train"]))
     files = {split: len(files) for split, files in listing.files.items()}
-    return Outline([3, size, size], len(listing.classes), files)
+    return Outline([3, size, size], len(listing.classes), files, notes=listing.notes)
 
 
-def prepare(spec: Spec, progress: Progress) -> Prepared:
-    """Decode whatever the cache lacks. `spec` comes from a plan, so its size is set."""
-    if is_video_source(spec.data.source):
+def prepare(spec: Spec, progress: Progress, earlier: DataInfo | None = None) -> Prepared:
+    """Decode whatever the cache lacks. `spec` comes from a plan, so its size is set.
+
+    `earlier` is what the run has already stored of its data, which is then read in the same way.
+    """
+    data = spec.data
+    first_release = earlier is not None and not earlier.test_fingerprint
+    if is_video_source(data.source):
         from engine.data.videos.prepared import open_videos, prepare_videos
 
-        entry = prepare_videos(spec, progress)
+        entry = prepare_videos(spec, progress, first_release)
         videos = open_videos(entry)
         return Prepared(entry, videos.info(spec.phases.clip_length), videos.records())
 
-    from engine.data.image_cache import cache_images
+    from engine.data.first_release import cache_images
+    from engine.data.image_cache import cache_builtin, cache_folder
+    from engine.data.image_files import list_images
     from engine.data.images import describe_images
 
-    assert spec.data.size
-    entry = cache_images(spec.data.source, spec.data.size, progress)
-    return Prepared(entry, describe_images(entry, spec.data))
+    assert data.size
+    notes = []
+    if first_release:
+        entry = cache_images(data.source, data.size, progress)
+    elif data.source in BUILTIN:
+        entry = cache_builtin(data.source, data.size, progress)
+    else:
+        listing = list_images(Path(data.source))
+        entry, notes = cache_folder(listing, data, progress), listing.notes
+    return Prepared(entry, describe_images(entry, data, notes))

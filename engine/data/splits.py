@@ -13,3 +13,4 @@ SPLIT_SPELLINGS: dict[str, Split] = {
     "test": "test",
     "testing": "test",
 }
+SPLIT_TITLES = {"train": "training", "val": "validation", "test": "test"}

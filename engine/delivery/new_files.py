@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from engine.data.image_files import SUFFIXES, images_below
+from engine.data.image_tree import SUFFIXES, scan
 from engine.data.videos.footage import VIDEO_SUFFIXES, visible_entries
 from engine.errors import BadInput
 
@@ -16,7 +16,7 @@ def gather_files(paths: list[Path], *, video: bool) -> list[Path]:
         if path.is_file() and path.suffix.lower() in (SUFFIXES if video else VIDEO_SUFFIXES):
             learnt, given = ("video", "an image") if video else ("images", "a video")
             raise BadInput(f"{path} is {given}, but this run learnt from {learnt}")
-        found = [path] if path.is_file() else _videos_in(path) if video else images_below(path)
+        found = [path] if path.is_file() else _videos_in(path) if video else scan(path).images()
         if not found:
             raise BadInput(f"{path} holds no images")
         files += map(Path, found)

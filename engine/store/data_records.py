@@ -15,3 +15,10 @@ class DataInfo(Record):
     std: list[float]
     """By channel, of pixels scaled to [0, 1]. Networks see (pixel - mean) / std."""
     fingerprint: str
+    """Of all the data as decoded, whatever its place and dates."""
+    test_fingerprint: str = ""
+    """Of the test examples, at their own size, and their labels. A run of hsx 0.1 has none."""
+    pixel_range: tuple[float, float] | None = None
+    """The values that became black and white, if the pixels were not 8-bit."""
+    notes: list[str] = []
+    """Whole sentences on how the data was read and on what was left out."""

@@ -6,11 +6,16 @@ from PIL import Image
 
 from engine import limits
 from engine.data.cache import cached, silent
-from engine.data.image_cache import cache_images
-from engine.data.image_files import decode_image, list_images
+from engine.data.image_cache import cache_builtin, cache_folder
+from engine.data.image_decoding import decode_image
+from engine.data.image_files import list_images
 from engine.data.images import describe_images, open_splits
 from engine.errors import BadInput
 from engine.spec import Data
+
+
+def entry_of(folder, progress):
+    return cache_folder(list_images(folder), Data(size=8), progress)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +69,7 @@ def test_a_broken_image_is_named(tmp_path, make_images, kept_bytes):
     broken = make_images(tmp_path) / "dog/3.png"
     broken.write_bytes(broken.read_bytes()[:kept_bytes])
     with pytest.raises(BadInput, match=r"dog/3\.png is a broken image"):
-        cache_images(str(tmp_path), 8, silent)
+        entry_of(tmp_path, silent)
 
 
 def test_an_image_past_the_limit_is_refused_undecoded(tmp_path, monkeypatch):
@@ -75,13 +80,13 @@ def test_an_image_past_the_limit_is_refused_undecoded(tmp_path, monkeypatch):
 
 
 def test_the_cache_is_reused_until_a_file_changes(tmp_path, make_images):
-    source, heard = str(make_images(tmp_path)), []
-    first = cache_images(source, 8, silent)
-    assert cache_images(source, 8, lambda *progress: heard.append(progress)) == first
+    source, heard = make_images(tmp_path), []
+    first = entry_of(source, silent)
+    assert entry_of(source, lambda *progress: heard.append(progress)) == first
     assert heard == []
 
     def fingerprint():
-        return describe_images(cache_images(source, 8, silent), Data()).fingerprint
+        return describe_images(entry_of(source, silent), Data()).fingerprint
 
     before = fingerprint()
     (tmp_path / "cat/0.png").touch()
@@ -98,14 +103,14 @@ def test_of_several_who_want_an_entry_only_one_builds_it():
 
 
 def test_held_out_images_are_never_trained_on_and_keep_the_classes_shares():
-    splits = open_splits(cache_images("digits", 8, silent), Data())
+    splits = open_splits(cache_builtin("digits", 8, silent), Data())
     assert sorted(np.concatenate([each.rows for each in splits.values()])) == list(range(1797))
     assert len(splits["test"].rows) == round(0.2 * 1797)
     assert np.ptp(np.bincount(splits["test"].labels)) <= 3
 
 
 def test_a_subset_thins_the_training_images_evenly_and_leaves_the_others():
-    entry = cache_images("digits", 8, silent)
+    entry = cache_builtin("digits", 8, silent)
     whole, subset = open_splits(entry, Data()), open_splits(entry, Data(subset=100))
     assert np.ptp(np.bincount(subset["train"].labels)) <= 2
     assert np.array_equal(subset["val"].rows, whole["val"].rows)
@@ -118,4 +123,4 @@ def test_a_failed_download_says_where_to_put_the_file(tmp_path, monkeypatch):
     monkeypatch.setenv("HSX_CACHE", str(tmp_path))
     monkeypatch.setattr("torchvision.datasets.cifar.download_and_extract_archive", offline)
     with pytest.raises(BadInput, match=f"put it at {tmp_path}/downloads/cifar-10-python.tar.gz"):
-        cache_images("cifar10", 32, silent)
+        cache_builtin("cifar10", 32, silent)

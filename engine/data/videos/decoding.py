@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from engine import limits
 from engine.data.cache import Progress, cache_root, cached, content_digest, silent, stamp
+from engine.data.first_release import pictures as first_release_pictures
 from engine.data.pictures import write_pictures
-from engine.data.videos.footage import Footage, Picture, pictures
+from engine.data.pixel_range import PixelRange
+from engine.data.videos.footage import VERSION, Footage, Picture, pictures
 from engine.errors import BadInput
 
 FRAMES = "frames.npy"
@@ -37,10 +39,16 @@ def sample(footage: Footage, fps: float) -> NDArray[np.intp]:
 
 
 def decode_videos(
-    footages: Sequence[Footage], fps: float, size: int, progress: Progress = silent
+    footages: Sequence[Footage],
+    fps: float,
+    size: int,
+    progress: Progress = silent,
+    pixel_range: PixelRange | None = None,
+    first_release: bool = False,
 ) -> list[Path]:
     """Each video's cache entry, with its `FRAMES` and a `DIGEST` of its source."""
-    keys = [f"video-frames/{stamp(one.files, one.fps, fps, size)}" for one in footages]
+    reading = () if first_release else (pixel_range, VERSION)
+    keys = [f"video-frames/{stamp(one.files, one.fps, fps, size, *reading)}" for one in footages]
     missing = [
         one for one, key in zip(footages, keys, strict=True) if not (cache_root() / key).is_dir()
     ]
@@ -50,13 +58,25 @@ def decode_videos(
     abandoned = threading.Event()
 
     def entry(index: int) -> Path:
-        def on_frame() -> None:
-            done[index] += 1
-            if abandoned.is_set():
-                raise CancelledError
-
         footage = footages[index]
-        return cached(keys[index], lambda folder: _fill(folder, footage, fps, size, on_frame))
+
+        def counted(wanted: NDArray[np.intp]) -> Iterator[Picture]:
+            if first_release:
+                frames = first_release_pictures(footage, wanted, size)
+            else:
+                frames = pictures(footage, wanted, size, pixel_range)
+            for picture in frames:
+                done[index] += 1
+                if abandoned.is_set():
+                    raise CancelledError
+                yield picture
+
+        def fill(folder: Path) -> None:
+            wanted = sample(footage, fps)
+            write_pictures(folder / FRAMES, counted(wanted), len(wanted), size)
+            (folder / DIGEST).write_text(content_digest(footage.files))
+
+        return cached(keys[index], fill)
 
     with ThreadPoolExecutor(min(PARALLEL_VIDEOS, os.cpu_count() or 1)) as pool:
         futures = [pool.submit(entry, index) for index in range(len(footages))]
@@ -82,16 +102,3 @@ def require_space(frames: int, size: int) -> None:
             f"the decoded frames need {needed / 1e9:,.1f} GB, but {cache_root()} has "
             f"{free / 1e9:,.1f} GB free; lower phases.fps or data.size, or set HSX_CACHE"
         )
-
-
-def _fill(
-    folder: Path, footage: Footage, fps: float, size: int, on_frame: Callable[[], None]
-) -> None:
-    def counted(frames: Iterable[Picture]) -> Iterable[Picture]:
-        for picture in frames:
-            on_frame()
-            yield picture
-
-    wanted = sample(footage, fps)
-    write_pictures(folder / FRAMES, counted(pictures(footage, wanted, size)), len(wanted), size)
-    (folder / DIGEST).write_text(content_digest(footage.files))

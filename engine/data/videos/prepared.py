@@ -3,7 +3,8 @@
 import hashlib
 import json
 import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,19 @@ from numpy.typing import NDArray
 
 from engine.data import needle
 from engine.data.cache import Progress, cached, silent, stamp
+from engine.data.deep_images import DeepImage
 from engine.data.pictures import write_pictures
+from engine.data.pixel_range import (
+    IMAGES_IN_SAMPLE,
+    PixelRange,
+    describe_range,
+    evenly_spread,
+    find_range,
+    needs_range,
+)
 from engine.data.splits import SPLITS, Split
 from engine.data.videos.decoding import DIGEST, FRAMES, decode_videos, require_space
+from engine.data.videos.footage import VERSION, pause_notes, read_frames
 from engine.data.videos.survey import Survey, survey_videos
 from engine.errors import BadInput
 from engine.phases.segments import UNLABELLED, Labels, to_labels, to_segments
@@ -25,6 +36,7 @@ from engine.store.phase_records import Video
 MEAN = [0.45, 0.45, 0.45]
 STD = [0.225, 0.225, 0.225]
 CONTENTS = "videos.json"
+RANGE = "range.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +60,9 @@ class VideoSet:
     synthetic: bool
     fingerprint: str
     videos: list[DecodedVideo]
+    test_fingerprint: str = ""
+    pixel_range: PixelRange | None = None
+    notes: list[str] = field(default_factory=list)
 
     def of_split(self, split: str) -> list[DecodedVideo]:
         return [video for video in self.videos if video.split == split]
@@ -65,6 +80,9 @@ class VideoSet:
             mean=MEAN,
             std=STD,
             fingerprint=self.fingerprint,
+            test_fingerprint=self.test_fingerprint,
+            pixel_range=self.pixel_range,
+            notes=self.notes,
         )
 
     def records(self) -> list[Video]:
@@ -81,20 +99,37 @@ class VideoSet:
         ]
 
 
-def prepare_videos(spec: Spec, progress: Progress = silent) -> Path:
-    """Decode what is not yet in the cache, and return the folder for `open_videos`."""
+def prepare_videos(spec: Spec, progress: Progress = silent, first_release: bool = False) -> Path:
+    """Decode what is not yet in the cache, and return the folder for `open_videos`.
+
+    `first_release` asks for the frames as a run of hsx 0.1 had them.
+    """
     survey = survey_videos(spec, progress)
     contents = _contents(survey)
     files = [file for footage in survey.footages for file in footage.files]
     rates = [footage.fps for footage in survey.footages]
 
     def build(folder: Path) -> None:
-        fill = _render_needle if survey.synthetic else _link_decoded
-        sources = fill(survey, folder, progress)
-        digest = hashlib.sha256(json.dumps([contents, sources]).encode()).hexdigest()
-        (folder / CONTENTS).write_text(json.dumps({**contents, "fingerprint": digest[:20]}))
+        pixel_range = None if first_release else _training_range(survey, spec, progress)
+        if survey.synthetic:
+            sources = _render_needle(survey, folder, progress)
+        else:
+            entries = decode_videos(
+                survey.footages, survey.fps, survey.size, progress, pixel_range, first_release
+            )
+            sources = _link_decoded(survey, folder, entries)
+        about: dict[str, object] = {"fingerprint": _digest([contents, sources])}
+        if not first_release:
+            notes = [describe_range(pixel_range)] if pixel_range else []
+            about |= {
+                "test_fingerprint": _test_fingerprint(survey, sources),
+                "pixel_range": pixel_range,
+                "notes": notes + pause_notes(survey.footages),
+            }
+        (folder / CONTENTS).write_text(json.dumps(contents | about))
 
-    return cached(f"videos/{stamp(files, rates, contents, needle.VERSION)}", build)
+    version = () if first_release else (VERSION,)
+    return cached(f"videos/{stamp(files, rates, contents, needle.VERSION, *version)}", build)
 
 
 def open_videos(folder: Path) -> VideoSet:
@@ -120,6 +155,46 @@ def _contents(survey: Survey) -> dict[str, object]:
     }
 
 
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:20]
+
+
+def _test_fingerprint(survey: Survey, sources: list[str]) -> str:
+    """Phases go by name, since their numbers depend on the training videos too."""
+    if survey.synthetic:
+        sources = [f"{sources[0]} {video.name}" for video in survey.videos]
+    tested = [
+        (source, [(a, b, survey.phases[phase]) for a, b, phase in to_segments(video.labels)])
+        for source, video in zip(sources, survey.videos, strict=True)
+        if video.split == "test"
+    ]
+    return _digest(sorted(tested))
+
+
+def _training_range(survey: Survey, spec: Spec, progress: Progress) -> PixelRange | None:
+    if survey.synthetic or not needs_range({one.depth: one.path for one in survey.footages}):
+        return None
+    pairs = zip(survey.footages, survey.videos, strict=True)
+    training = evenly_spread([footage for footage, video in pairs if video.split == "train"])
+
+    def frames() -> Iterator[DeepImage]:
+        for done, footage in enumerate(training):
+            progress("finding the range of the pixels", done, len(training))
+            wanted = evenly_spread(
+                range(footage.clock.frames), IMAGES_IN_SAMPLE // len(training) + 1
+            )
+            read = read_frames(footage, np.array(wanted), survey.size)
+            yield from (frame for frame in read if isinstance(frame, DeepImage))
+
+    def build(folder: Path) -> None:
+        (folder / RANGE).write_text(json.dumps(find_range(frames(), spec.data.source)))
+
+    files = [file for footage in training for file in footage.files]
+    entry = cached(f"video-ranges/{stamp(files, VERSION)}", build)
+    low, high = json.loads((entry / RANGE).read_bytes())
+    return low, high
+
+
 def _render_needle(survey: Survey, folder: Path, progress: Progress) -> list[str]:
     require_space(sum(len(video.labels) for video in survey.videos), survey.size)
     for index, video in enumerate(survey.videos):
@@ -129,9 +204,8 @@ def _render_needle(survey: Survey, folder: Path, progress: Progress) -> list[str
     return [f"{needle.NAME} {needle.VERSION}"]
 
 
-def _link_decoded(survey: Survey, folder: Path, progress: Progress) -> list[str]:
+def _link_decoded(survey: Survey, folder: Path, entries: list[Path]) -> list[str]:
     """Frames are shared through hard links, so new labels or splits cost no decoding or space."""
-    entries = decode_videos(survey.footages, survey.fps, survey.size, progress)
     digests = [(entry / DIGEST).read_text() for entry in entries]
     _refuse_copies_across_splits(survey, digests)
     for index, entry in enumerate(entries):

@@ -1,0 +1,139 @@
+"""The one decoder of image files, whether they are images to classify or a video's frames."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from engine.data.deep_images import (
+    DeepImage,
+    Depth,
+    check_pixel_count,
+    is_deep,
+    is_tiff,
+    read_deep,
+    read_tiff,
+    too_large,
+)
+from engine.data.pixel_range import PixelRange, misfit, other_scale, spans_16_bits, to_bytes
+from engine.errors import BadInput
+
+Decoded = Image.Image | DeepImage
+"""Upright. An 8-bit image is RGB, with its transparent parts white."""
+REDUCED = "reduced"
+"""The key in `Image.info` that marks a JPEG which was decoded at less than its full size."""
+
+
+def decode_image(file: str | Path, size: int, pixel_range: PixelRange | None = None) -> np.ndarray:
+    """Upright RGB, scaled by its short side and cut square in the centre: (size, size, 3) uint8.
+
+    `pixel_range` is that of the training set. An image on another scale is refused.
+    """
+    image = read_image(file, 2 * size)
+    if clause := scale_fault(image, pixel_range):
+        raise other_scale(file, clause)
+    return fit_square(as_8_bit(image, pixel_range), size)
+
+
+def read_image(file: str | Path, least_side: int | None = None) -> Decoded:
+    """A large JPEG decodes quicker when reduced, which `least_side` allows down to that side."""
+    with opened_image(file) as image:
+        if isinstance(image, DeepImage):
+            return image
+        if is_deep(image):
+            return read_deep(file, image)
+        whole = image.size
+        if least_side:
+            image.draft(None, (least_side, least_side))
+        reduced = image.size != whole
+        ImageOps.exif_transpose(image, in_place=True)
+        rgb = on_white(image)
+        rgb.info[REDUCED] = reduced
+        return rgb
+
+
+def read_header(file: str | Path) -> tuple[int, Depth]:
+    """An image's short side and its depth."""
+    with opened_image(file) as image:
+        if isinstance(image, DeepImage):
+            return min(image.values.shape[:2]), image.depth
+        deep: Depth = "floating-point" if image.mode == "F" else "deep integer"
+        return min(image.size), deep if is_deep(image) else "8-bit"
+
+
+def depth_of(image: Decoded) -> Depth:
+    return image.depth if isinstance(image, DeepImage) else "8-bit"
+
+
+def scale_fault(image: Decoded, pixel_range: PixelRange | None) -> str | None:
+    """If the range does not suit the image, a clause that says why."""
+    if isinstance(image, DeepImage):
+        return misfit(image, pixel_range)
+    if pixel_range is None or spans_16_bits(pixel_range):
+        return None
+    low, high = pixel_range
+    return f"is 8-bit, but the training set has deeper values, from {low:g} to {high:g}"
+
+
+def as_8_bit(image: Decoded, pixel_range: PixelRange | None) -> Image.Image:
+    if not isinstance(image, DeepImage):
+        if pixel_range is None:
+            return image
+        image = DeepImage(np.asarray(image).astype(np.uint16) * 257)
+    return Image.fromarray(to_bytes(image, pixel_range))
+
+
+def fit_square(image: Image.Image, size: int) -> np.ndarray:
+    if image.size != (size, size):
+        image = ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC)
+    return np.asarray(image)
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def picture_digest(image: Decoded) -> int:
+    """64 bits that name a picture at its full size, whatever lossless format holds it."""
+    if isinstance(image, DeepImage):
+        values = image.values.astype(np.float64) + 0.0  # Adding zero makes -0 into 0.
+        values[np.isnan(values)] = np.nan  # NaN has many bit patterns.
+        if (values[..., :1] == values).all():
+            values = values[..., :1]
+        height, width, channels = values.shape
+        content = values.tobytes()
+        if image.values.dtype == np.uint16 and not (values % 257).any():  # 8 bits, widened.
+            content = (values // 257).astype(np.uint8).repeat(3 // channels, axis=-1).tobytes()
+    else:
+        (width, height), content = image.size, image.tobytes()
+    digest = hashlib.sha256(b"%d %d " % (width, height))
+    digest.update(content)
+    return int.from_bytes(digest.digest()[:8])
+
+
+@contextmanager
+def opened_image(file: str | Path) -> Iterator[ImageFile.ImageFile | DeepImage]:
+    """Yields the image unloaded, or whole if it is a TIFF that Pillow cannot open."""
+    try:
+        try:
+            image = Image.open(file)
+        except UnidentifiedImageError:
+            if not is_tiff(file):
+                raise ValueError("it is not in a known image format") from None
+            yield read_tiff(file)
+        else:
+            with image:
+                check_pixel_count(file, *image.size)
+                yield image
+    except Image.DecompressionBombError:
+        raise too_large(file) from None
+    except (BadInput, MemoryError):
+        raise
+    except Exception as error:  # Each format's reader fails on damage in ways of its own.
+        cause = getattr(error, "strerror", None) or error
+        raise BadInput(f"{file} is a broken image ({cause}); repair or remove it") from None

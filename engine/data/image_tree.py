@@ -1,0 +1,87 @@
+"""Walking folders for image files, through links but never in a circle."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine.errors import BadInput
+
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff",
+            ".ppm", ".pgm")  # fmt: skip
+UNREAD_SUFFIXES = (".heic", ".heif", ".jxl", ".jp2", ".j2k", ".jpe", ".pbm", ".pnm", ".pfm", ".tga",
+                   ".exr", ".hdr", ".svg", ".psd", ".dcm", ".dicom", ".nii", ".nii.gz", ".fits",
+                   ".npy", ".npz", ".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw")  # fmt: skip
+"""Of files that hold pictures in formats that are not decoded."""
+
+
+@dataclass(eq=False)
+class Folder:
+    path: Path
+    files: list[str] = field(default_factory=list)
+    """The images directly inside."""
+    unread: list[str] = field(default_factory=list)
+    """The pictures in other formats directly inside."""
+    folders: list["Folder"] = field(default_factory=list)
+    unfollowed: list[str] = field(default_factory=list)
+    """The links directly inside that lead nowhere, or back to a folder above them."""
+    unreadable: str | None = None
+    """Why the folder could not be listed, which matters only if its images are wanted."""
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def tree(self) -> list["Folder"]:
+        """This folder and all below it."""
+        return [self, *(each for folder in self.folders for each in folder.tree())]
+
+    def images(self) -> list[str]:
+        """The images at any depth. A folder that is reached by several links counts once."""
+        once: dict[Path, Folder] = {}
+        for folder in self.tree():
+            folder.require_readable()
+            once.setdefault(folder.path.resolve(), folder)
+        return sorted(file for folder in once.values() for file in folder.files)
+
+    def filled(self) -> list["Folder"]:
+        """The folders directly inside that hold images at some depth, or may do."""
+        return [each for each in self.folders if each.files or each.unreadable or each.filled()]
+
+    def require_readable(self) -> None:
+        if self.unreadable:
+            raise BadInput(f"cannot read {self.path}: {self.unreadable}")
+
+
+def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
+    """`above` holds the real places of the folders that led here."""
+    above = (*above, path.resolve())
+    folder = Folder(path)
+    try:
+        entries = [entry for entry in os.scandir(path) if is_visible(entry.name)]
+    except OSError as error:
+        return Folder(path, unreadable=error.strerror)
+    for entry in entries:
+        name = entry.name.lower()
+        if entry.is_symlink() and not _leads_on(Path(entry.path), above):
+            if name.endswith(SUFFIXES):
+                raise BadInput(f"{entry.path} is a link that leads nowhere; repair or remove it")
+            folder.unfollowed.append(entry.path)
+        elif entry.is_dir():
+            folder.folders.append(scan(Path(entry.path), above))
+        elif name.endswith(SUFFIXES):
+            folder.files.append(entry.path)
+        elif name.endswith(UNREAD_SUFFIXES):
+            folder.unread.append(entry.path)
+    folder.folders.sort(key=lambda each: each.name)
+    return folder
+
+
+def is_visible(name: str) -> bool:
+    """Whether this is the user's own, and not something that a system or an archiver left."""
+    return not name.startswith(".") and name not in ("__MACOSX", "@eaDir")
+
+
+def _leads_on(link: Path, above: tuple[Path, ...]) -> bool:
+    if link.is_file():
+        return True
+    return link.is_dir() and not any(place.is_relative_to(link.resolve()) for place in above)

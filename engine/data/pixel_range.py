@@ -1,0 +1,148 @@
+"""The range of values that deep images are scaled by: finding it, applying it and checking it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from engine.data.deep_images import DeepImage, Depth
+from engine.errors import BadInput
+
+PixelRange = tuple[float, float]
+"""The values that become black and white."""
+Item = TypeVar("Item")
+
+IMAGES_IN_SAMPLE = 256
+VALUES_KEPT_OF_AN_IMAGE = 1024
+PATCH = 3
+"""A bright or dark patch of this side is part of the picture. A smaller one may be a defect."""
+LARGEST_MEASUREMENT = 1e30
+"""Values past this mark missing data, as NaN does."""
+TOP_OF_12_BITS = 2**12 - 1
+TOP_OF_14_BITS = 2**14 - 1
+TOP_OF_16_BITS = 2**16 - 1
+
+
+def evenly_spread(items: Sequence[Item], most: int = IMAGES_IN_SAMPLE) -> list[Item]:
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[place] for place in places]
+
+
+def needs_range(examples: Mapping[Depth, object]) -> bool:
+    """Whether a set is scaled by a range, given one of its files for each depth that it has."""
+    if "floating-point" in examples and len(examples) > 1:
+        other = next(depth for depth in examples if depth != "floating-point")
+        raise BadInput(
+            f"{examples['floating-point']} has floating-point pixels but {examples[other]} has "
+            f"{other} ones, so no one scale suits both; save the whole set at one depth"
+        )
+    return "8-bit" not in examples
+
+
+def find_range(images: Iterable[DeepImage], source: object) -> PixelRange:
+    """From the lowest value to the highest, but for stray ones far outside the usual levels."""
+    levels, kept = [], []
+    for image in images:
+        values = _measured(image.values)
+        distinct = np.unique(values[~np.isnan(values)])
+        if len(distinct):
+            levels.append(_usual_levels(values))
+            places = np.linspace(0, len(distinct) - 1, VALUES_KEPT_OF_AN_IMAGE).round()
+            kept.append(distinct[places.astype(int)])
+    pooled = np.unique(np.concatenate(kept)) if kept else np.empty(0)
+    if len(pooled) < 2:
+        raise BadInput(f"the training images of {source} are all blank; check how they were saved")
+    lows, highs = np.transpose(levels)
+    low, high = np.percentile(lows, 2, method="higher"), np.percentile(highs, 98, method="lower")
+    if high > low:
+        pooled = pooled[(pooled >= 2 * low - high) & (pooled <= 2 * high - low)]
+    return float(pooled[0]), float(pooled[-1])
+
+
+def describe_range(pixel_range: PixelRange) -> str:
+    low, high = pixel_range
+    return (
+        f"The pixels are not 8-bit, so they are scaled from {low:g} (black) to {high:g} (white), "
+        "the range found on the training set."
+    )
+
+
+def to_bytes(image: DeepImage, pixel_range: PixelRange | None) -> np.ndarray:
+    """(H, W, 3) uint8, with NaN black. Without a range, 16-bit values give their high byte."""
+    if pixel_range is None:
+        levels = image.values / 256 - 0.499
+    else:
+        low, high = pixel_range
+        levels = (image.values.astype(np.float64).clip(low, high) - low) * (255 / (high - low))
+    if image.opacity is not None:
+        levels = levels * image.opacity + 255 * (1 - image.opacity)
+    pixels = np.nan_to_num(levels).round().clip(0, 255).astype(np.uint8)
+    return pixels.repeat(3 // pixels.shape[-1], axis=-1)
+
+
+def spans_16_bits(pixel_range: PixelRange) -> bool:
+    """Whether 8-bit pixels have an evident place in the range: their high byte's."""
+    low, high = pixel_range
+    return 0 <= low <= TOP_OF_14_BITS and 3 * TOP_OF_14_BITS <= high <= TOP_OF_16_BITS
+
+
+def misfit(image: DeepImage, pixel_range: PixelRange | None) -> str | None:
+    """If the image seems to be on another scale than the training set, a clause that says how."""
+    values = _measured(image.values)
+    known = values[~np.isnan(values)]
+    if not known.size:
+        return "holds no finite value"
+    low, high = _usual_levels(values)
+    has = f"has {image.depth} values from {low:g} to {high:g}"
+    if pixel_range is None:
+        unsigned = image.depth == "deep integer" and known.min() >= 0
+        fills_16_bits = known.max() <= TOP_OF_16_BITS and (high > TOP_OF_14_BITS or not known.any())
+        return None if unsigned and fills_16_bits else f"{has}, but the training set is 8-bit"
+
+    black, white = pixel_range
+    width = white - black
+    # A background or a saturated area may lie anywhere, so the extremes have no say.
+    inner = known[(known > known.min()) & (known < known.max())]
+    judged = inner if inner.size else known
+    outside = (judged < black - width / 2) | (judged > white + width / 2)
+    cut_off = outside.mean() > 0.25 or known.max() < black - width / 16
+    shallower = (high <= TOP_OF_12_BITS and white > 2 * TOP_OF_14_BITS) or (
+        high <= 1 and white > 16
+    )
+    fractions = black.is_integer() and white.is_integer() and (known % 1).any()
+    flattened = (shallower and high - low < width / 8) or (fractions and high - low < width / 128)
+    if known.any() and (cut_off or (flattened and high > low)):
+        return f"{has}, but the training set's run from {black:g} to {white:g}"
+    return None
+
+
+def other_scale(file: object, clause: str) -> BadInput:
+    return BadInput(f"{file} {clause}; convert it to the depth and scale of the training set")
+
+
+def _measured(values: np.ndarray) -> np.ndarray:
+    """As floats, with NaN for missing data, which a far negative value such as -9999 marks too."""
+    values = values.astype(np.float64)
+    values[np.abs(values) > LARGEST_MEASUREMENT] = np.nan
+    lowest = np.fmin.reduce(values, axis=None)
+    if lowest < 0:
+        rest = values[values > lowest]
+        if rest.size and 0 < 8 * np.ptp(rest) < rest.min() - lowest:
+            values[values == lowest] = np.nan
+    return values
+
+
+def _usual_levels(values: np.ndarray) -> tuple[float, float]:
+    """The darkest and brightest levels that whole patches, or many pixels, reach."""
+    low, high = np.percentile(values[~np.isnan(values)], [5, 95], method="nearest")
+    if min(values.shape[:2]) >= PATCH:
+        low = np.fmin.reduce(_over_patches(np.maximum, values), axis=None, initial=low)
+        high = np.fmax.reduce(_over_patches(np.minimum, values), axis=None, initial=high)
+    return float(low), float(high)
+
+
+def _over_patches(extreme: np.ufunc, values: np.ndarray) -> np.ndarray:
+    for _ in range(PATCH - 1):
+        values = extreme(values[1:], values[:-1])
+        values = extreme(values[:, 1:], values[:, :-1])
+    return values
