@@ -9,7 +9,7 @@ from statistics import median_low
 from engine.data.image_decoding import decode_image, read_header
 from engine.data.image_layout import find_splits
 from engine.data.image_tree import Folder, scan
-from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES
+from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES, SPLITS
 from engine.errors import BadInput, suggest
 
 __all__ = ["decode_image"]
@@ -86,7 +86,7 @@ def lacking_classes(split: str, labels: Iterable[int], classes: list[str]) -> li
 
 
 def _layout_notes(root: Folder, splits: dict[str, Folder]) -> list[str]:
-    places = {split: _place(folder.path, root) for split, folder in splits.items()}
+    places = {split: _place(splits[split].path, root) for split in SPLITS if split in splits}
     notes = []
     if any(place != "." and place.lower() not in SPLIT_SPELLINGS for place in places.values()):
         parts = [f"the {SPLIT_TITLES[split]} set from {place}/" for split, place in places.items()]

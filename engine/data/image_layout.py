@@ -131,14 +131,15 @@ def _require_classes(root: Folder, named: list[_Named], likely: list[_Named]) ->
 
 
 def _refuse_class_named_train(root: Folder, train: Folder) -> None:
-    """With no other split beside it, a `train` that is laid out like its neighbours may be one."""
+    """With no other split beside it, a `train` laid out like its neighbours may be a class."""
     others = [folder for folder in root.filled() if folder is not train]
     alike = [
         other
         for other in others
         if (train.files and other.files) or _class_names(train) & _class_names(other)
     ]
-    if len(alike) > 1 or (alike and (train.files or _named(alike[0]))):
+    like_a_test_set = any(each.split != "train" for each in _all_named(alike))
+    if len(alike) > 1 or (alike and train.files) or like_a_test_set:
         raise _two_readings(train, alike[0])
     if others and len(_unwrapped(train, set()).filled()) < 2:
         raise _two_readings(train, others[0])

@@ -40,6 +40,9 @@ class Folder:
         once: dict[Path, Folder] = {}
         for folder in self.tree():
             folder.require_readable()
+            for link in folder.unfollowed:
+                if link.lower().endswith(SUFFIXES):
+                    raise BadInput(f"{link} is a link that leads nowhere; repair or remove it")
             once.setdefault(folder.path.resolve(), folder)
         return sorted(file for folder in once.values() for file in folder.files)
 
@@ -63,8 +66,6 @@ def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
     for entry in entries:
         name = entry.name.lower()
         if entry.is_symlink() and not _leads_on(Path(entry.path), above):
-            if name.endswith(SUFFIXES):
-                raise BadInput(f"{entry.path} is a link that leads nowhere; repair or remove it")
             folder.unfollowed.append(entry.path)
         elif entry.is_dir():
             folder.folders.append(scan(Path(entry.path), above))

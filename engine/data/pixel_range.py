@@ -18,6 +18,8 @@ PATCH = 3
 """A bright or dark patch of this side is part of the picture. A smaller one may be a defect."""
 LARGEST_MEASUREMENT = 1e30
 """Values past this mark missing data, as NaN does."""
+LEAST_SPAN_OF_COUNTS = 16
+"""A narrower range is taken to be of normalised values."""
 TOP_OF_12_BITS = 2**12 - 1
 TOP_OF_14_BITS = 2**14 - 1
 TOP_OF_16_BITS = 2**16 - 1
@@ -99,25 +101,39 @@ def misfit(image: DeepImage, pixel_range: PixelRange | None) -> str | None:
         fills_16_bits = known.max() <= TOP_OF_16_BITS and (high > TOP_OF_14_BITS or not known.any())
         return None if unsigned and fills_16_bits else f"{has}, but the training set is 8-bit"
 
-    black, white = pixel_range
-    width = white - black
-    # A background or a saturated area may lie anywhere, so the extremes have no say.
-    inner = known[(known > known.min()) & (known < known.max())]
-    judged = inner if inner.size else known
-    outside = (judged < black - width / 2) | (judged > white + width / 2)
-    cut_off = outside.mean() > 0.25 or known.max() < black - width / 16
-    shallower = (high <= TOP_OF_12_BITS and white > 2 * TOP_OF_14_BITS) or (
-        high <= 1 and white > 16
-    )
-    fractions = black.is_integer() and white.is_integer() and (known % 1).any()
-    flattened = (shallower and high - low < width / 8) or (fractions and high - low < width / 128)
-    if known.any() and (cut_off or (flattened and high > low)):
-        return f"{has}, but the training set's run from {black:g} to {white:g}"
+    if known.any() and (_cut_off(known, pixel_range) or _flattened(known, low, high, pixel_range)):
+        return f"{has}, but the training set's run from {pixel_range[0]:g} to {pixel_range[1]:g}"
     return None
 
 
 def other_scale(file: object, clause: str) -> BadInput:
     return BadInput(f"{file} {clause}; convert it to the depth and scale of the training set")
+
+
+def _cut_off(values: np.ndarray, pixel_range: PixelRange) -> bool:
+    """Whether much of an image lies far outside the range, or all of it below."""
+    black, white = pixel_range
+    width = white - black
+    # A background or a saturated area may lie anywhere, so the extremes have no say.
+    inner = values[(values > values.min()) & (values < values.max())]
+    judged = inner if inner.size else values
+    outside = (judged < black - width / 2) | (judged > white + width / 2)
+    return outside.mean() > 0.25 or values.max() < black - width / 16
+
+
+def _flattened(values: np.ndarray, low: float, high: float, pixel_range: PixelRange) -> bool:
+    """Whether an image keeps few levels, and its values are those of a shallower kind of file.
+
+    Few levels alone prove nothing, since a whole class may be dim.
+    """
+    black, white = pixel_range
+    share = (high - low) / (white - black)
+    if white - black <= LEAST_SPAN_OF_COUNTS or share == 0:
+        return False
+    twelve_bits = 0 <= low <= high <= TOP_OF_12_BITS and white > 2 * TOP_OF_14_BITS
+    normalised = -1 <= low <= high <= 1
+    fractions = black % 1 == white % 1 == 0 and bool((values % 1).any())
+    return ((twelve_bits or normalised) and share < 1 / 8) or (fractions and share < 1 / 128)
 
 
 def _measured(values: np.ndarray) -> np.ndarray:
