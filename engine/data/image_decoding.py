@@ -83,7 +83,7 @@ def as_8_bit(image: Decoded, pixel_range: PixelRange | None) -> Image.Image:
         if pixel_range is None:
             return image
         image = DeepImage(np.asarray(image).astype(np.uint16) * 257)
-    return Image.fromarray(to_bytes(image, pixel_range))
+    return Image.fromarray(to_bytes(image, pixel_range)).convert("RGB")
 
 
 def fit_square(image: Image.Image, size: int) -> np.ndarray:
@@ -107,7 +107,7 @@ def picture_digest(image: Decoded) -> int:
             values = values[..., :1]
         height, width, channels = values.shape
         content = values.tobytes()
-        if image.values.dtype == np.uint16 and not (values % 257).any():  # 8 bits, widened.
+        if image.values.dtype == np.uint16 and not (image.values % 257).any():  # 8 bits, widened.
             content = (values // 257).astype(np.uint8).repeat(3 // channels, axis=-1).tobytes()
     else:
         (width, height), content = image.size, image.tobytes()

@@ -14,6 +14,8 @@ Item = TypeVar("Item")
 
 IMAGES_IN_SAMPLE = 256
 VALUES_KEPT_OF_AN_IMAGE = 1024
+SIDE_OF_A_GLANCE = 128
+"""A large image is checked in full only if a grid of about this side seems to miss the range."""
 PATCH = 3
 """A bright or dark patch of this side is part of the picture. A smaller one may be a defect."""
 LARGEST_MEASUREMENT = 1e30
@@ -70,16 +72,16 @@ def describe_range(pixel_range: PixelRange) -> str:
 
 
 def to_bytes(image: DeepImage, pixel_range: PixelRange | None) -> np.ndarray:
-    """(H, W, 3) uint8, with NaN black. Without a range, 16-bit values give their high byte."""
+    """(H, W) or (H, W, 3) uint8, with NaN black. Without a range, 16 bits give their high 8."""
     if pixel_range is None:
-        levels = image.values / 256 - 0.499
+        levels = np.floor(image.values / 256)
     else:
         low, high = pixel_range
         levels = (image.values.astype(np.float64).clip(low, high) - low) * (255 / (high - low))
     if image.opacity is not None:
         levels = levels * image.opacity + 255 * (1 - image.opacity)
-    pixels = np.nan_to_num(levels).round().clip(0, 255).astype(np.uint8)
-    return pixels.repeat(3 // pixels.shape[-1], axis=-1)
+    pixels = np.fmax(levels, 0).clip(max=255).round().astype(np.uint8)
+    return pixels[..., 0] if pixels.shape[-1] == 1 else pixels
 
 
 def spans_16_bits(pixel_range: PixelRange) -> bool:
@@ -90,6 +92,17 @@ def spans_16_bits(pixel_range: PixelRange) -> bool:
 
 def misfit(image: DeepImage, pixel_range: PixelRange | None) -> str | None:
     """If the image seems to be on another scale than the training set, a clause that says how."""
+    step = max(1, min(image.values.shape[:2]) // SIDE_OF_A_GLANCE)
+    if step > 1 and not _misfit(DeepImage(image.values[::step, ::step]), pixel_range):
+        return None
+    return _misfit(image, pixel_range)
+
+
+def other_scale(file: object, clause: str) -> BadInput:
+    return BadInput(f"{file} {clause}; convert it to the depth and scale of the training set")
+
+
+def _misfit(image: DeepImage, pixel_range: PixelRange | None) -> str | None:
     values = _measured(image.values)
     known = values[~np.isnan(values)]
     if not known.size:
@@ -104,10 +117,6 @@ def misfit(image: DeepImage, pixel_range: PixelRange | None) -> str | None:
     if known.any() and (_cut_off(known, pixel_range) or _flattened(known, low, high, pixel_range)):
         return f"{has}, but the training set's run from {pixel_range[0]:g} to {pixel_range[1]:g}"
     return None
-
-
-def other_scale(file: object, clause: str) -> BadInput:
-    return BadInput(f"{file} {clause}; convert it to the depth and scale of the training set")
 
 
 def _cut_off(values: np.ndarray, pixel_range: PixelRange) -> bool:
