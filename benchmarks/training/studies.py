@@ -39,13 +39,13 @@ HSX = str(Path(sys.executable).with_name("hsx"))
 HARDSWISH = {
     "seeds": 3,
     "model": {"name": "resnet18", "weights": "pretrained"},
-    "train": {"epochs": 4, "batch_size": 128, "lr": 0.03},
+    "train": {"epochs": 4, "batch_size": 128, "lr": 0.03, "flip": True},
     "swap": {"to": ["hardswish"], "groups": ["all"]},
 }
 FROM_SCRATCH = {
     "seeds": 1,
     "model": {"name": "resnet18_cifar"},
-    "train": {"epochs": 60, "lr": 0.1, "cutout": 12, "label_smoothing": 0.1},
+    "train": {"epochs": 60, "lr": 0.1, "flip": True, "cutout": 12, "label_smoothing": 0.1},
 }
 
 
@@ -124,7 +124,7 @@ def write_spec(study: dict[str, Any], folder: Path) -> Path:
 def _jobs(spec_file: Path, settings: list[str]) -> list[TrialJob]:
     """The study's trials. This also fills the caches, so that every contender starts warm."""
     plan = make_plan(load_spec(spec_file, settings))
-    inputs = gather(Run.model_construct(spec=plan.spec), silent).inputs
+    inputs = gather(Run.model_construct(spec=plan.spec), Path(), silent).inputs
     jobs = []
     for seed in range(plan.spec.seeds):
         for variant in plan.variants:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from filelock import FileLock
 
 from engine.data.cache import cache_root
 from engine.errors import BadInput, describe_error
+from engine.leases import holding, renewing
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def _cifar(name: str) -> Loaded:
     folder = cache_root() / "downloads"
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / f"{name}.lock"):
+        with holding(folder / f"{name}.lock") as lease, renewing(lease.renew):
             train, test = (kind(folder, train=flag, download=True) for flag in (True, False))
     except (OSError, RuntimeError) as error:
         raise BadInput(

@@ -46,7 +46,7 @@ class Choice:
             "model": Path(self.network.model).name,
             "genome": self.network.genome,
             "swaps": {site: Path(name).name for site, name in self.network.swaps.items()},
-            **self.data.model_dump(include={"classes", "shape", "mean", "std"}),
+            **self.data.model_dump(include={"classes", "shape", "mean", "std", "pixel_range"}),
             "test_accuracy": self.trial.outcome and self.trial.outcome.accuracy,
         }
         return {key: json.dumps(value) for key, value in facts.items()}

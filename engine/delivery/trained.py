@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from engine.data.cache import cache_root, content_digest
-from engine.data.image_files import decode_image
+from engine.data.image_decoding import decode_image
 from engine.data.pictures import write_pictures
 from engine.delivery.choice import Choice
 from engine.delivery.predictions import ImagePrediction, PredictedSegment, VideoPrediction
@@ -49,7 +49,8 @@ class Trained:
         """Image files as one batch of input, prepared as the run prepared its test images."""
         if self._choice.data.video:
             raise BadInput(f"run {self._choice.run} learnt from video, so it takes no images")
-        return self.normalise(np.stack([decode_image(file, self.shape[-1]) for file in files]))
+        size, pixel_range = self.shape[-1], self._choice.data.pixel_range
+        return self.normalise(np.stack([decode_image(file, size, pixel_range) for file in files]))
 
     def normalise(self, pixels: np.ndarray) -> Tensor:
         """From uint8 RGB of the network's size, (N, H, W, 3) or (N, T, H, W, 3), to its input."""
@@ -81,16 +82,17 @@ class Trained:
         # On disk rather than in memory, and gone afterwards: a video may be hours long.
         with tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
             path = Path(scratch, "frames.npy")
-            write_pictures(path, pictures(footage, sampled, size), len(sampled), size)
+            frames = pictures(footage, sampled, size, choice.data.pixel_range)
+            write_pictures(path, frames, len(sampled), size)
             probabilities = label_video(
                 lambda clips: self._probabilities(self.normalise(clips)),
                 np.load(path, mmap_mode="r"),
                 ClipLayout.of(choice.spec.phases),
             )
-        frames, times = footage.clock.frames, footage.clock.times
+        count, times = footage.clock.frames, footage.clock.times
         if times is None:
-            times = np.arange(frames + 1) / choice.fps
-        segments = self._segments(probabilities, chosen, np.append(sampled, frames), times)
+            times = np.arange(count + 1) / choice.fps
+        segments = self._segments(probabilities, chosen, np.append(sampled, count), times)
         return VideoPrediction(str(video), chosen.name, list(segments))
 
     def _segments(

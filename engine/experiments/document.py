@@ -5,7 +5,7 @@ from typing import Any
 from engine.experiments.collapses import warning_about
 from engine.experiments.conclusion import conclusion
 from engine.experiments.selection import default_trial, mean_validation
-from engine.experiments.setup_notes import adaptation_notes
+from engine.experiments.setup_notes import run_notes
 from engine.store.records import Run, Trial, Variant
 
 
@@ -23,7 +23,7 @@ def document(run: Run, name: str = "") -> dict[str, Any]:
         **fields,
         "variants": [_variant(each, trials[each.name], run) for each in run.variants.values()],
         "chosen": chosen and {"variant": chosen.variant, "seed": chosen.seed},
-        "notes": adaptation_notes(run.networks()),
+        "notes": run_notes(run),
     }
     if run.spec.kind == "study":
         return common | {"conclusion": conclusion(run)}

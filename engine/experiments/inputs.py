@@ -29,7 +29,7 @@ def gather(run: Run, folder: Path, progress: Progress) -> Gathered:
     names = model_names(spec)
     weights = {name: file for name in names if (file := find_weights(start, name))}
     has_trained = any(trial.losses or trial.outcome for trial in run.trials.values())
-    prepared = prepare(spec, progress)
+    prepared = prepare(spec, progress, run.data if has_trained else None)
     data = prepared.info
     if has_trained and run.data:
         data = data.model_copy(update={"mean": run.data.mean, "std": run.data.std})

@@ -51,7 +51,7 @@ def optimiser_settings(spec: Spec) -> Settings:
 
 def _enlarged(spec: Spec, inputs: Inputs) -> Inputs:
     data = spec.data.model_copy(update={"size": spec.search.scaled_side(inputs.data.shape[-1])})
-    prepared = prepare(spec.model_copy(update={"data": data}), silent)
+    prepared = prepare(spec.model_copy(update={"data": data}), silent, inputs.data)
     info = inputs.data.model_copy(update={"shape": prepared.info.shape})
     return replace(inputs, data=info, entry=prepared.entry)
 

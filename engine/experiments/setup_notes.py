@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from engine.spec import Train
 from engine.spec.paths import short_name
 from engine.store.network_records import Adaptation, Network
+from engine.store.records import Run
 
 
 def augmentations(train: Train) -> list[str]:
@@ -15,6 +16,10 @@ def augmentations(train: Train) -> list[str]:
         f"cutout of {train.cutout} pixels": train.cutout,
     }
     return [name for name, is_on in used.items() if is_on]
+
+
+def run_notes(run: Run) -> list[str]:
+    return [*(run.data.notes if run.data else ()), *adaptation_notes(run.networks())]
 
 
 def adaptation_notes(networks: Iterable[Network]) -> list[str]:

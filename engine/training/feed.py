@@ -21,6 +21,8 @@ class Evaluation:
     accuracy: float
     loss: float
     phases: PhaseResult | None = None
+    predicted: frozenset[int] = frozenset()
+    """The classes that were predicted for any image."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Finding:
     phases: PhaseResult | None = None
     files: tuple[str, ...] = ()
     """Names of the files that were written into the trial's folder."""
+    predicted: frozenset[int] = frozenset()
+    """The classes that were predicted for any test image."""
 
 
 class Feed(Protocol):

@@ -66,18 +66,23 @@ class ImageFeed:
         return self._evaluate(predict, "val")
 
     def conclude(self, predict: Predict, folder: Path, *, test: bool) -> Finding:
-        test_accuracy = self._evaluate(predict, "test").accuracy if test else None
-        return Finding(self.validate(predict), test_accuracy)
+        if not test:
+            return Finding(self.validate(predict), None)
+        tested = self._evaluate(predict, "test")
+        return Finding(self.validate(predict), tested.accuracy, predicted=tested.predicted)
 
     def _evaluate(self, predict: Predict, name: str) -> Evaluation:
         totals = torch.zeros(2, dtype=torch.float64, device=self._device)
+        labels = []
         for images, targets in self.batches(name):
             logits = predict(self.pixels.plain(images))
-            totals[0] += (logits.argmax(1) == targets).sum()
+            labels.append(logits.argmax(1))
+            totals[0] += (labels[-1] == targets).sum()
             totals[1] += functional.cross_entropy(logits, targets, reduction="sum")
         right, loss = totals.tolist()
         count = len(self._splits[name].rows)
-        return Evaluation(accuracy=100 * right / count, loss=loss / count)
+        predicted = frozenset(torch.cat(labels).unique().tolist())
+        return Evaluation(100 * right / count, loss / count, predicted=predicted)
 
     def _store(self, name: str) -> Tensor:
         pixels = self._splits[name].pixels

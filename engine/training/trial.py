@@ -15,7 +15,7 @@ from engine.models.proof import prove_swaps
 from engine.store.events import LatencyMeasured, TrialEnded
 from engine.store.records import Network, Outcome
 from engine.training.checkpoint import snapshot, write_tensors
-from engine.training.feed import Feed
+from engine.training.feed import Feed, Finding
 from engine.training.images import ImageFeed
 from engine.training.jobs import WEIGHTS, Inputs, Job, LatencyJob, TrialJob, Workplace
 from engine.training.latency import measure_latencies
@@ -94,8 +94,18 @@ def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
         train_seconds=sum(epoch.seconds for epoch in epochs),
         params=params,
         measured=measured,
+        only_class=_only_class(finding, job.inputs.data.classes),
     )
     place.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=finding.phases))
+
+
+def _only_class(finding: Finding, classes: list[str]) -> str | None:
+    """A test set that holds just that class gives no cause for a warning."""
+    predicted = finding.predicted
+    if finding.phases:
+        predicted = frozenset(n for row in finding.phases.confusion for n, x in enumerate(row) if x)
+    is_constant = len(predicted) == 1 and finding.test_accuracy != 100
+    return classes[min(predicted)] if is_constant else None
 
 
 def _prove_swaps(job: TrialJob) -> None:

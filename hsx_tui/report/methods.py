@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from engine.experiments.plan import model_names
-from engine.experiments.setup_notes import adaptation_notes, augmentations
+from engine.experiments.setup_notes import augmentations, run_notes
 from engine.store.records import Run
 from hsx_tui.views.text import counted
 
 
 def methods(run: Run) -> str:
-    sentences = [_data(run), _recipe(run), *adaptation_notes(run.networks()), _choices(run)]
+    sentences = [_data(run), _recipe(run), *run_notes(run), _choices(run)]
     sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
 

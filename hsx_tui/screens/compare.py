@@ -1,6 +1,7 @@
 """Several runs at once: their curves, their results, and the settings in which they differ."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -9,6 +10,7 @@ from engine.spec.fields import Setting, settings
 from engine.spec.writing import as_typed
 from engine.store.reading import Follower
 from engine.store.records import Run
+from engine.store.same_data import same_test_data
 from hsx_tui.panes.curves import CurvesPane, Group, name_column
 from hsx_tui.panes.pane import PagePane
 from hsx_tui.panes.study import interval_column, score_columns, seeds_column
@@ -76,9 +78,14 @@ def results_view(runs: Runs) -> RenderableType:
     results.add_section()
     for name in dict.fromkeys(name for run in runs.values() for name in run.variants):
         results.add_row(plain(name), *(_score(run, name) for run in runs.values()))
-    fingerprints = {run.data.fingerprint for run in runs.values() if run.data}
-    warning = plain("These runs were not tested on the same data.", "yellow")
-    return spaced(results, warning if len(fingerprints) > 1 else None)
+    tested = [run for run in runs.values() if run.data]
+    answers = {same_test_data(*pair) for pair in combinations(tested, 2)}
+    warning = None
+    if False in answers:
+        warning = plain("These runs were not tested on the same data.", "yellow")
+    elif None in answers:
+        warning = plain("Their records cannot tell whether the test data were the same.", "dim")
+    return spaced(results, warning)
 
 
 def _score(run: Run, name: str) -> Text:

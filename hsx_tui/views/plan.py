@@ -45,7 +45,7 @@ def plan_view(plan: Plan) -> Group:
 
 def plan_notes(plan: Plan) -> list[str]:
     """What hsx understood of the data and the networks, where that is not plain from the spec."""
-    return adaptation_notes(plan.networks())
+    return [*plan.data.notes, *adaptation_notes(plan.networks())]
 
 
 def _recipe_view(plan: Plan) -> Table:

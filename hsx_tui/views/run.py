@@ -7,6 +7,7 @@ from rich.text import Text
 
 from engine.experiments.conclusion import conclusion
 from engine.experiments.plan import model_names
+from engine.experiments.setup_notes import run_notes
 from engine.store.records import Run
 from hsx_tui.views import study
 from hsx_tui.views.forest import Forest
@@ -16,6 +17,7 @@ from hsx_tui.views.text import counted, duration, paragraph, plain, status_text
 
 def run_view(run: Run, name: str, width: int) -> Group:
     parts: list[RenderableType | None] = [Group(heading(run, name), setting(run)), _trouble(run)]
+    parts.append(notes_view(run))
     if run.spec.kind == "search":
         from hsx_tui.views.search import search_view
 
@@ -74,6 +76,12 @@ def setting(run: Run) -> Text:
     parts.append(counted(spec.train.epochs, "epoch"))
     used = {f"{trial.device} {trial.precision}" for trial in run.trials.values() if trial.device}
     return plain(" · ".join([*parts, *sorted(used)]), "dim")
+
+
+def notes_view(run: Run) -> Text | None:
+    """What hsx understood of the data and the networks, where that is not plain from the spec."""
+    notes = run_notes(run)
+    return paragraph("\n".join(notes), "dim") if notes else None
 
 
 def left_out(reasons: list[str]) -> Text | None:

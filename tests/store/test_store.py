@@ -10,6 +10,7 @@ from tinydb import TinyDB
 
 from engine.errors import BadInput
 from engine.spec import Spec
+from engine.store.base import FORMAT
 from engine.store.events import LossesSeen, StatusChanged, TrialsAdded, TrialStarted
 from engine.store.folder import Notes, RunFolder
 from engine.store.index import RunIndex, find_run
@@ -126,7 +127,9 @@ def test_the_list_follows_copies_changes_notes_and_removals(runs):
 
 def test_a_newer_format_is_refused_by_name(runs):
     folder = stored(runs, "a1")
-    folder.database.write_text(folder.database.read_text().replace('"format":1', '"format":99'))
+    folder.database.write_text(
+        folder.database.read_text().replace(f'"format":{FORMAT}', '"format":99')
+    )
     with pytest.raises(BadInput, match="run a1 has format version 99"):
         load_run(folder)
 

@@ -63,7 +63,7 @@ def printed(renderable, width=80):
             "No variant is shown to beat the baseline's 81.00%, and x is worse.",
         ),
         ({"x": [81.5, 80.5, 82.5]}, "by more than seed noise; about 34 seeds would settle x."),
-        ({"x": [99, None, None]}, "for a verdict (not counting 2 trials that diverged or failed)."),
+        ({"x": [99, None, None]}, "x is unstable (not counting 2 trials that diverged or failed)."),
     ],
 )
 def test_the_conclusion_is_one_plain_sentence(scores, sentence):
