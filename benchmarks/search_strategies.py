@@ -31,6 +31,7 @@ SETTINGS = [
     "device=cpu",
     "workers=1",
     "data.size=16",
+    "train.flip=true",
     "data.val_share=0.2",
     "data.test_share=0.01",
     f"search.epochs={EPOCHS}",

@@ -77,7 +77,7 @@ def candidates(count: int = 12) -> dict[str, Any]:
     genomes = {f"c{number}": next(drawn).as_json() for number in range(count)}
     first, *others = genomes
     model = {"genomes": genomes, "name": first, "others": others}
-    return {"seeds": 1, "keep": "none", "model": model, "train": {"epochs": 6}}
+    return {"seeds": 1, "keep": "none", "model": model, "train": {"epochs": 6, "flip": True}}
 
 
 def race(title: str, study: dict[str, Any], contest: Contest) -> Table:

@@ -48,3 +48,8 @@ def test_predicted_segments_are_label_files_and_score_what_the_run_recorded(hsx,
     assert ",'=dark," in (tmp_path / "predicted/4.csv").read_text()
     scored = hsx.json("score", tmp_path / "predicted", tmp_path / "labels")
     assert scored["accuracy"] == pytest.approx(baseline["accuracy"], abs=0.01)
+
+    [raw] = hsx.json("predict", "last", videos[0], "--decoder", "raw")
+    assert raw["decoder"] == "raw"
+    assert len(raw["segments"]) > len(annotation.spans)
+    assert "viterbi" in hsx("predict", "last", videos[0], "--decoder", "hmm", status=2).stderr

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from safetensors import safe_open
 
 from engine.data.sources import Outline
 from engine.experiments.plan import make_plan
@@ -48,6 +49,12 @@ def test_a_block_search_measures_its_front_and_tests_only_its_finalists(hsx, tmp
         assert entry["robustness"] is None
         assert entry["id"] in hsx("show", "last").stdout
     assert result["finalists"]
+    for name in ("net.json", "net.safetensors"):
+        hsx("export", "last", "--to", tmp_path / name)
+    with safe_open(tmp_path / "net.safetensors", "numpy") as file:
+        about = {key: json.loads(text) for key, text in file.metadata().items()}
+    assert about["genome"] == json.loads((tmp_path / "net.json").read_text())
+    assert about["variant"] == result["chosen"]["variant"]
     for entry in result["candidates"]:
         assert (entry["test_accuracy"] is not None) == bool(entry["roles"])
 

@@ -13,6 +13,7 @@ from engine.store.base import FORMAT
 from engine.store.folder import RunFolder
 from engine.store.journal import write_database
 from engine.store.reading import load_run
+from hsx_tui.exporting import export_run
 from hsx_tui.report import write_report
 from hsx_tui.views.run import run_view
 
@@ -50,3 +51,13 @@ def test_a_released_run_opens_whole_from_its_database_alone(name, runs, tmp_path
     assert in_the_terminal in console.file.getvalue()
     write_report(folder, tmp_path / "report.html")
     assert f"<h2>{in_the_report}</h2>" in (tmp_path / "report.html").read_text()
+
+
+def test_a_searchs_genome_is_that_of_its_best_finalist_even_if_another_is_fitter(runs, tmp_path):
+    folder = RunFolder(shutil.copytree(RELEASED / "format1-search", runs / "search"))
+    run = load_run(folder)
+    [other] = [found for found in run.candidates.values() if found.roles == ["knee"]]
+    run.trials[f"{other.id}-final"].outcome.val_accuracy = 100
+    write_database(folder, run)
+    export_run(folder, tmp_path / "net.json")
+    assert json.loads((tmp_path / "net.json").read_text()) == other.genome

@@ -54,6 +54,15 @@ def test_a_trial_continues_from_its_checkpoint_bit_for_bit(tiny_study, tmp_path,
     torch.testing.assert_close(cut, whole, rtol=0, atol=0)
 
 
+def test_a_trial_that_gives_every_image_one_label_is_named(tiny_study, tmp_path, make_images):
+    make_images(tmp_path / "scans", ["normal"], each=100)
+    make_images(tmp_path / "scans", ["rare"], each=20, seed=1)
+    job = job_for(tiny_study, f"data.source={tmp_path / 'scans'}", "train.batch_size=8")
+    outcome = events_of(job, tmp_path / "trial")[-1].outcome
+    assert (outcome.only_class, round(outcome.accuracy, 2)) == ("normal", 83.33)
+    assert events_of(job_for(tiny_study), tmp_path / "digits")[-1].outcome.only_class is None
+
+
 def test_another_seed_gives_other_weights(tiny_study, tmp_path):
     job = job_for(tiny_study, "train.epochs=1")
     ends = [events_of(replace(job, seed=seed), tmp_path / str(seed))[-2] for seed in (0, 1)]

@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from engine.store.events import Progressed, StatusChanged
 from engine.store.folder import Notes
 from engine.store.records import Progress
@@ -111,6 +113,24 @@ async def test_marked_runs_compare_by_curves_results_and_differing_settings(tui,
         await user.press("3")
         assert user.line("train.lr").split() == ["train.lr", "0.25", "auto"]
         assert "seeds" not in user.screen
+
+
+@pytest.mark.parametrize(("tested_on", "warns"), [("same", False), ("other", True)])
+async def test_the_comparison_warns_by_the_test_data_alone(tui, records, tested_on, warns):
+    from engine.store.journal import write_database
+    from engine.store.reading import load_run
+
+    for run_id, whole, test in [("a0000001", "small", "same"), ("a0000002", "large", tested_on)]:
+        folder = records.study(run_id)
+        run = load_run(folder)
+        run.data.fingerprint, run.data.test_fingerprint = whole, test
+        write_database(folder, run)
+    async with tui() as user:
+        await user.sees("2 runs")
+        await user.press("space", "space", "v")
+        await user.sees("hardswish@all")
+        await user.press("2")
+        assert ("not tested on the same data" in user.screen) == warns
 
 
 async def test_export_and_report_write_files_and_ask_before_replacing(tui, records, tmp_path):

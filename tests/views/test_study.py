@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from engine.experiments.conclusion import conclusion
+from engine.experiments.collapses import suspect_trials
+from engine.experiments.conclusion import conclusion, headline
+from engine.experiments.document import document
 from engine.experiments.study import comparisons
 from engine.spec import Spec
 from engine.store.data_records import DataInfo
-from engine.store.records import Comparison, Network, Outcome, Run, Trial, Variant
+from engine.store.records import Comparison, Epoch, Network, Outcome, Run, Trial, Variant
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.run import run_view
@@ -20,9 +22,9 @@ from hsx_tui.views.sheets import Sheet, to_csv, to_latex, to_markdown
 def study(**scores):
     data = DataInfo(
         video=False,
-        classes=["a"],
+        classes=list("abcdefghij"),
         shape=[3, 8, 8],
-        counts={"test": 10_000},
+        counts={"val": 5_000, "test": 10_000},
         mean=[],
         std=[],
         fingerprint="",
@@ -68,6 +70,61 @@ def printed(renderable, width=80):
 )
 def test_the_conclusion_is_one_plain_sentence(scores, sentence):
     assert conclusion(study(baseline=[80, 81, 82], **scores)).endswith(sentence)
+
+
+def test_a_variant_that_diverged_is_neither_better_nor_chosen():
+    run = study(baseline=[80, 81, 82] * 3 + [81], x=[90, 91.1, 91.9] + [None] * 7)
+    assert run.variants["x"].comparison.interval[0] > 0
+    assert run.variants["x"].comparison.verdict == "unstable"
+    assert headline(run) == "baseline 81.00%, 1 unstable"
+    assert document(run)["chosen"] == {"variant": "baseline", "seed": 2}
+
+
+def test_a_variant_that_diverged_is_worse_if_its_other_seeds_prove_that():
+    run = study(baseline=[80, 81, 82, 81], x=[70, 71.1, 71.9, None])
+    assert run.variants["x"].comparison.verdict == "worse"
+
+
+def test_the_result_shows_the_validation_score_by_which_the_network_is_chosen():
+    run = study(baseline=[80, 81], x=[70, 71])
+    run.trials["x1"].outcome.val_accuracy = 99
+    shown = printed(run_view(run, "", 120), 120)
+    assert "predict and export use x, the best on validation (84.50%), with seed 1." in shown
+    assert next(line for line in shown.splitlines() if line[:2] == "x ").split()[2] == "84.50"
+
+
+def with_curve(run, accuracies):
+    run.trials["x0"].epochs = [
+        Epoch(number=number, train_loss=1, val_loss=1, val_accuracy=accuracy, seconds=1)
+        for number, accuracy in enumerate(accuracies, 1)
+    ]
+    return run
+
+
+def test_a_trial_that_collapsed_is_named_though_it_recovered():
+    run = with_curve(study(baseline=[84.2], x=[78.0]), [69, 17, 60, 78])
+    warning = "collapsed: validation accuracy fell from 69% to 17% in epoch 2"
+    assert f"x, seed 0, {warning}" in printed(run_view(run, "", 120), 120)
+    assert document(run)["variants"][1]["trials"][0]["warning"] == warning
+    assert conclusion(run).endswith("but 1 trial collapsed (x seed 0).")
+    assert headline(run).endswith("1 trial collapsed")
+
+
+def test_a_collapse_within_an_epoch_shows_in_the_loss():
+    run = study(baseline=[84.2], x=[78.0])
+    trial = run.trials["x0"]
+    trial.losses = [2.3] * 10 + [1.0] * 10 + [2.5] * 10 + [1.0] * 10
+    trial.loss_at = [step / 40 for step in range(1, 41)]
+    assert suspect_trials(run) == {
+        "x0": "collapsed: the training loss rose from 1.00 to 2.50 in epoch 1"
+    }
+
+
+@pytest.mark.parametrize(("curve", "images"), [([69, 61, 75], 5_000), ([70, 30, 80], 10)])
+def test_a_dip_or_the_noise_of_a_small_set_is_no_collapse(curve, images):
+    run = with_curve(study(baseline=[84.2], x=[78.0]), curve)
+    run.data.counts["val"] = images
+    assert suspect_trials(run) == {}
 
 
 def test_names_are_shown_as_text():
