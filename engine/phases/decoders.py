@@ -1,9 +1,11 @@
 """The ways to turn one video's probabilities into phases, and their names."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self, cast
 
+from engine.errors import BadInput
 from engine.phases.segments import Labels, Probabilities
 from engine.phases.smoothing import moving_average
 from engine.phases.viterbi import Transitions, viterbi
@@ -24,8 +26,15 @@ class Decoder:
 
     @classmethod
     def named(cls, name: str) -> Self:
-        method, _, window = name.partition("_w")
-        return cls(cast(Method, method), int(window or 1))
+        """The decoder of that `name`. A window of one frame is the same as `raw`."""
+        if name in ("raw", "viterbi"):
+            return cls(cast(Method, name))
+        if match := re.fullmatch(r"(centred|causal)_w([1-9][0-9]{0,99})", name):
+            return cls.smoothing(int(match[2]), causal=match[1] == "causal")
+        raise BadInput(
+            f"there is no decoder '{name}'; choose raw, centred_wN, causal_wN or viterbi, "
+            "where N is a window of 1 or more frames, as in centred_w8"
+        )
 
     @property
     def name(self) -> str:

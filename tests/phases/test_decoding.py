@@ -85,6 +85,19 @@ def test_decoders_are_found_again_by_name():
     assert [Decoder.named(decoder.name) for decoder in decoders] == decoders
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["", "Viterbi", "centred", "centered_w8", "causal_w", "causal_w0", "causal_w-2", "raw_w4"],
+)
+def test_an_unknown_decoder_is_refused_with_the_valid_spellings(name):
+    with pytest.raises(BadInput, match=f"'{name}'.*raw, centred_wN, causal_wN or viterbi"):
+        Decoder.named(name)
+
+
+def test_a_window_of_one_frame_is_the_raw_decoder():
+    assert Decoder.named("centred_w1").name == Decoder.named("causal_w1").name == "raw"
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_segments_hold_all_that_the_labels_do(seed):
     labels = np.random.default_rng(seed).integers(-1, 2, seed * 3)
