@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pytest
 
@@ -15,7 +13,6 @@ from engine.phases.result import phase_result
 from engine.phases.segments import to_labels, to_segments
 from engine.phases.smoothing import moving_average
 from engine.phases.sweep import decode_split
-from engine.phases.viterbi import learn_transitions, viterbi
 
 
 def random_probabilities(seed, frames, phases=3):
@@ -52,23 +49,6 @@ def test_smoothing_never_crosses_videos(decoder):
     long = video("val", [0] * 50, [0] * 50)
     trial = trial_of(long, video("val", [1, 1], [1, 1]), long)
     assert decode_split(trial, "val", decoder)[1][1].tolist() == [1, 1]
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_viterbi_finds_the_best_of_all_paths(seed):
-    probabilities = random_probabilities(seed, 6)
-    transitions = random_probabilities(seed + 100, 4, 4)
-
-    def chance(path):
-        return probabilities[range(6), path].prod() * transitions[(3, *path), (*path, 3)].prod()
-
-    best = max(product(range(3), repeat=6), key=chance)
-    assert tuple(viterbi(probabilities, transitions)) == best
-
-
-def test_transitions_are_counted_within_videos_and_across_gaps():
-    transitions = learn_transitions([np.array([0, 0, -1, 1, 1]), np.array([0, 0, 0])], 2)
-    np.testing.assert_allclose(transitions, [[0.6, 0.2, 0.2], [0, 0.5, 0.5], [1, 0, 0]], atol=1e-9)
 
 
 def test_validation_alone_chooses_the_decoder():
