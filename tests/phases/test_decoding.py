@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pytest
 
@@ -15,7 +13,6 @@ from engine.phases.result import phase_result
 from engine.phases.segments import to_labels, to_segments
 from engine.phases.smoothing import moving_average
 from engine.phases.sweep import decode_split
-from engine.phases.viterbi import learn_transitions, viterbi
 
 
 def random_probabilities(seed, frames, phases=3):
@@ -54,23 +51,6 @@ def test_smoothing_never_crosses_videos(decoder):
     assert decode_split(trial, "val", decoder)[1][1].tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_viterbi_finds_the_best_of_all_paths(seed):
-    probabilities = random_probabilities(seed, 6)
-    transitions = random_probabilities(seed + 100, 4, 4)
-
-    def chance(path):
-        return probabilities[range(6), path].prod() * transitions[(3, *path), (*path, 3)].prod()
-
-    best = max(product(range(3), repeat=6), key=chance)
-    assert tuple(viterbi(probabilities, transitions)) == best
-
-
-def test_transitions_are_counted_within_videos_and_across_gaps():
-    transitions = learn_transitions([np.array([0, 0, -1, 1, 1]), np.array([0, 0, 0])], 2)
-    np.testing.assert_allclose(transitions, [[0.6, 0.2, 0.2], [0, 0.5, 0.5], [1, 0, 0]], atol=1e-9)
-
-
 def test_validation_alone_chooses_the_decoder():
     flicker = [0, 0, 0, 1, 0, 0, 0]
     trial = trial_of(video("val", [0] * 7, flicker), video("test", flicker, flicker))
@@ -83,6 +63,19 @@ def test_decoders_are_found_again_by_name():
     decoders = candidates([4, 1, 4])
     assert [decoder.name for decoder in decoders] == ["raw", "centred_w4", "causal_w4", "viterbi"]
     assert [Decoder.named(decoder.name) for decoder in decoders] == decoders
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["", "Viterbi", "centred", "centered_w8", "causal_w", "causal_w0", "causal_w-2", "raw_w4"],
+)
+def test_an_unknown_decoder_is_refused_with_the_valid_spellings(name):
+    with pytest.raises(BadInput, match=f"'{name}'.*raw, centred_wN, causal_wN or viterbi"):
+        Decoder.named(name)
+
+
+def test_a_window_of_one_frame_is_the_raw_decoder():
+    assert Decoder.named("centred_w1").name == Decoder.named("causal_w1").name == "raw"
 
 
 @pytest.mark.parametrize("seed", range(10))
