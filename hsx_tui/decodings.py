@@ -78,7 +78,7 @@ class Decodings:
         return self._decoded[decoder]
 
     def _pairs(self, decoder: Decoder) -> list[Pair]:
-        if self._probabilities:
+        if self._probabilities and decoder != self.chosen:
             return decode_split(self._probabilities, self.split, decoder)
         pairs = []
         for video in self.videos:

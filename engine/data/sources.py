@@ -63,7 +63,7 @@ def prepare(spec: Spec, progress: Progress, earlier: DataInfo | None = None) -> 
     `earlier` is what the run has already stored of its data, which is then read in the same way.
     """
     data = spec.data
-    first_release = earlier is not None and not earlier.test_fingerprint
+    first_release = earlier is not None and earlier.is_format_1
     if is_video_source(data.source):
         from engine.data.videos.prepared import open_videos, prepare_videos
 

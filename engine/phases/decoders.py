@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, cast
 
 from engine.errors import BadInput
@@ -17,6 +17,8 @@ Method = Literal["raw", "centred", "causal", "viterbi"]
 class Decoder:
     method: Method
     window: int = 1
+    strict: bool = False
+    """Whether Viterbi holds every video to the order of the training videos."""
 
     @classmethod
     def smoothing(cls, window: int, causal: bool = False) -> Self:
@@ -53,7 +55,7 @@ class Decoder:
     ) -> Labels:
         if self.method == "viterbi":
             assert transitions is not None
-            return viterbi(probabilities, transitions)
+            return viterbi(probabilities, transitions, self.strict)
         return moving_average(probabilities, self.window, self.method == "causal").argmax(axis=1)
 
 
@@ -61,10 +63,15 @@ RAW = Decoder("raw")
 VITERBI = Decoder("viterbi")
 
 
-def candidates(windows: Iterable[int], online: bool = False) -> list[Decoder]:
+def candidates(windows: Iterable[int], online: bool = False, strict: bool = False) -> list[Decoder]:
     """The decoders of a sweep, simplest first. With `online`, only those that never read ahead."""
     wide = sorted(set(windows) - {1})
     causal = [Decoder("causal", window) for window in wide]
     if online:
         return [RAW, *causal]
-    return [RAW, *(Decoder("centred", window) for window in wide), *causal, VITERBI]
+    return [
+        RAW,
+        *(Decoder("centred", window) for window in wide),
+        *causal,
+        replace(VITERBI, strict=strict),
+    ]

@@ -11,10 +11,11 @@ SURE_PROBABILITY = 0.89
 SURE_FRAMES = 3
 # No single frame can rule a phase out.
 LEAST_PROBABILITY = 1e-4
-# A phase that is not a frame's likeliest needs this probability there, and this many times its
-# mean over the video.
+# A phase that is not a frame's likeliest needs this probability there, this many times its mean
+# over the video, and this share of the likeliest phase's.
 SUPPORT_PROBABILITY = 0.1
 SUPPORT_RISE = 2
+SUPPORT_SHARE = 1 / 3
 
 
 def log_evidence(probabilities: Probabilities) -> NDArray[np.float64]:
@@ -36,6 +37,7 @@ def support(probabilities: Probabilities) -> NDArray[np.bool_]:
     seldom puts a short phase first. A probability that stays level is a sign of nothing.
     """
     peak = np.maximum(SUPPORT_PROBABILITY, SUPPORT_RISE * probabilities.mean(axis=0))
-    supported: NDArray[np.bool_] = probabilities >= peak
+    rival = SUPPORT_SHARE * probabilities.max(axis=1, keepdims=True)
+    supported: NDArray[np.bool_] = probabilities >= np.maximum(peak, rival)
     supported[np.arange(len(probabilities)), probabilities.argmax(axis=1)] = True
     return supported

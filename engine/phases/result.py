@@ -14,7 +14,7 @@ from engine.store.phase_records import PhaseResult, Timeline
 def phase_result(trial: TrialProbabilities, decoders: Sequence[Decoder]) -> PhaseResult:
     """Validation chooses the decoder. Test videos, if the trial has any yet, only report."""
     validation = score_decoders(trial, "val", decoders)
-    chosen = choose(validation)
+    chosen = next(each for each in decoders if each.name == choose(validation).name)
     timelines = {
         video.name: Timeline(
             raw=list(to_segments(RAW.decode(video.probabilities))),

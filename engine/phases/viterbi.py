@@ -57,22 +57,29 @@ def log_move_chances(transitions: Transitions) -> NDArray[np.float64]:
     return np.log(np.maximum(chances, jumps))
 
 
-def viterbi(probabilities: Probabilities, transitions: Transitions) -> Labels:
+def viterbi(probabilities: Probabilities, transitions: Transitions, strict: bool = False) -> Labels:
     """The path with the highest product of frame probabilities and move chances, among those that
     follow every run of sure frames and in which every segment has a frame that supports it.
 
     Each phase has two states. The first holds the best path that is now in that phase, and the
     second the best whose last segment has support already. Only the second may be left.
+
+    With `strict`, only the counted chances apply, as they do in a run that began in format 1.
     """
     frames, phases = probabilities.shape
-    evidence = np.tile(log_evidence(probabilities), 2)  # (frames, states)
-    chances = log_move_chances(transitions)
+    if strict:
+        evidence = np.log(np.maximum(probabilities, 1e-6), dtype=np.float64)
+        chances, supported = np.log(transitions), np.full((frames, phases), True)
+    else:
+        evidence, supported = log_evidence(probabilities), support(probabilities)
+        chances = log_move_chances(transitions)
+    evidence = np.tile(evidence, 2)  # (frames, states)
     arrival = _arrival_by_state(chances[:phases, :phases])
     every_state = np.arange(2 * phases)
 
     # In a frame that supports a phase, its second state is reached in all the ways of its first.
     reached_as = np.tile(every_state, (frames, 1))
-    reached_as[:, phases:][support(probabilities)] -= phases
+    reached_as[:, phases:][supported] -= phases
 
     came_from = np.zeros((frames, 2 * phases), dtype=np.intp)
     start = np.concatenate([chances[OUTSIDE, :phases], np.full(phases, -np.inf)])

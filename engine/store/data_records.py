@@ -22,3 +22,8 @@ class DataInfo(Record):
     """The values that became black and white, if the pixels were not 8-bit."""
     notes: list[str] = []
     """Whole sentences on how the data was read and on what was left out."""
+
+    @property
+    def is_format_1(self) -> bool:
+        """Whether the run began in format 1, so that its new trials must match its first ones."""
+        return not self.test_fingerprint

@@ -47,7 +47,9 @@ class ClipFeed:
         self._train, self._seed, self._device = spec.train, seed, device
         self._folder = folder
         self._layout = ClipLayout.of(spec.phases)
-        self._decoders = candidates(spec.phases.windows, spec.phases.online)
+        self._decoders = candidates(
+            spec.phases.windows, spec.phases.online, inputs.data.is_format_1
+        )
         self._pixels = Pixels(inputs.data, device, spec.train.cutout)
 
         self._videos = self._set.of_split("train")
