@@ -1,14 +1,22 @@
 """Score any model's predictions against true labels, from files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from engine import limits
-from engine.data.labels.alignment import Clock, align, fitted
+from engine.data.faults import Faults
+from engine.data.labels.alignment import align
 from engine.data.labels.annotation import Annotation
-from engine.data.labels.folder import VideoNames, find_annotations, label_files, video_name
+from engine.data.labels.folder import (
+    VideoNames,
+    find_annotations,
+    label_files,
+    taken_for,
+    video_name,
+)
+from engine.data.labels.notes import reading_notes
+from engine.data.labels.pairing import Fitted, Prediction, fit
 from engine.data.labels.probability_tables import ProbabilityTable, read_probability_table
 from engine.data.labels.reader import SUFFIXES, read_label_file
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
@@ -17,7 +25,6 @@ from engine.phases.decoders import RAW, Decoder
 from engine.phases.metrics import Pair, Scores, confusion, score
 from engine.phases.segments import UNLABELLED
 
-Prediction = ProbabilityTable | Annotation
 NO_PREDICTION = "(no prediction)"
 
 
@@ -41,17 +48,26 @@ class Scored:
 
 def score_files(predictions: Path, labels: Path, scoring: Scoring) -> Scored:
     """Each of the two paths is a file, or a folder whose files are matched by name."""
-    paths = _prediction_files(predictions)
-    truths, notes = _find_truths(labels, paths, predictions.is_file())
-    predicted = {name: _read_prediction(path) for name, path in paths.items()}
-    vocabulary = _vocabulary(list(predicted.values()), list(truths.values()), labels)
+    faults = Faults()
+    paths = _prediction_files(predictions, faults)
+    truths, notes = _find_truths(labels, paths, predictions.is_file(), faults)
+    videos = []
+    for name, path in paths.items():
+        with faults.collecting():
+            predicted = _read_prediction(path)
+            if name in truths:
+                videos.append(fit(path, predicted, truths[name], scoring.fps, scoring.label_fps))
+    faults.raise_any()
+
+    vocabulary = _vocabulary(videos, labels)
+    hard = [video.predicted for video in videos if isinstance(video.predicted, Annotation)]
+    notes += reading_notes((video.truth for video in videos), "the labels ")
+    notes += reading_notes(hard, "the predictions ")
     background = vocabulary.background(scoring.background)
     if background is not None:
         notes.append(f"Edit and F1 leave out the background, '{vocabulary.names[background]}'.")
 
-    pairs = [
-        _pair(paths[name], predicted[name], truths[name], vocabulary, scoring) for name in paths
-    ]
+    pairs = [_pair(video, vocabulary, scoring) for video in videos]
     if all((truth == UNLABELLED).all() for truth, _ in pairs):
         raise BadInput(f"{labels}: no predicted frame has a label; check the frame numbers")
     # The extra row and column are where `UNLABELLED`, as an index, lands.
@@ -72,26 +88,29 @@ def _files(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     return files
 
 
-def _prediction_files(predictions: Path) -> dict[str, Path]:
+def _prediction_files(predictions: Path, faults: Faults) -> dict[str, Path]:
     paths: dict[str, Path] = {}
     for path in _files(predictions, (*SUFFIXES, ".npy")):
         if (other := paths.setdefault(video_name(path), path)) != path:
-            raise BadInput(f"{path}: is for the same video as {other.name}; keep one")
+            faults.add(f"{path}: is for the same video as {other.name}; keep one")
     return paths
 
 
 def _find_truths(
-    labels: Path, paths: dict[str, Path], alone: bool
+    labels: Path, paths: dict[str, Path], alone: bool, faults: Faults
 ) -> tuple[dict[str, Annotation], list[str]]:
     files = _files(labels)
-    if alone and labels.is_file() and len(annotations := read_label_file(labels)) == 1:
-        return dict.fromkeys(paths, annotations[0]), []
-    truths = find_annotations(files, paths, paths)
-    for name, path in paths.items():
-        if name not in truths:
-            raise BadInput(
-                f"{path}: {labels} has no labels for '{name}'; add them, or move it away"
-            )
+    if labels.is_file():
+        annotations = []
+        with faults.collecting():
+            annotations = read_label_file(labels)
+        if not annotations or (alone and len(annotations) == 1):
+            return {name: taken_for(name, one) for name in paths for one in annotations}, []
+
+    def missing(name: str) -> str:
+        return f"{paths[name]}: {labels} has no labels for '{name}'; add them, or move it away"
+
+    truths = find_annotations(files, paths, paths, faults, missing)
     names = VideoNames(paths)
     used = {truth.path for truth in truths.values()}
     spare = [file for file in files if file not in used and not names.meant_by(file.name)]
@@ -110,14 +129,15 @@ def _read_prediction(path: Path) -> Prediction:
     return annotations[0]
 
 
-def _vocabulary(predicted: list[Prediction], truths: list[Annotation], labels: Path) -> Vocabulary:
+def _vocabulary(videos: list[Fitted], labels: Path) -> Vocabulary:
+    predicted = [video.predicted for video in videos]
     folder = labels if labels.is_dir() else labels.parent
     mapping = read_mapping(folder, folder.absolute().parent)
     columns = [
         name for one in predicted if isinstance(one, ProbabilityTable) for name in one.classes
     ]
     hard = phases_in_order([one for one in predicted if isinstance(one, Annotation)], {})
-    true = phases_in_order(truths, {})
+    true = phases_in_order([video.truth for video in videos], {})
 
     offered = Vocabulary([*columns, *hard], mapping)
     if not any(name in offered for name in true) and max(len(offered.names), len(true)) > 1:
@@ -128,44 +148,14 @@ def _vocabulary(predicted: list[Prediction], truths: list[Annotation], labels: P
     return Vocabulary([*mapping.values(), *columns, *true, *hard], mapping)
 
 
-def _pair(
-    path: Path, predicted: Prediction, truth: Annotation, vocabulary: Vocabulary, scoring: Scoring
-) -> Pair:
-    frames = _length(predicted, truth, scoring)
-    if frames > limits.VIDEO_FRAMES:
-        raise BadInput(f"{path}: with its labels it spans {frames:,} frames; check their units")
-    steady = Clock.steady(path.name, frames, scoring.fps)
-    clock = replace(steady, rate_option="--fps", label_rate_option="--fps and --label-fps")
-    true = align(
-        fitted(truth, clock, scoring.label_fps), clock, vocabulary.index, scoring.label_fps
-    )
-
+def _pair(video: Fitted, vocabulary: Vocabulary, scoring: Scoring) -> Pair:
+    predicted = video.predicted
+    true = align(video.truth, video.clock, vocabulary.index, scoring.label_fps)
     if isinstance(predicted, ProbabilityTable):
         phases = np.array([vocabulary.index(name) for name in predicted.classes])
         return true[predicted.frames], phases[scoring.decoder.decode(predicted.probabilities)]
-    hard = align(fitted(predicted, clock), clock, vocabulary.index)
+    hard = align(predicted, video.clock, vocabulary.index)
     if scoring.decoder == RAW:
         return true, hard
     votes = hard[:, None] == np.arange(len(vocabulary.names))
     return true, np.where(hard == UNLABELLED, hard, scoring.decoder.decode(votes.astype(float)))
-
-
-def _length(predicted: Prediction, truth: Annotation, scoring: Scoring) -> int:
-    """The video's frames. Predictions for each frame tell; of two lists of segments, the longer."""
-    if isinstance(predicted, ProbabilityTable):
-        listed = int(predicted.frames[-1]) + 1
-        step = int(np.diff(predicted.frames).max(initial=1))
-        return min(max(listed, _end(truth, scoring.fps, scoring.label_fps)), listed + step - 1)
-    own, true = _end(predicted, scoring.fps), _end(truth, scoring.fps, scoring.label_fps)
-    if true in (_end(other, scoring.fps) for other in predicted.other_readings):
-        return true
-    return own if predicted.complete else max(own, true)
-
-
-def _end(annotation: Annotation, fps: float | None, label_fps: float | None = None) -> int:
-    """In predicted frames. Without a needed rate it is 1, and aligning the labels asks for one."""
-    end = annotation.end
-    if annotation.unit == "frames" and label_fps is None:
-        return int(end)
-    seconds = end / label_fps if annotation.unit == "frames" and label_fps else end
-    return max(1, round(min(seconds * (fps or 0), 2**53)))

@@ -41,7 +41,9 @@ def survey_document(survey: Survey) -> dict[str, object]:
             "unlabelled_frames": unlabelled,
         }
     about = {"synthetic": survey.synthetic, "fps": survey.fps, "size": survey.size}
-    return {**about, "phases": survey.phases, "splits": splits, "notes": survey.notes}
+    formats = {video.name: video.label_format for video in survey.videos}
+    labels = {"phases": survey.phases, "label_formats": formats}
+    return {**about, **labels, "splits": splits, "notes": survey.notes}
 
 
 def _counts_table(survey: Survey) -> Table:

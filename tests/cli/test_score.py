@@ -89,6 +89,76 @@ def test_predictions_that_do_not_fit_are_refused(files, predictions, name, messa
     assert message in str(hsx_score(*files(predictions, name=name)).exception)
 
 
+def write_all(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    return folder / "predictions", folder / "labels"
+
+
+@pytest.mark.parametrize("options", [[], ["--fps", 30], ["--fps", 15]])
+def test_predictions_that_give_frames_and_seconds_keep_their_own_rate(tmp_path, options):
+    header = "start_frame,end_frame,start_seconds,end_seconds,phase,confidence\n"
+    rates = {"a": (60, 120), "b": (30, 60), "variable": (50, 70)}
+    files = {f"labels/{name}.csv": "start_s,end_s,phase\n0,2,stand\n2,4,fall\n" for name in rates}
+    for name, (change, end) in rates.items():
+        rows = f"0,{change - 1},0.0,2.0,stand,1\n{change},{end - 1},2.0,4.0,fall,1\n"
+        files[f"predictions/{name}.csv"] = header + rows
+    assert scores(*write_all(tmp_path, files), *options)["confusion"] == [[140, 0], [0, 110]]
+
+
+def test_ranges_count_from_one_with_their_ends(files):
+    folders = files("1-101 cut\n102-300 sew\n", "1-100 cut\n101-300 sew\n")
+    assert scores(*folders)["confusion"] == [[100, 0], [1, 199]]
+
+
+def test_labels_from_one_fit_predictions_from_zero(files):
+    labels = "frame,phase\n" + "".join(f"{i},{p}\n" for i, p in enumerate(TRUTH.split(), 1))
+    assert scores(*files(PREDICTIONS["segments"], labels))["confusion"] == [[5, 1], [0, 4]]
+
+
+def test_one_row_a_second_needs_both_rates(files):
+    labels = "Frame\tPhase\n" + "".join(f"{i:04}\t{int(i > 4)}\n" for i in range(1, 13))
+    folders = files("start_frame,end_frame,phase\n0,99,cut\n100,299,sew\n", labels)
+    assert "--label-fps" in str(hsx_score(*folders).exception)
+    assert scores(*folders, "--fps", 25, "--label-fps", 1)["confusion"] == [[100, 0], [0, 200]]
+
+
+@pytest.mark.parametrize("heading", ["frame_idx", "Unnamed: 0", "timestamp", "Frame No"])
+def test_a_column_of_row_numbers_is_no_class(files, heading):
+    rows = "".join(f"{i},{1 - p:.1f},{p}\n" for i, p in enumerate(SEW))
+    assert scores(*files(f"{heading},cut,sew\n{rows}"))["accuracy"] == 90
+
+
+@pytest.mark.parametrize(
+    ("heading", "message"), [("tick", "'tick' holds no probabilities"), ("video", "several videos")]
+)
+def test_a_column_that_does_not_belong_beside_probabilities_is_refused(files, heading, message):
+    rows = "".join(f"{i},{1 - p:.1f},{p}\n" for i, p in enumerate(SEW))
+    assert message in str(hsx_score(*files(f"{heading},cut,sew\n{rows}")).exception)
+
+
+@pytest.mark.parametrize(
+    ("predictions", "labels", "note"),
+    [
+        ("frame,phase\n0,cut\n5,sew\n", "frame,phase\n0,cut\n6,sew\n", "where the video ends"),
+        ("start_frame,end_frame,phase\n0,4,cut\n", TRUTH, "well after that of the predictions"),
+        ("frame,label,prediction\n0,cut,sew\n6,sew,sew\n", TRUTH, "'label', not 'prediction'"),
+    ],
+)
+def test_a_score_comes_with_what_it_rests_on(files, predictions, labels, note):
+    assert note in hsx_score(*files(predictions, labels)).stderr
+
+
+def test_every_faulty_label_and_prediction_file_is_reported_at_once(tmp_path):
+    files = {f"{side}/{name}.txt": TRUTH for side in ("labels", "predictions") for name in "abcd"}
+    files |= {"labels/a.txt": "<?xml?>", "predictions/a.txt": "", "predictions/b.txt": "cut\ncut\n"}
+    files |= {"predictions/c.txt": "{}", "predictions/e.txt": TRUTH}
+    lines = str(hsx_score(*write_all(tmp_path, files)).exception).split("\n")
+    named = sorted(line.removeprefix(f"{tmp_path}/").partition(".txt")[0] for line in lines)
+    assert named == ["labels/a", "labels/b", "predictions/a", "predictions/c", "predictions/e"]
+
+
 def test_tables_show_names_as_they_are(files):
     assert "[red]cut" in hsx_score(*files("[red]cut\nsew\n", "[red]cut\nsew\n")).stdout
 

@@ -1,39 +1,25 @@
 """Lay an annotation on its video's frames, and refuse one that does not fit them."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
-from engine.data.labels.annotation import Annotation, Span
+from engine.data.labels.ambiguity import (
+    note_early_end,
+    refuse_other_rate,
+    refuse_rival,
+    refuse_unclear_unit,
+)
+from engine.data.labels.annotation import Annotation
+from engine.data.labels.clock import ROUNDING_SECONDS, SLACK_SECONDS, Clock
 from engine.errors import BadInput
 from engine.phases.segments import UNLABELLED, Labels
 
-# People round times: a frame this much before a boundary was meant to be on it.
-ROUNDING_SECONDS = 0.0051
-# Tools disagree a little on where a video ends. Labels may overrun it by this much.
-SLACK_SECONDS = 1.0
-SLACK_FRAMES = 3
-SLACK_SHARE = 0.001
-
-
-@dataclass(frozen=True, eq=False)
-class Clock:
-    """A video's frames, and when each appears."""
-
-    name: str
-    frames: int
-    times: NDArray[np.float64] | None
-    """(frames + 1,): seconds from the first frame, then the video's end. None if not known."""
-    rate_option: str = "phases.folder_fps"
-    label_rate_option: str = "phases.label_fps"
-    """What the user sets to make the times known, and to say how labels count frames."""
-
-    @classmethod
-    def steady(cls, name: str, frames: int, fps: float | None) -> "Clock":
-        return cls(name, frames, np.arange(frames + 1) / fps if fps else None)
+# People take 29.97 frames a second for 30.
+SLACK_DRIFT = 0.002
 
 
 def align(
@@ -46,7 +32,7 @@ def align(
     if annotation.unit == "frames" and label_fps is None:
         positions = np.arange(clock.frames, dtype=np.float64)
     else:
-        times = _times(annotation, clock)
+        times = clock.known_times(annotation.path)
         positions = times[:-1] + np.minimum(ROUNDING_SECONDS, np.diff(times) / 2)
         if annotation.unit == "frames" and label_fps:
             positions *= label_fps
@@ -60,20 +46,31 @@ def align(
 
 def fitted(annotation: Annotation, clock: Clock, label_fps: float | None = None) -> Annotation:
     """The reading of the file that fits the video, checked for overlaps and for its end."""
-    if label_fps and annotation.unit == "frames":
-        times = _times(annotation, clock)
+    _check_timing(annotation, clock, label_fps)
+    counts_at_own_rate = bool(label_fps) and annotation.unit == "frames"
+    lengths = [clock.frames]
+    readings = [annotation, *annotation.other_readings]
+    if label_fps and counts_at_own_rate:
+        exact = round(clock.known_times(annotation.path)[-1] * label_fps, 6)
         name = f"{clock.name}, at {label_fps:g} a second,"
-        clock = replace(clock, name=name, frames=round(times[-1] * label_fps))
-    readings = (annotation, *annotation.other_readings)
-    reading = next((one for one in readings if _ends_with_video(one, clock)), annotation)
+        clock = replace(clock, name=name, frames=round(exact))
+        # The video's last part of a second may or may not have got a label.
+        lengths = [clock.frames, math.floor(exact), math.ceil(exact)]
+        from_one = [one for one in readings if one.first_frame and one.end in lengths]
+        readings = from_one or readings
+    fitting = (one for end in lengths for one in readings if _ends_with_video(one, clock, end))
+    reading = next(fitting, annotation)
     if reading is annotation:
-        _refuse_unclear_unit(annotation, clock)
+        refuse_unclear_unit(annotation, clock)
+    refuse_rival(reading, clock)
+    if not counts_at_own_rate:
+        refuse_other_rate(reading, clock)
+        reading = note_early_end(reading, clock)
     _refuse_overlaps(reading)
     if reading.unit == "frames":
         _check_last_frame(reading, clock)
-    elif reading.last.stop > (seconds := _times(reading, clock)[-1]) + SLACK_SECONDS:
-        raise _error(
-            reading,
+    elif reading.last.stop > (seconds := clock.known_times(reading.path)[-1]) + SLACK_SECONDS:
+        raise reading.error(
             reading.last,
             f"ends at {reading.last.stop:g} s, but {clock.name} lasts {seconds:.2f} s; "
             "check that the labels are this video's, and in seconds",
@@ -81,25 +78,24 @@ def fitted(annotation: Annotation, clock: Clock, label_fps: float | None = None)
     return reading
 
 
-def _ends_with_video(reading: Annotation, clock: Clock) -> bool:
+def _ends_with_video(reading: Annotation, clock: Clock, frames: int) -> bool:
     if reading.unit == "frames":
-        return reading.last.stop == clock.frames
+        return reading.last.stop == frames
     if clock.times is None:
         return False
     return bool(abs(reading.last.stop - clock.times[-1]) < SLACK_SECONDS)
 
 
-def _refuse_unclear_unit(annotation: Annotation, clock: Clock) -> None:
-    if not any(other.unit == "seconds" for other in annotation.other_readings):
+def _check_timing(annotation: Annotation, clock: Clock, label_fps: float | None) -> None:
+    """Frames whose own times are not the video's were counted in another copy of it."""
+    timing = annotation.timing
+    if timing is None or annotation.unit != "frames" or label_fps or clock.times is None:
         return
-    end = annotation.last.stop - 1
-    fits_as_seconds = clock.times is None or end <= clock.times[-1] + SLACK_SECONDS
-    if fits_as_seconds and end < clock.frames / 2 - 1:
-        raise _error(
-            annotation,
-            annotation.last,
-            f"{end:g} could be a frame or a second of {clock.name}; head the columns "
-            "'start_frame,end_frame,phase' or 'start_s,end_s,phase'",
+    if not timing.agrees_with(clock.timing(), drift=SLACK_DRIFT):
+        raise BadInput(
+            f"{annotation.path}: its frames and seconds run at {timing.fps:.4g} fps, but "
+            f"{clock.name} runs at {clock.timing().fps:.4g}; remove the columns of frames, or "
+            f"give their rate with {clock.label_rate_option}"
         )
 
 
@@ -110,8 +106,7 @@ def _refuse_overlaps(annotation: Annotation) -> None:
         if shared > ROUNDING_SECONDS:
             one_frame = annotation.unit == "frames" and shared == 1
             advice = "a segment includes its end frame" if one_frame else "a frame has one phase"
-            raise _error(
-                annotation,
+            raise annotation.error(
                 later,
                 f"'{later.phase}' overlaps '{earlier.phase}' ({earlier.place}); "
                 f"{advice}, so end the one before the other starts",
@@ -120,26 +115,11 @@ def _refuse_overlaps(annotation: Annotation) -> None:
 
 def _check_last_frame(annotation: Annotation, clock: Clock) -> None:
     listed = annotation.end
-    slack = max(SLACK_FRAMES, SLACK_SHARE * clock.frames)
-    too_short = annotation.complete and listed < clock.frames - slack
-    if too_short or listed > clock.frames + slack:
-        raise _error(
-            annotation,
+    too_short = annotation.complete and listed < clock.frames - clock.slack
+    if too_short or listed > clock.frames + clock.slack:
+        raise annotation.error(
             annotation.last,
             f"ends at frame {listed - 1 + annotation.first_frame:.0f}, but {clock.name} has "
             f"{clock.frames} frames; check that the labels are this video's, or set "
             f"{clock.label_rate_option} if they count frames at another rate",
         )
-
-
-def _times(annotation: Annotation, clock: Clock) -> NDArray[np.float64]:
-    if clock.times is None:
-        raise BadInput(
-            f"{annotation.path}: to place these labels, hsx needs the frame rate of "
-            f"{clock.name}; give it with {clock.rate_option}"
-        )
-    return clock.times
-
-
-def _error(annotation: Annotation, span: Span, problem: str) -> BadInput:
-    return BadInput(f"{annotation.path} {span.place}: {problem}")

@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from engine.data.labels.timing import Timing
+from engine.errors import BadInput
+
 Unit = Literal["frames", "seconds"]
 
 
@@ -37,6 +40,18 @@ class Annotation:
     """Whether the format promises a label for every frame."""
     other_readings: tuple[Annotation, ...] = ()
     """Other things the file could mean. One is taken if it alone ends where the video does."""
+    unit_is_guessed: bool = False
+    """Whether whole numbers were taken for frames though the file names no unit."""
+    rival: Annotation | None = None
+    """A reading that is as likely. The file is refused if the two label the video differently."""
+    sampled_until: int | None = None
+    """In a table of every frame or every n-th, the frame after its last row, named or not."""
+    unbroken: bool = False
+    """Whether such a table has a row for each frame from the first."""
+    timing: Timing | None = None
+    """When the frames appear, in files that give both frames and seconds."""
+    notes: tuple[str, ...] = ()
+    """What hsx chose in reading the file. Each completes the sentence `In a.csv, ...`."""
 
     @property
     def last(self) -> Span:
@@ -47,6 +62,18 @@ class Annotation:
         """Where what the file lists ends, before any holding."""
         last = self.last
         return last.start + 1 if math.isinf(last.stop) else last.stop - self.held
+
+    def error(self, span: Span, problem: str) -> BadInput:
+        return BadInput(f"{self.path} {span.place}: {problem}")
+
+    def noting(self, *notes: str) -> Annotation:
+        """With `notes` added to each of its readings."""
+        others = tuple(other.noting(*notes) for other in self.other_readings)
+        return replace(self, notes=(*self.notes, *notes), other_readings=others)
+
+    def of_video(self, video: str) -> Annotation:
+        others = tuple(other.of_video(video) for other in self.other_readings)
+        return replace(self, video=video, other_readings=others)
 
     def counted_from_one(self) -> Annotation:
         spans = [span._replace(start=span.start - 1, stop=span.stop - 1) for span in self.spans]

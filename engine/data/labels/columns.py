@@ -1,43 +1,85 @@
 """The headings that people give to the columns of a label table."""
 
+import re
 from collections.abc import Collection, Sequence
 
-from engine.data.labels.table import TITLE_ROWS, Table, words
-
-START = ("start", "begin", "onset", "from", "first", "starttime", "startframe")
-END = ("end", "stop", "offset", "finish", "to", "last", "endtime", "endframe", "stopframe")
-FRAME = ("frame", "frames", "frameid", "framenumber")
+START = (
+    *("start", "begin", "onset", "from", "first"),
+    *("starttime", "startframe", "firstframe", "beginframe", "framestart"),
+)
+END = (
+    *("end", "stop", "offset", "finish", "to", "last", "until", "final"),
+    *("endtime", "stoptime", "endframe", "stopframe", "lastframe", "frameend"),
+)
+DURATION = ("duration", "dur", "length", "len", "nframes", "numframes")
+FRAME = ("frame", "frames", "frameid", "framenumber", "frameno", "framenum", "frameidx")
+TIME = ("time", "timestamp")
 PHASE = (
     *("phase", "label", "behavior", "behaviour", "action", "gesture", "step", "class"),
     *("activity", "stage", "annotation", "prediction", "category"),
 )
-VIDEO = ("media", "video", "file", "filename", "observation")
+VIDEO = (
+    *("media", "video", "file", "filename", "observation"),
+    *("videoid", "videoname", "videofile", "vid"),
+)
+RECORDING = (
+    *("clip", "movie", "recording", "case", "session", "trial", "sequence", "take"),
+    *("patient", "procedure", "surgery", "operation"),
+)
+"""These may name a video, or only a part of one."""
 
 UNITS = {
-    "frames": {"frame", "frames", "startframe", "endframe", "stopframe"},
+    "frames": {"frame", *(name for name in (*FRAME, *START, *END) if "frame" in name)},
     "milliseconds": {"ms", "msec", "millis", "milliseconds"},
     "seconds": {"s", "sec", "secs", "second", "seconds", "hh", "mm", "ss"},
 }
-_TIME_WORDS = {"time", "timestamp", "starttime", "endtime"}
+_TIME_WORDS = {*TIME, "starttime", "endtime", "stoptime"}
 _NUMBER_WORDS = {"id", "index", "idx", "number", "no", "nr", "num"}
+_AROUND_TIMES = {"in", "f"}.union(_TIME_WORDS, _NUMBER_WORDS, *UNITS.values())
+
+
+def words(heading: str) -> tuple[str, ...]:
+    """`Start (s)`, `start_s` and `startS` all give ("start", "s")."""
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
+
+
+def time_columns(header: list[str], names: Sequence[str]) -> list[int]:
+    return _find(header, names, _AROUND_TIMES)
 
 
 def time_column(header: list[str], names: Sequence[str]) -> int | None:
-    return _find(header, names, {"in", "f"}.union(_TIME_WORDS, _NUMBER_WORDS, *UNITS.values()))
+    return _first(time_columns(header, names))
 
 
 def frame_column(header: list[str]) -> int | None:
-    return _find(header, FRAME, _NUMBER_WORDS)
+    return _first(_find(header, FRAME, _NUMBER_WORDS))
+
+
+def phase_columns(header: list[str]) -> list[int]:
+    """Columns of names are preferred to those of ids."""
+    named = _find(header, PHASE, {"name", "predicted", "surgical", *PHASE})
+    return named or _find(header, PHASE, _NUMBER_WORDS)
 
 
 def phase_column(header: list[str]) -> int | None:
-    """A column of names is preferred to one of ids."""
-    named = _find(header, PHASE, {"name", "predicted", "surgical", *PHASE})
-    return named if named is not None else _find(header, PHASE, _NUMBER_WORDS)
+    return _first(phase_columns(header))
 
 
-def video_column(header: list[str]) -> int | None:
-    return _find(header, VIDEO, {"name", "id", "file", "path"})
+def choice_of_phase_column(header: list[str]) -> tuple[str, ...]:
+    """A note on the column that gives the phases, if another could have."""
+    names = [header[column] for column in phase_columns(header)]
+    return (f"the phases are those under '{names[0]}', not '{names[1]}'",) if names[1:] else ()
+
+
+def video_columns(header: list[str], names: Sequence[str] = VIDEO) -> list[int]:
+    return _find(header, names, {"name", "file", "filename", "path", *_NUMBER_WORDS})
+
+
+def is_header(cells: list[str]) -> bool:
+    """Whether the cells head both a column of frames or times and one of phases or ends."""
+    timed = time_columns(cells, (*START, *FRAME, *TIME))
+    others = phase_columns(cells) + time_columns(cells, END)
+    return bool(timed and others) and len({*timed, *others}) > 1
 
 
 def unit_of(heading: str) -> str | None:
@@ -48,29 +90,17 @@ def unit_of(heading: str) -> str | None:
     return named or ("seconds" if said & _TIME_WORDS else None)
 
 
-def first_data_row(table: Table, numbers: int) -> int | None:
-    """In a table without a header: the row below any title, if it is numbers and then a phase."""
-    for index, (_, cells) in enumerate(table.rows[:TITLE_ROWS]):
-        if any(cells[numbers:]) and None not in map(table.number, cells[:numbers]):
-            return index
-        if not _is_title(table, cells):
-            return None
-    return None
-
-
-def _is_title(table: Table, cells: list[str]) -> bool:
-    """Unlike a header that hsx does not know, or a damaged first row, a title is safe to skip."""
-    if table.separator != " ":
-        return sum(map(bool, cells)) < 2
-    timed = time_column(cells, (*START, *FRAME, "time")) is not None
-    return not timed and table.number(cells[0]) is None
-
-
-def _find(header: list[str], names: Sequence[str], extras: Collection[str]) -> int | None:
-    """The column headed by the earliest of `names`, with no other words than `extras`."""
+def _find(header: list[str], names: Sequence[str], extras: Collection[str]) -> list[int]:
+    """The columns headed by one of `names` and no other words than `extras`, in their order."""
     headings = [set(words(cell)) for cell in header]
-    for name in names:
-        for column, heading in enumerate(headings):
-            if name in heading and heading.issubset({name, *extras}):
-                return column
-    return None
+    columns = (
+        column
+        for name in names
+        for column, heading in enumerate(headings)
+        if name in heading and heading.issubset({name, *extras})
+    )
+    return list(dict.fromkeys(columns))
+
+
+def _first(columns: list[int]) -> int | None:
+    return columns[0] if columns else None

@@ -1,11 +1,13 @@
 """Find each video's labels in a folder: in a file of its name, or in an export of many videos."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from engine.data.faults import Faults
 from engine.data.labels.annotation import Annotation
-from engine.data.labels.reader import SUFFIXES, read_label_file
+from engine.data.labels.notes import some
+from engine.data.labels.reader import SUBTITLE_SUFFIXES, SUFFIXES, read_label_file
 from engine.data.labels.vocabulary import MAPPING, plain
 from engine.errors import BadInput
 
@@ -14,7 +16,8 @@ _ENDING = re.compile(r"([-_. ](phases?|labels?|annotations?|gt|pred|predictions?
 
 
 def label_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
-    return sorted(
+    """Subtitles count only for a video that has no other label file."""
+    files = sorted(
         path
         for path in folder.iterdir()
         if path.is_file()
@@ -23,6 +26,14 @@ def label_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path
         and path.name != MAPPING
         and path.stem.lower() != "readme"
     )
+    subtitles = {path for path in files if path.suffix.lower() in SUBTITLE_SUFFIXES}
+    labelled = {plain(video_name(path)) for path in files if path not in subtitles}
+    return [path for path in files if path not in subtitles or _stem(path) not in labelled]
+
+
+def _stem(subtitles: Path) -> str:
+    """Players put the language before the suffix, as in `case01.en.srt`."""
+    return plain(re.sub(r"\.[a-z]{2,3}$", "", video_name(subtitles)))
 
 
 def video_name(path: Path) -> str:
@@ -43,35 +54,71 @@ class VideoNames:
 
 
 def find_annotations(
-    files: list[Path], videos: Collection[str], wanted: Collection[str]
+    files: list[Path],
+    videos: Collection[str],
+    wanted: Collection[str],
+    faults: Faults | None = None,
+    missing: Callable[[str], str] | None = None,
 ) -> dict[str, Annotation]:
-    """The annotations that `files` hold of the `wanted` among `videos`, by video."""
+    """The annotations that `files` hold of the `wanted` among `videos`, by video.
+
+    What is wrong goes to `faults`, and is raised if there is none to take it. `missing` words the
+    fault of a video that no file labels.
+    """
+    gathered = Faults() if faults is None else faults
     names = VideoNames(videos)
     found: dict[str, Annotation] = {}
 
-    def add(video: str | None, annotation: Annotation) -> None:
-        if video in found:
-            raise BadInput(
+    def add(video: str, annotation: Annotation) -> None:
+        if found.setdefault(video, annotation) is not annotation:
+            gathered.add(
                 f"{annotation.path}: labels '{video}', as {found[video].path} does; keep one set"
             )
-        if video is not None and video in wanted:
-            found[video] = annotation
 
     owners = {path: names.meant_by(path.name) for path in files}
     for path, owner in owners.items():
         if owner is not None and owner in wanted:
-            add(owner, _own_annotation(path, names, owner))
-    for path, owner in owners.items():
-        if owner is None and len(found) < len(wanted):
+            with gathered.collecting():
+                add(owner, _own_annotation(path, names, owner))
+
+    owned = set(owners.values())
+    without_file = [video for video in wanted if video not in owned]
+    strays = Faults()
+    strangers: list[str] = []
+    for path in [path for path, owner in owners.items() if owner is None and without_file]:
+        with strays.collecting():
             for annotation in read_label_file(path):
-                add(names.meant_by(annotation.video), annotation)
+                video = names.meant_by(annotation.video)
+                if video is not None and video in wanted:
+                    add(video, annotation)
+                elif video is None and annotation.video:
+                    strangers.append(f"'{annotation.video}'")
+
+    # A file of another name may be anything, so it is at fault only while a video lacks labels.
+    if unlabelled := [video for video in without_file if video not in found]:
+        gathered.add(*strays.messages)
+        hint = f" (the label files name {some(strangers)})" if strangers else ""
+        gathered.add(*(missing(video) + hint for video in unlabelled if missing))
+    if faults is None:
+        gathered.raise_any()
     return found
 
 
 def _own_annotation(path: Path, names: VideoNames, video: str) -> Annotation:
     annotations = read_label_file(path)
-    if len(annotations) > 1:
-        annotations = [one for one in annotations if names.meant_by(one.video) == video]
-    if len(annotations) != 1:
-        raise BadInput(f"{path}: holds several sets of labels; keep only the one for '{video}'")
-    return annotations[0]
+    if len(annotations) == 1:
+        return taken_for(video, annotations[0])
+    own = [one for one in annotations if names.meant_by(one.video) == video]
+    if len(own) != 1:
+        named = some([f"'{one.video}'" for one in annotations])
+        raise BadInput(
+            f"{path}: holds several sets of labels, for {named}; keep only the one for '{video}'"
+        )
+    return own[0]
+
+
+def taken_for(video: str, annotation: Annotation) -> Annotation:
+    """A file's only annotation as that of `video`, with a note if it names another."""
+    if not annotation.video or VideoNames([video]).meant_by(annotation.video):
+        return annotation
+    return annotation.noting("the video that the rows name is not the one that they are used for")

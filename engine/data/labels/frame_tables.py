@@ -1,15 +1,21 @@
-"""Formats with one frame a row: frame tables, and one label a line."""
+"""Frame tables: a row for every frame, for every n-th, or for each change of phase."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import median_low
 
 from engine.data.labels.annotation import Annotation, merge_runs
-from engine.data.labels.columns import first_data_row, frame_column, phase_column
+from engine.data.labels.columns import choice_of_phase_column, frame_column, phase_column
+from engine.data.labels.extra_columns import refuse_telling_columns
+from engine.data.labels.grouping import rows_by_video
+from engine.data.labels.other_text import refuse_unless_names
 from engine.data.labels.table import TITLE_ROWS, Row, Table
 
-MS_TCN_RESULT = "### Frame level recognition: ###"
+FORMAT = "frame table"
+# So many rows, each one step after another of its phase, show that a table was sampled.
+CONVINCING_REPEATS = 4
 
 
 def read_frame_table(table: Table) -> list[Annotation] | None:
@@ -18,84 +24,96 @@ def read_frame_table(table: Table) -> list[Annotation] | None:
         if frame is not None and phase is None and len(header) == 2:
             phase = 1 - frame
         if frame is not None and phase is not None:
-            return _read_frames(table, table.below(index, len(header)), frame, phase)
+            return _read_headed(table, index, frame, phase)
 
-    first = first_data_row(table, numbers=1)
+    first = table.first_data_row(numbers=1)
     if first is None:
         return None
     opening = [cells for _, cells in table.rows[first : first + 50]]
     if table.separator == " " and len({cells[0] for cells in opening}) < len(opening):
-        return None  # lines such as `1 Preparation` repeat: the number is part of the name
-    return _read_frames(table, table.below(first - 1, 2), 0, 1)
+        return None  # Lines such as `1 Preparation` repeat: the number is part of the name.
+    rows = table.below(first - 1, 2)
+    refuse_unless_names(table, [(line, cells[1]) for line, cells in rows])
+    refuse_telling_columns(table, ["frame", "2"], rows, 0)
+    annotation = _read_frames(table, rows, 0, 1)
+    return [replace(annotation, unit_is_guessed=annotation.sampled_until is None)]
 
 
-def _read_frames(table: Table, rows: list[Row], frame: int, phase: int) -> list[Annotation] | None:
-    """A row holds until the next one, unless rows are missing between the two."""
+def _read_headed(table: Table, index: int, frame: int, phase: int) -> list[Annotation]:
+    _, header = table.rows[index]
+    annotations = []
+    for video, rows in rows_by_video(table, header, table.below(index, len(header)), frame).items():
+        refuse_telling_columns(table, header, rows, frame)
+        if phase_column(header) is None:
+            refuse_unless_names(table, [(line, cells[phase]) for line, cells in rows])
+        annotation = _read_frames(table, rows, frame, phase)
+        annotations.append(annotation.of_video(video).noting(*choice_of_phase_column(header)))
+    labelled = [annotation for annotation in annotations if annotation.spans]
+    return labelled or annotations
+
+
+def _read_frames(table: Table, rows: list[Row], frame: int, phase: int) -> Annotation:
     listed = sorted((table.frame(line, cells[frame]), line, cells[phase]) for line, cells in rows)
-    if not listed:
-        return None
     frames, lines, phases = zip(*listed, strict=True)
-    steps = [after - before for before, after in pairwise(frames)]
-    if 0 in steps:
-        twice = steps.index(0)
+    gaps = [after - before for before, after in pairwise(frames)]
+    if 0 in gaps:
+        twice = gaps.index(0)
         raise table.error(
-            lines[twice + 1], f"frame {frames[twice]} is also on line {lines[twice]}; keep one"
+            lines[twice + 1],
+            f"frame {frames[twice]} is also on line {lines[twice]}; keep one, or add a column "
+            "headed 'video' if they are of two videos",
         )
 
-    step = median_low(steps or [1])
-    only_changes = len(set(steps)) > 1 and all(one != other for one, other in pairwise(phases))
-    if only_changes:
-        stops = [*frames[1:], math.inf]
-    else:
-        reaches = [gap if gap < 2 * step else step for gap in [*steps, step]]
-        stops = [start + reach for start, reach in zip(frames, reaches, strict=True)]
-    spans = merge_runs(zip(frames, stops, phases, lines, strict=True))
-    held = stops[-1] - frames[-1] - 1 if phases[-1] else 0
-    annotation = Annotation(table.path, "frame table", "frames", spans, held=held)
-    if frames[0] == 1 and step == 1:
-        annotation = replace(annotation, other_readings=(annotation.counted_from_one(),))
-    return [annotation]
+    def reaching(stops: Sequence[float]) -> Annotation:
+        spans = merge_runs(zip(frames, stops, phases, lines, strict=True))
+        return Annotation(table.path, FORMAT, "frames", spans)
+
+    step = median_low(gaps or [1])
+    reaches = [gap if gap < 2 * step else step for gap in [*gaps, step]]
+    samples = reaching([start + reach for start, reach in zip(frames, reaches, strict=True)])
+    samples = _as_samples(samples, frames, step, ends_named=bool(phases[-1]))
+    changes = reaching([*frames[1:], math.inf]).noting(
+        "each row starts a phase, which lasts until the next row or the video's end"
+    )
+
+    # At 29.97 fps, one row a second is now and then a frame early.
+    regular = [abs(gap - step) <= (step >= 10) for gap in gaps]
+    repeated = [before == after for before, after in pairwise(phases)]
+    regular_repeats = sum(map(all, zip(regular, repeated, strict=True)))
+    if gaps and step == 1:
+        return samples if all(regular) or regular_repeats else changes
+    if not all(regular) and _come_in_pairs(phases):
+        bounds = [stop for last in frames[1::2] for stop in (last, last + 1)]
+        return replace(changes, rival=reaching(bounds))
+    mostly_regular = 2 * sum(regular) > len(gaps)
+    if mostly_regular and regular_repeats >= CONVINCING_REPEATS:
+        return samples
+    if not mostly_regular or 2 * sum(repeated) < len(gaps):
+        return changes
+    if max(gaps) < 2 * step and 2 * sum(repeated) > len(gaps):
+        return samples
+    return replace(samples, rival=changes)
 
 
-def read_one_label_a_line(table: Table) -> list[Annotation] | None:
-    if table.text.startswith(MS_TCN_RESULT):
-        return [_in_sequence(table, [(line, cell) for line, cells in table.rows for cell in cells])]
-    if _has_columns(table):
-        return None
-    lines = table.text.split("\n")
-    labels = [(line, _label(lines[line - 1])) for line, _ in table.rows]
-    opening = [label for _, label in labels[:TITLE_ROWS]]
-    heading = next((i for i, label in enumerate(opening) if _is_heading(label, labels)), -1)
-    labels = labels[heading + 1 :]
-    if not labels:
-        return None
-
-    # Only the video's length can tell a title from a phase, or an empty line from an empty label.
-    top = table.rows[heading][0] if heading >= 0 else 0
-    by_line = dict(labels)
-    with_gaps = [(line, by_line.get(line, "")) for line in range(top + 1, labels[-1][0] + 1)]
-    others = [with_gaps] if len(with_gaps) > len(labels) else []
-    if len(labels) > 1 and all(label != labels[0][1] for _, label in labels[1:]):
-        others.append(labels[1:])
-    readings = tuple(_in_sequence(table, other) for other in others)
-    return [replace(_in_sequence(table, labels), other_readings=readings)]
+def _as_samples(
+    annotation: Annotation, frames: Sequence[int], step: int, ends_named: bool
+) -> Annotation:
+    """The reading in which a row stands for one step, and missing rows are unlabelled frames."""
+    annotation = replace(
+        annotation,
+        held=step - 1 if ends_named else 0,
+        sampled_until=frames[-1] + 1,
+        unbroken=frames[0] <= 1 and frames[-1] - frames[0] == len(frames) - 1,
+    )
+    if step > 1:
+        return annotation.noting(f"each row labels {step} frames")
+    if frames[0] != 1:
+        return annotation
+    from_one = annotation.counted_from_one().noting("frames count from 1")
+    from_zero = annotation.noting("frames count from 0, and frame 0 has no row")
+    return replace(from_zero, other_readings=(from_one,))
 
 
-def _has_columns(table: Table) -> bool:
-    """Whether rows hold numbers beside other cells, as no list of names does."""
-    rows = [[cell for cell in cells if cell] for _, cells in table.rows[: 2 * TITLE_ROWS]]
-    numbers = max((sum(table.number(c) is not None for c in r) for r in rows if r[1:]), default=0)
-    return numbers >= (3 if table.separator == " " else 1)
-
-
-def _label(line: str) -> str:
-    return line.strip().strip(',;"').strip()
-
-
-def _is_heading(label: str, labels: list[tuple[int, str]]) -> bool:
-    return phase_column([label]) is not None and sum(label == other for _, other in labels) == 1
-
-
-def _in_sequence(table: Table, labels: list[tuple[int, str]]) -> Annotation:
-    spans = merge_runs((i, i + 1, label, line) for i, (line, label) in enumerate(labels))
-    return Annotation(table.path, "one label a line", "frames", spans, complete=True)
+def _come_in_pairs(phases: Sequence[str]) -> bool:
+    """As they do where one row gives a segment's first frame and the next its last."""
+    return all(len(list(run)) in (2, 4) for _, run in groupby(phases))

@@ -7,22 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine import limits
-from engine.data.labels.columns import END, START, frame_column, time_column
-from engine.data.labels.table import TITLE_ROWS, Row, Table, read_text, words
+from engine.data.labels.columns import (
+    END,
+    START,
+    frame_column,
+    time_column,
+    video_columns,
+    words,
+)
+from engine.data.labels.table import TITLE_ROWS, Row, Table, read_text
 from engine.errors import BadInput
 from engine.phases.segments import Probabilities
 
 _NO_CLASS = {
-    "frame",
-    "index",
-    "id",
-    "time",
-    "s",
-    "seconds",
-    "phase",
-    "label",
-    "prediction",
-    "video",
+    *("frame", "frames", "frameid", "framenumber", "frameno", "framenum", "frameidx"),
+    *("index", "idx", "id", "number", "no", "nr", "num"),
+    *("time", "timestamp", "s", "sec", "seconds", "ms"),
+    *("phase", "label", "prediction", "predicted", "pred", "confidence", "video", "videoid"),
 }
 
 
@@ -68,7 +69,15 @@ def _heads_classes(table: Table, header: list[str], rows: list[Row]) -> bool:
 
 
 def _class_columns(header: list[str]) -> list[int]:
-    return [column for column, name in enumerate(header) if not _NO_CLASS.issuperset(words(name))]
+    return [column for column, name in enumerate(header) if _is_class(name)]
+
+
+def _is_class(heading: str) -> bool:
+    """`no` and `number` may name classes, and pandas heads its row numbers `Unnamed: 0`."""
+    said = words(heading)
+    return said in (("no",), ("number",)) or not (
+        _NO_CLASS.issuperset(said) or said[0] == "unnamed"
+    )
 
 
 def _sum_to_one(table: Table, rows: list[Row], columns: list[int]) -> bool:
@@ -92,6 +101,13 @@ def _read_rows(table: Table, header: list[str], rows: list[Row]) -> ProbabilityT
             )
         values[index] = numbers
 
+    _refuse_other_numbers(table, [header[column] for column in columns], values)
+    for column in set(video_columns(header)) - set(columns):
+        if len({cells[column] for _, cells in rows}) > 1:
+            raise BadInput(
+                f"{table.path}: holds several videos; save the predictions of each in its own file"
+            )
+
     frames = np.arange(len(rows))
     if (numbering := frame_column(header)) is not None:
         listed = np.array([table.frame(line, cells[numbering]) for line, cells in rows], float)
@@ -102,6 +118,16 @@ def _read_rows(table: Table, header: list[str], rows: list[Row]) -> ProbabilityT
         counts_from_one = np.array_equal(listed, frames + 1)
         frames = frames if counts_from_one else listed.astype(np.intp)
     return _checked(table.path, [header[column] for column in columns], values, frames)
+
+
+def _refuse_other_numbers(table: Table, names: list[str], values: Probabilities) -> None:
+    """A count or a time beside probabilities would win every frame if taken for a class."""
+    shares = ((values >= 0) & (values <= 1)).all(axis=0)
+    if 1 < shares.sum() < len(names) and np.allclose(values[:, shares].sum(axis=1), 1, atol=0.05):
+        raise BadInput(
+            f"{table.path}: the column '{names[shares.argmin()]}' holds no probabilities, as the "
+            "others do; remove it, or head it 'frame' if it numbers the frames"
+        )
 
 
 def _read_array(path: Path) -> Probabilities:

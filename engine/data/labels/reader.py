@@ -4,10 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engine.data.labels.annotation import Annotation
-from engine.data.labels.frame_tables import read_frame_table, read_one_label_a_line
+from engine.data.labels.boris import read_boris
+from engine.data.labels.columns import END, FRAME, START, TIME, phase_column, time_column
+from engine.data.labels.frame_tables import read_frame_table
+from engine.data.labels.label_lines import read_one_label_a_line
 from engine.data.labels.label_studio import read_label_studio
-from engine.data.labels.segment_tables import read_boris, read_jigsaws, read_segment_table
-from engine.data.labels.table import Table, read_text
+from engine.data.labels.other_text import FORMATS_READ, refuse_documents
+from engine.data.labels.segment_tables import read_jigsaws, read_ranges, read_segment_table
+from engine.data.labels.subtitles import read_subtitles
+from engine.data.labels.table import TITLE_ROWS, Table, read_text
 from engine.errors import BadInput
 
 Format = Callable[[Table], list[Annotation] | None]
@@ -15,22 +20,50 @@ Format = Callable[[Table], list[Annotation] | None]
 
 # The more particular formats come first.
 FORMATS: dict[str, tuple[Format, ...]] = {
-    "text": (read_boris, read_jigsaws, read_segment_table, read_frame_table, read_one_label_a_line),
+    "text": (
+        read_subtitles,
+        read_boris,
+        read_ranges,
+        read_jigsaws,
+        read_segment_table,
+        read_frame_table,
+        read_one_label_a_line,
+    ),
     ".json": (read_label_studio,),
 }
-SUFFIXES = (".csv", ".tsv", ".txt", ".json", "")
+SUBTITLE_SUFFIXES = (".srt", ".vtt")
+SUFFIXES = (".csv", ".tsv", ".txt", ".json", *SUBTITLE_SUFFIXES, "")
 
 
 def read_label_file(path: Path) -> list[Annotation]:
     table = Table(path, read_text(path))
     if not table.text.strip():
         raise BadInput(f"{path}: is empty; label the video, or leave it out")
-    for read in FORMATS.get(path.suffix.lower(), FORMATS["text"]):
+    kind = path.suffix.lower() if path.suffix.lower() in FORMATS else "text"
+    if kind == "text":
+        refuse_documents(table)
+    for read in FORMATS[kind]:
         annotations = read(table)
-        if annotations and all(annotation.spans for annotation in annotations):
+        if annotations is None:
+            continue
+        if all(annotation.spans for annotation in annotations):
             return annotations
-    raise BadInput(
-        f"{path}: found no phases; hsx reads tables headed 'start_frame,end_frame,phase', "
-        "'start_s,end_s,phase' or 'frame,phase', one label a line, JIGSAWS transcriptions, "
-        "BORIS aggregated exports and Label Studio timeline labels"
-    )
+        break
+    cause = _missing_column(table) if kind == "text" else ""
+    raise BadInput(f"{path}: found no phases{cause}; {FORMATS_READ}")
+
+
+def _missing_column(table: Table) -> str:
+    """What keeps a table from being read, as the end of a sentence."""
+    for _, header in table.rows[:TITLE_ROWS]:
+        ended = time_column(header, END) is not None
+        if ended and time_column(header, START) is None:
+            return ", as it has a column of ends but none of starts"
+        if not ended and time_column(header, (*START, *TIME)) is not None:
+            return ", as it has a column of starts but none of ends"
+        if ended or time_column(header, FRAME) is not None:
+            return ", as no column is headed 'phase'" if phase_column(header) is None else ""
+    last = table.rows[-1][1] if table.rows else []
+    if len(last) > 2 and None not in map(table.number, last):
+        return ", as it has a column of numbers for each class and not one column of phases"
+    return ", as it is in no known format"

@@ -1,21 +1,28 @@
-"""Formats with one segment a row: segment tables, BORIS exports and JIGSAWS transcriptions."""
+"""Formats with one segment a row: segment tables, JIGSAWS transcriptions and ranges."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from engine.data.labels.annotation import Annotation, Span
 from engine.data.labels.columns import (
     END,
     START,
-    first_data_row,
+    choice_of_phase_column,
+    frame_column,
     phase_column,
-    time_column,
+    time_columns,
     unit_of,
-    video_column,
 )
-from engine.data.labels.table import TITLE_ROWS, Row, Table, words
-from engine.errors import BadInput
+from engine.data.labels.grouping import rows_by_video
+from engine.data.labels.other_text import refuse_unless_names
+from engine.data.labels.table import TITLE_ROWS, Row, Table
+from engine.data.labels.timing import Timing
+
+_TIME = r"\d+(?::\d+)*(?:\.\d+|,\d+(?=[-–—;\s]))?"
+_RANGE = re.compile(
+    rf'"?({_TIME})\s*(?:-->|->|[-–—~]|\.\.|to)\s*({_TIME})"?(?:[\s,;|]|:\s)[\s,;|]*"?(.*?)[\s",;]*'
+)
 
 
 @dataclass(frozen=True)
@@ -23,84 +30,82 @@ class Layout:
     start: int = 0
     end: int = 1
     phase: int = 2
-    video: int | None = None
     unit: str | None = None
     """`frames`, `seconds` or `milliseconds`, if the header says."""
 
 
-def read_boris(table: Table) -> list[Annotation] | None:
-    for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
-        headings = [words(cell) for cell in header]
-        layout = _layout(table, index)
-        if layout and ("behavior", "type") in headings and ("behavior",) in headings:
-            kind = headings.index(("behavior", "type"))
-            rows = table.below(index, len(header))
-            states = [(line, cells) for line, cells in rows if cells[kind].upper() != "POINT"]
-            layout = replace(layout, phase=headings.index(("behavior",)))
-            return _read(table, "BORIS export", layout, states)
-    return None
-
-
 def read_segment_table(table: Table) -> list[Annotation] | None:
-    for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
-        if layout := _layout(table, index):
-            return _read(table, "segment table", layout, table.below(index, len(header)))
+    for index in range(min(TITLE_ROWS, len(table.rows))):
+        if layouts := find_layouts(table, index):
+            return _read_headed(table, index, layouts)
     rows = _rows_without_header(table)
-    return _read(table, "segment table", Layout(), rows) if rows else None
+    return [_by_values(table, "segment table", Layout(), rows)] if rows else None
 
 
 def read_jigsaws(table: Table) -> list[Annotation] | None:
     rows = _rows_without_header(table)
     if not rows:
         return None
-    from_one = all(re.fullmatch(r"0*[1-9]\d*", cell) for _, cells in rows for cell in cells[:2])
     gestures = all(re.fullmatch(r"[Gg]\d+", cells[2]) for _, cells in rows)
-    if not from_one or not (gestures or table.separator == " "):
+    if not _may_count_from_one(rows) or not (gestures or table.separator == " "):
         return None
-    return [_annotation(table, "JIGSAWS", Layout(unit="frames"), rows).counted_from_one()]
+    return [_by_values(table, "JIGSAWS", Layout(), rows, from_one=True)]
 
 
-def _layout(table: Table, index: int) -> Layout | None:
-    """The columns, if row `index` is a header of segments."""
+def read_ranges(table: Table) -> list[Annotation] | None:
+    """Lines such as `1-100 idle`, as in the Breakfast data set, or `0:00 - 0:04 idle`."""
+    opening = [_RANGE.fullmatch(line) for line in table.opening]
+    found = [match.group(1, 2) for match in opening if match]
+    first = next((index for index, match in enumerate(opening) if match), len(opening))
+    titled = first < TITLE_ROWS and not any(line[0].isdigit() for line in table.opening[:first])
+    # Lines such as `1-2 handover` that repeat are names.
+    if not found or not titled or len(set(found)) < len(found) or first > len(found) + 2:
+        return None
+
+    lines = table.text.split("\n")
+    rows: list[Row] = []
+    for line, _ in table.rows:
+        if match := _RANGE.fullmatch(lines[line - 1].strip()):
+            rows.append((line, list(match.groups())))
+        elif rows:
+            raise table.error(line, "is no range, as the others are; write it like '1-100 idle'")
+    refuse_unless_names(table, [(line, cells[2]) for line, cells in rows])
+    if not rows:
+        return None
+    return [_by_values(table, "ranges", Layout(), rows, from_one=_may_count_from_one(rows))]
+
+
+def find_layouts(table: Table, index: int) -> list[Layout]:
+    """If row `index` heads segments, a layout for each pair of a start and an end in one unit."""
     line, header = table.rows[index]
-    start, end, phase = time_column(header, START), time_column(header, END), phase_column(header)
-    if start is None or end is None:
-        return None
+    ends = time_columns(header, END)
+    starts = time_columns(header, START) or (_frame_as_start(table, index) if ends else [])
+    if not starts or not ends:
+        return []
+    phase = phase_column(header)
     if phase is None:
-        others = [
-            column for column, cell in enumerate(header) if cell and column not in (start, end)
-        ]
+        others = [column for column, cell in enumerate(header) if cell]
+        others = [column for column in others if column not in (*starts, *ends)]
         if len(others) != 1:
-            return None
+            return []
         phase = others[0]
-    units = {unit_of(header[start]), unit_of(header[end])} - {None}
-    if len(units) > 1:
-        raise table.error(line, f"'{header[start]}' and '{header[end]}' differ in unit; use one")
-    return Layout(start, end, phase, video_column(header), units.pop() if units else None)
+
+    layouts = []
+    for start in starts:
+        unit = unit_of(header[start])
+        alike = [end for end in ends if unit_of(header[end]) == unit]
+        unsaid = [end for end in ends if None in (unit, unit_of(header[end]))]
+        if partners := alike or unsaid:
+            end = partners[0]
+            layouts.append(Layout(start, end, phase, unit or unit_of(header[end])))
+    if not layouts:
+        raise table.error(
+            line, f"'{header[starts[0]]}' and '{header[ends[0]]}' differ in unit; use one"
+        )
+    return layouts
 
 
-def _rows_without_header(table: Table) -> list[Row]:
-    first = first_data_row(table, numbers=2)
-    return [] if first is None else table.below(first - 1, 3)
-
-
-def _read(table: Table, format: str, layout: Layout, rows: list[Row]) -> list[Annotation]:
-    by_video = defaultdict(list)
-    for line, cells in rows:
-        by_video["" if layout.video is None else cells[layout.video]].append((line, cells))
-    if not by_video:
-        raise BadInput(f"{table.path}: has a header but no phases; add a row for each segment")
-    if "" in by_video and len(by_video) == 2:  # the only video is named once, not in every row
-        by_video = defaultdict(list, {max(by_video): rows})
-    if "" in by_video and len(by_video) > 2:
-        raise table.error(by_video[""][0][0], "names no video; fill in that column in every row")
-    return [
-        replace(_annotation(table, format, layout, rows), video=video)
-        for video, rows in by_video.items()
-    ]
-
-
-def _annotation(table: Table, format: str, layout: Layout, rows: list[Row]) -> Annotation:
+def read_segments(table: Table, format: str, layout: Layout, rows: list[Row]) -> Annotation:
     if layout.unit is None:
         return _by_values(table, format, layout, rows)
     spans = []
@@ -120,11 +125,82 @@ def _annotation(table: Table, format: str, layout: Layout, rows: list[Row]) -> A
     return Annotation(table.path, format, "frames" if layout.unit == "frames" else "seconds", spans)
 
 
-def _by_values(table: Table, format: str, layout: Layout, rows: list[Row]) -> Annotation:
+def _read_headed(table: Table, index: int, layouts: list[Layout]) -> list[Annotation]:
+    _, header = table.rows[index]
+    layout = layouts[0]
+    notes = choice_of_phase_column(header)
+    if layout.start == frame_column(header):
+        notes += (f"each segment runs from '{header[layout.start]}' to '{header[layout.end]}'",)
+    videos = rows_by_video(table, header, table.below(index, len(header)), layout.start)
+    annotations = []
+    for video, rows in videos.items():
+        annotation = read_segments(table, "segment table", layout, rows)
+        annotation = replace(annotation, timing=_timing(table, layouts, rows))
+        annotations.append(annotation.of_video(video).noting(*notes))
+    return annotations
+
+
+def _frame_as_start(table: Table, index: int) -> list[int]:
+    """Beside an end, a column headed `frame` holds starts, unless it counts frame by frame."""
+    column = frame_column(table.rows[index][1])
+    if column is None:
+        return []
+    opening = [cells for _, cells in table.rows[index + 1 : index + 10] if cells[column:]]
+    frames = [table.number(cells[column]) or 0 for cells in opening]
+    counts = len(frames) > 2 and all(after == before + 1 for before, after in pairwise(frames))
+    return [] if counts else [column]
+
+
+def _timing(table: Table, layouts: list[Layout], rows: list[Row]) -> Timing | None:
+    """When the frames appear, if the rows give their bounds both in frames and in time."""
+    framed = next((one for one in layouts if one.unit == "frames"), None)
+    timed = next((one for one in layouts if one.unit != "frames"), None)
+    if framed is None or timed is None:
+        return None
+    columns = (framed.start, framed.end, timed.start, timed.end)
+    numbers = [[table.number(cells[column]) for column in columns] for _, cells in rows]
+    bounds = sorted([value for value in row if value is not None] for row in numbers)
+    if any(len(row) < len(columns) for row in bounds):
+        return None
+    # The end's time is that of the frame after the segment, unless a neighbour shows otherwise.
+    included = any(
+        later[0] == earlier[1] + 1 and later[2] > earlier[3] for earlier, later in pairwise(bounds)
+    )
+    times = {last + (not included): end for _, last, _, end in bounds}
+    times |= {first: start for first, _, start, _ in bounds}
+    per_second = 1000 if timed.unit == "milliseconds" else 1
+    return Timing.through({frame: time / per_second for frame, time in times.items()})
+
+
+def _rows_without_header(table: Table) -> list[Row]:
+    first = table.first_data_row(numbers=2)
+    if first is None:
+        return []
+    rows = table.below(first - 1, 3)
+    refuse_unless_names(table, [(line, cells[2]) for line, cells in rows])
+    return rows
+
+
+def _may_count_from_one(rows: list[Row]) -> bool:
+    return all(re.fullmatch(r"0*[1-9]\d*", cell) for _, cells in rows for cell in cells[:2])
+
+
+def _by_values(
+    table: Table, format: str, layout: Layout, rows: list[Row], from_one: bool = False
+) -> Annotation:
     """Clock times and fractions are seconds. Whole numbers are frames, unless the video objects."""
-    in_seconds = _annotation(table, format, replace(layout, unit="seconds"), rows)
-    clock_times = any(":" in cells[layout.end] for _, cells in rows)
-    if clock_times or any(span.start % 1 or span.stop % 1 for span in in_seconds.spans):
+    in_seconds = read_segments(table, format, replace(layout, unit="seconds"), rows)
+    if any(":" in cells[layout.end] for _, cells in rows):
         return in_seconds
-    in_frames = _annotation(table, format, replace(layout, unit="frames"), rows)
-    return replace(in_frames, other_readings=(in_seconds,))
+    in_seconds = in_seconds.noting("the numbers have no unit, and are read as seconds")
+    if any(span.start % 1 or span.stop % 1 for span in in_seconds.spans):
+        return in_seconds
+    in_frames = read_segments(table, format, replace(layout, unit="frames"), rows)
+    if from_one:
+        in_frames = in_frames.counted_from_one()
+    in_frames = in_frames.noting(
+        f"the numbers have no unit, and are read as frames from {int(from_one)}, end included"
+    )
+    if format == "JIGSAWS":
+        in_seconds = replace(in_seconds, format="segment table")
+    return replace(in_frames, other_readings=(in_seconds,), unit_is_guessed=True)

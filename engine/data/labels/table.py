@@ -10,15 +10,17 @@ from itertools import islice
 from pathlib import Path
 
 from engine import limits
+from engine.data.labels.columns import FRAME, START, TIME, phase_column, time_column, words
+from engine.data.labels.separator import find_separator
 from engine.errors import BadInput
 
 Row = tuple[int, list[str]]
 """A line's number, from 1, and its cells."""
 
-SEPARATORS = ("\t", ";", ",", "|")
 TITLE_ROWS = 30
 """How far down a header may stand."""
 
+_REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -42,25 +44,20 @@ def read_text(path: Path) -> str:
     return text
 
 
-def words(heading: str) -> tuple[str, ...]:
-    """`Start (s)`, `start_s` and `startS` all give ("start", "s")."""
-    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
-
-
 @dataclass(frozen=True)
 class Table:
     path: Path
     text: str
 
     @cached_property
-    def separator(self) -> str:
-        """The first separator that most lines have, or else a space."""
+    def opening(self) -> list[str]:
+        """The first lines that are neither empty nor comments."""
         lines = filter(_has_content, io.StringIO(self.text))
-        sample = [line.strip() for line in islice(lines, 200)]
-        for separator in SEPARATORS:
-            if 2 * sum(separator in line for line in sample) >= max(len(sample), 1):
-                return separator
-        return " "
+        return [line.strip() for line in islice(lines, 200)]
+
+    @cached_property
+    def separator(self) -> str:
+        return find_separator(self.opening, TITLE_ROWS)
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -81,13 +78,14 @@ class Table:
     def below(self, header: int, columns: int) -> list[Row]:
         """The rows after row `header`, each with `columns` cells or more."""
         heading = self.rows[header][1] if header >= 0 else None
+        joins = self.separator == " " and (heading is None or _ends_in_free_text(heading))
         rows = []
         for line, cells in self.rows[header + 1 :]:
             if cells == heading:
                 continue
             if len(cells) < columns:
                 cells = cells + [""] * (columns - len(cells))
-            elif self.separator == " ":
+            elif joins:
                 cells = [*cells[: columns - 1], " ".join(cells[columns - 1 :])]
             elif any(cells[columns:]):
                 raise self.error(
@@ -97,6 +95,22 @@ class Table:
                 )
             rows.append((line, cells))
         return rows
+
+    def first_data_row(self, numbers: int) -> int | None:
+        """Without a header: the row below any title, if it is `numbers` numbers and a phase."""
+        for index, (_, cells) in enumerate(self.rows[:TITLE_ROWS]):
+            if any(cells[numbers:]) and None not in map(self.number, cells[:numbers]):
+                return index
+            if not self._is_title(cells):
+                return None
+        return None
+
+    def _is_title(self, cells: list[str]) -> bool:
+        """Unlike an unknown header or a damaged first row, a title is safe to skip."""
+        if self.separator != " ":
+            return sum(map(bool, cells)) < 2
+        timed = time_column(cells, (*START, *FRAME, *TIME)) is not None
+        return not timed and not cells[0][0].isdigit() and self.number(cells[0]) is None
 
     def number(self, cell: str) -> float | None:
         """The value of `12`, `1.5`, `1,5`, `1 200` or `0:01:02.5`. None if it is no number."""
@@ -135,6 +149,11 @@ class Table:
                 line, f"'{cell[:40]}' is not a frame number; write a whole number, 0 or more"
             )
         return int(value)
+
+
+def _ends_in_free_text(header: list[str]) -> bool:
+    """Whether words left over at the end of a row can be taken to belong to its last cell."""
+    return phase_column(header) in (None, len(header) - 1) or bool(_REMARKS & {*words(header[-1])})
 
 
 def _has_content(line: str) -> bool:

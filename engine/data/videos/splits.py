@@ -4,7 +4,9 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from engine.data.faults import SHOWN, Faults
 from engine.data.labels.folder import VideoNames
+from engine.data.labels.notes import some
 from engine.data.labels.table import read_text
 from engine.data.splits import SPLIT_SPELLINGS, Split
 from engine.data.videos.footage import visible_entries
@@ -21,7 +23,7 @@ def split_videos(
     if "train" not in splits.values():
         splits |= {name: "train" for name in videos if name not in splits}
     elif unlisted := [name for name in videos if name not in splits]:
-        notes.append(f"Left out, as no list in splits/ names them: {_some(unlisted)}.")
+        notes.append(f"Left out, as no list in splits/ names them: {some(unlisted)}.")
 
     # An order that ignores the seed, so that every trial and every later run has the same split.
     training = sorted((name for name in splits if splits[name] == "train"), key=_shuffled)
@@ -31,7 +33,7 @@ def split_videos(
             count = max(1, round(share * len(training)))
             chosen, training = training[:count], training[count:]
             splits |= dict.fromkeys(chosen, split)
-            notes.append(f"Held out from training as {split}: {_some(sorted(chosen))}.")
+            notes.append(f"Held out from training as {split}: {some(sorted(chosen))}.")
     if not training:
         raise BadInput(
             f"{folder.parent}: none of its {len(videos)} videos is left to train on; "
@@ -45,34 +47,37 @@ def _listed(folder: Path, videos: Sequence[str]) -> dict[str, Split]:
     names = VideoNames(videos)
     splits: dict[str, Split] = {}
     places: dict[str, str] = {}
+    faults = Faults()
     for path in visible_entries(folder):
         if path.stem.lower() == "readme":
             continue
         split = SPLIT_SPELLINGS.get(path.stem.lower())
         if split is None:
-            raise BadInput(f"{path}: is no split; name the lists train.txt, val.txt and test.txt")
-        for line, text in enumerate(read_text(path).split("\n"), 1):
+            faults.add(f"{path}: is no split; name the lists train.txt, val.txt and test.txt")
+            continue
+        lines = []
+        with faults.collecting():
+            lines = read_text(path).split("\n")
+        for line, text in enumerate(lines, 1):
             mention = text.strip().strip('",;')
             video = names.meant_by(mention)
             if video is None and (not mention or mention.startswith("#")):
                 continue
             place = f"{path} line {line}"
             if video is None:
-                raise BadInput(
-                    f"{place}: there is no video '{mention}'; {suggest(mention, videos)}"
-                )
-            if splits.setdefault(video, split) != split:
-                raise BadInput(
+                # Searching for a near name is slow, and only the first faults are shown.
+                advice = suggest(mention, videos) if len(faults.messages) < SHOWN else ""
+                faults.add(f"{place}: there is no video '{mention}'; {advice}")
+            elif splits.setdefault(video, split) != split:
+                faults.add(
                     f"{place}: '{video}' is also in {places[video]}; keep it in one split, "
                     "or its frames would be both learnt and tested"
                 )
-            places[video] = place
+            else:
+                places[video] = place
+    faults.raise_any()
     return splits
 
 
 def _shuffled(name: str) -> bytes:
     return hashlib.sha256(name.encode(errors="replace")).digest()
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -11,9 +11,12 @@ import numpy as np
 
 from engine.data import needle
 from engine.data.cache import Progress, silent
+from engine.data.faults import Faults
 from engine.data.labels.alignment import align, fitted
 from engine.data.labels.annotation import Annotation
-from engine.data.labels.folder import find_annotations, label_files
+from engine.data.labels.folder import VideoNames, find_annotations, label_files
+from engine.data.labels.notes import reading_notes
+from engine.data.labels.other_text import FORMATS_READ
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
 from engine.data.splits import SPLITS, Split
 from engine.data.videos.decoding import PARALLEL_VIDEOS, sample
@@ -88,14 +91,21 @@ def _survey_needle(spec: Spec) -> Survey:
 def _survey_folder(root: Path, spec: Spec, progress: Progress) -> Survey:
     paths = _find_videos(root / "videos")
     splits, notes = split_videos(root / "splits", list(paths), spec.data)
-    found = _find_labels(root / "labels", paths, list(splits))
-    footages = _inspect_all([paths[name] for name in splits], spec.phases.folder_fps, progress)
+    faults = Faults()
+    found = _find_labels(root / "labels", paths, list(splits), faults)
+    wanted = {name: paths[name] for name in splits}
+    readable = _inspect_all(wanted, spec.phases.folder_fps, progress, faults)
     label_fps = spec.phases.label_fps
-    annotations = [
-        fitted(found[name], footage.clock, label_fps)
-        for name, footage in zip(splits, footages, strict=True)
-    ]
-    mapping = read_mapping(root / "labels", root)
+    annotations = []
+    for name, footage in readable.items():
+        if name in found:
+            with faults.collecting():
+                annotations.append(fitted(found[name], footage.clock, label_fps))
+    with faults.collecting():
+        mapping = read_mapping(root / "labels", root)
+    faults.raise_any()
+    footages = list(readable.values())
+    notes = reading_notes(annotations) + notes
     vocabulary = Vocabulary(phases_in_order(annotations, mapping), mapping)
 
     fps = spec.phases.fps or _automatic_fps(footages)
@@ -131,25 +141,40 @@ def _find_videos(folder: Path) -> dict[str, Path]:
     return videos
 
 
-def _find_labels(folder: Path, paths: dict[str, Path], wanted: list[str]) -> dict[str, Annotation]:
+def _find_labels(
+    folder: Path, paths: dict[str, Path], wanted: list[str], faults: Faults
+) -> dict[str, Annotation]:
     if not folder.is_dir():
-        raise BadInput(f"{folder}: no such folder; make it, with a label file for each video")
-    found = find_annotations(label_files(folder), paths, wanted)
-    if missing := [name for name in wanted if name not in found]:
-        others = f" and {len(missing) - 1} more" if missing[1:] else ""
-        raise BadInput(
-            f"{paths[missing[0]]}{others}: no label file; add {folder / missing[0]}.csv "
-            "(or .txt or .json), or leave the video out"
+        faults.add(f"{folder}: no such folder; make it, with a label file for each video")
+        return {}
+    names = VideoNames(paths)
+    namesakes = {names.meant_by(path.name): path for path in visible_entries(folder)}
+
+    def missing(video: str) -> str:
+        if video in namesakes:
+            return f"{namesakes[video]}: hsx reads no labels from this kind of file; {FORMATS_READ}"
+        return (
+            f"{paths[video]}: no label file; add {folder / video}.csv (or .txt or .json), "
+            "or leave the video out"
         )
-    return found
+
+    return find_annotations(label_files(folder), paths, wanted, faults, missing)
 
 
-def _inspect_all(paths: list[Path], folder_fps: float | None, progress: Progress) -> list[Footage]:
-    footages = []
+def _inspect_all(
+    paths: dict[str, Path], folder_fps: float | None, progress: Progress, faults: Faults
+) -> dict[str, Footage]:
+    """The videos that can be read, by name."""
+    footages = {}
     with ThreadPoolExecutor(PARALLEL_VIDEOS) as pool:
-        for footage in pool.map(lambda path: inspect(path, folder_fps), paths):
-            footages.append(footage)
-            progress("reading videos", len(footages), len(paths))
+        futures = {name: pool.submit(inspect, path, folder_fps) for name, path in paths.items()}
+        try:
+            for done, (name, future) in enumerate(futures.items(), 1):
+                with faults.collecting():
+                    footages[name] = future.result()
+                progress("reading videos", done, len(paths))
+        finally:
+            pool.shutdown(cancel_futures=True)
     return footages
 
 

@@ -1,0 +1,94 @@
+"""Refuse labels that fit their video in two ways, and ask for what would tell the two apart."""
+
+import math
+
+from engine.data.labels.annotation import Annotation
+from engine.data.labels.clock import SLACK_SECONDS, Clock
+
+USUAL_LABEL_RATES = (1, 2, 3, 4, 5, 10, 15, 24, 25, 30)
+SLOWEST_USUAL_FPS = 24
+SLOWEST_FPS = 5
+RATE_TOLERANCE = 0.01
+
+
+def refuse_unclear_unit(annotation: Annotation, clock: Clock) -> None:
+    """Whole numbers without a unit are frames only where they can hardly be seconds."""
+    if not annotation.unit_is_guessed:
+        return
+    end = annotation.end - 1 + annotation.first_frame
+    if clock.times is not None or math.isinf(annotation.last.stop):
+        seconds = _longest_duration(clock)
+    else:  # Formats that count from 1 are known to count frames, so they get some trust.
+        seconds = clock.frames / SLOWEST_FPS if annotation.first_frame else math.inf
+    fits_as_seconds = 0 < end <= seconds + SLACK_SECONDS
+    if fits_as_seconds and end < clock.frames / 2 - 1:
+        in_frames = (
+            "frame,phase" if annotation.format == "frame table" else "start_frame,end_frame,phase"
+        )
+        raise annotation.error(
+            annotation.last,
+            f"{end:g} could be a frame or a second of {clock.name}; head the columns "
+            f"'{in_frames}', or write segments under 'start_s,end_s,phase'",
+        )
+
+
+def refuse_rival(annotation: Annotation, clock: Clock) -> None:
+    if annotation.rival is None:
+        return
+    fewer, more = sorted(_labelled(one, clock) for one in (annotation, annotation.rival))
+    if more - fewer > max(clock.slack, annotation.held):
+        raise annotation.error(
+            annotation.last,
+            f"the rows label {more:,} frames of {clock.name} if each holds until the next, and "
+            f"{fewer:,} if they leave gaps; write segments under 'start_frame,end_frame,phase'",
+        )
+
+
+def refuse_other_rate(annotation: Annotation, clock: Clock) -> None:
+    """A table that stops early labels a part of the video, or all of it at a lower rate."""
+    rows = annotation.sampled_until
+    if rows is None or rows >= clock.frames - clock.slack - annotation.held:
+        return
+    seconds = _longest_duration(clock)
+    if rows - 1 > seconds + SLACK_SECONDS and not _is_resampled(annotation, clock, rows):
+        return
+    raise annotation.error(
+        annotation.last,
+        f"the table ends at frame {rows - 1}, but {clock.name} has {clock.frames} frames; if it "
+        f"counts at another rate, such as one row a second, set {clock.label_rate_option}, and "
+        f"if the rest is unlabelled, add a row for frame {clock.frames - 1} with no phase",
+    )
+
+
+def note_early_end(annotation: Annotation, clock: Clock) -> Annotation:
+    """Frame numbers that would also fit as seconds are taken at their word, but not silently."""
+    if annotation.unit != "frames" or clock.times is None or annotation.timing:
+        return annotation
+    if 1 < annotation.end <= min(clock.times[-1] + SLACK_SECONDS, clock.frames / 4):
+        return annotation.noting(
+            "the frame numbers stop very early in the video; if they count at another rate, "
+            f"set {clock.label_rate_option}"
+        )
+    return annotation
+
+
+def _is_resampled(annotation: Annotation, clock: Clock, rows: int) -> bool:
+    """Whether there are as many rows as the video has frames at a usual lower rate."""
+    if not annotation.unbroken:
+        return False
+    rows -= int(annotation.spans[0].start == 1)
+    lengths = [clock.frames / max(2, round(clock.frames / rows))]
+    if clock.times is None:
+        lengths.append(min(rows, clock.frames / 4))
+    else:
+        lengths += [clock.times[-1] * rate for rate in USUAL_LABEL_RATES]
+    lower = [length for length in lengths if length < (1 - 2 * RATE_TOLERANCE) * clock.frames]
+    return any(abs(rows - length) <= max(1, RATE_TOLERANCE * length) for length in lower)
+
+
+def _longest_duration(clock: Clock) -> float:
+    return clock.frames / SLOWEST_USUAL_FPS if clock.times is None else float(clock.times[-1])
+
+
+def _labelled(annotation: Annotation, clock: Clock) -> int:
+    return int(sum(max(0, min(span.stop, clock.frames) - span.start) for span in annotation.spans))

@@ -1,0 +1,52 @@
+"""A video's frames and their times, as far as labels need them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.data.labels.timing import Timing
+from engine.errors import BadInput
+
+# People round times: a frame this much before a boundary was meant to be on it.
+ROUNDING_SECONDS = 0.0051
+# Tools disagree a little on where a video ends. Labels may overrun it by this much.
+SLACK_SECONDS = 1.0
+SLACK_FRAMES = 3
+SLACK_SHARE = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """A video's frames, and when each appears."""
+
+    name: str
+    frames: int
+    times: NDArray[np.float64] | None
+    """(frames + 1,): seconds from the first frame, then the video's end. None if not known."""
+    rate_option: str = "phases.folder_fps"
+    label_rate_option: str = "phases.label_fps"
+    """What the user sets to make the times known, and to say how labels count frames."""
+
+    @classmethod
+    def steady(cls, name: str, frames: int, fps: float | None) -> "Clock":
+        return cls(name, frames, np.arange(frames + 1) / fps if fps else None)
+
+    @property
+    def slack(self) -> float:
+        """By how many frames labels may miss the video's end."""
+        return max(SLACK_FRAMES, SLACK_SHARE * self.frames)
+
+    def known_times(self, labels: Path) -> NDArray[np.float64]:
+        """The times, which the file `labels` cannot be placed without."""
+        if self.times is None:
+            raise BadInput(
+                f"{labels}: to place these labels, hsx needs the frame rate of "
+                f"{self.name}; give it with {self.rate_option}"
+            )
+        return self.times
+
+    def timing(self) -> Timing:
+        assert self.times is not None
+        return Timing(np.arange(len(self.times), dtype=np.float64), self.times)

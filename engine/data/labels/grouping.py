@@ -1,0 +1,57 @@
+"""Tell the videos apart in a table that labels several."""
+
+import re
+from collections import defaultdict
+from itertools import pairwise
+
+from engine.data.labels.columns import RECORDING, video_columns
+from engine.data.labels.table import Row, Table
+from engine.errors import BadInput
+
+_IMAGE_FILE = re.compile(r".+\.(jpe?g|png|bmp|tiff?|webp)", re.I)
+_VIDEO_FILE = re.compile(r".+\.(mp4|avi|mov|mkv|m4v|webm|mpe?g|wmv|mts)", re.I)
+
+
+def rows_by_video(
+    table: Table, header: list[str], rows: list[Row], start: int
+) -> dict[str, list[Row]]:
+    """The rows of each video, or all of them under "". The column `start` has their times."""
+    if not rows:
+        raise BadInput(f"{table.path}: has a header but no phases; add a row for each segment")
+    column = _video_column(table, header, rows, start)
+    if column is None:
+        return {"": rows}
+    groups = _grouped(rows, column)
+    if "" in groups and len(groups) == 2:  # The only video is named once, not in every row.
+        return {max(groups): rows}
+    if "" in groups and len(groups) > 2:
+        raise table.error(groups[""][0][0], "names no video; fill in that column in every row")
+    return groups
+
+
+def _video_column(table: Table, header: list[str], rows: list[Row], start: int) -> int | None:
+    _, first = rows[0]
+    for column in video_columns(header):
+        if not _IMAGE_FILE.fullmatch(first[column]):
+            return column
+    for column in range(len(header)):
+        if all(_VIDEO_FILE.fullmatch(cells[column]) for _, cells in rows):
+            return column
+    for column in video_columns(header, RECORDING):
+        if _run_side_by_side(table, _grouped(rows, column), start):
+            return column
+    return None
+
+
+def _run_side_by_side(table: Table, groups: dict[str, list[Row]], start: int) -> bool:
+    """Parts of one video follow each other, whereas each video counts its own time."""
+    times = [[table.number(cells[start]) or 0 for _, cells in rows] for rows in groups.values()]
+    extents = sorted((min(group), max(group)) for group in times)
+    return "" not in groups and any(end >= after for (_, end), (after, _) in pairwise(extents))
+
+
+def _grouped(rows: list[Row], column: int) -> dict[str, list[Row]]:
+    groups = defaultdict(list)
+    for line, cells in rows:
+        groups[cells[column]].append((line, cells))
+    return groups

@@ -1,0 +1,80 @@
+"""Recognise text that holds no labels, however well its lines would pass for phases."""
+
+import re
+from collections.abc import Sequence
+
+from engine.data.labels.table import Table
+from engine.data.labels.vocabulary import plain
+from engine.errors import BadInput
+
+Named = Sequence[tuple[int, str]]
+"""Would-be phases, each after the number of its line."""
+
+FORMATS_READ = (
+    "hsx reads tables headed 'start_frame,end_frame,phase', 'start_s,end_s,phase' or "
+    "'frame,phase', one label a line, ranges such as '1-100 idle', JIGSAWS transcriptions, "
+    "subtitles, BORIS aggregated exports and Label Studio timeline labels in .json files"
+)
+
+_DOCUMENTS = {
+    "XML or HTML": re.compile(r"<[?!]|<[\w:]+\s+[\w:-]+=|<([\w:]+)>.*</\1>\s*$", re.S),
+    "JSON": re.compile(r'\{\s*"|\[\s*[\[{"]'),
+}
+_NEVER_IN_A_NAME = {
+    "markup": re.compile(r"</\w|/>|<[?!]|<\w+\s+[\w:-]+=|^```|^\\\w"),
+    "JSON or YAML": re.compile(r'^[{}]|^[\[\]]+$|^\[[\["{]|":|^[-*] |^---$|\w:$'),
+    "a time or a date": re.compile(r"-->|\d:\d\d:\d\d|\d:\d\d[.,]\d|\d{4}-\d\d-\d\d"),
+    "a log": re.compile(r"^\[?((INFO|DEBUG|WARN|WARNING|TRACE)\b.+\w|ERROR[:\]].)"),
+    "several columns": re.compile(r"\t|^\||^[-\d.]+( [-\d.]+)+$"),
+    "a score": re.compile(r"^0[.,]\d+($|\s)|\s0[.,]\d+$"),
+}
+_SELDOM_IN_A_NAME = {
+    "a setting": re.compile(r"\w\s*=\s*\S|\S:\s"),
+    "a time or a range": re.compile(r"\d:\d\d|\d\s*[-–—]\s*\d|\s\d+\s+\d+$"),
+    "a sentence": re.compile(r"(\S+\s+){6}|\s\S+[.!?;]$"),
+}
+FEW_LINES = 15
+
+
+def refuse_documents(table: Table) -> None:
+    text = table.text.lstrip()
+    for kind, opening in _DOCUMENTS.items():
+        if opening.match(text):
+            raise BadInput(f"{table.path}: is {kind} of no known format; {FORMATS_READ}")
+
+
+def is_name(text: str) -> bool:
+    return not any(pattern.search(text) for pattern in _NEVER_IN_A_NAME.values())
+
+
+def refuse_unless_names(table: Table, names: Named) -> None:
+    """Without a header, only the look of the text shows that it names phases."""
+    _refuse_matches(table, names, _NEVER_IN_A_NAME)
+
+
+def refuse_unless_frames(table: Table, names: Named) -> None:
+    """The labels of a video's frames come in runs. Lines that do not must be few plain names."""
+    refuse_unless_names(table, names)
+    repeats = sum(names[index][1] == names[index - 1][1] for index in range(1, len(names)))
+    if 2 * repeats >= len(names):
+        return
+    _refuse_matches(table, names, _SELDOM_IN_A_NAME)
+    distinct = set(map(plain, {name for _, name in names}))
+    numbered = all(re.search(r"\s\d+$|^\d+\S*\s", name) for name in distinct)
+    if len(distinct) > 0.75 * len(names) and (len(names) > FEW_LINES or numbered):
+        raise BadInput(
+            f"{table.path}: is in no known format, as {len(distinct):,} of its {len(names):,} "
+            f"lines differ and the labels of frames would repeat; {FORMATS_READ}"
+        )
+
+
+def _refuse_matches(table: Table, names: Named, patterns: dict[str, re.Pattern[str]]) -> None:
+    first_lines = {name: line for line, name in reversed(names)}
+    for name, line in sorted(first_lines.items(), key=lambda item: item[1]):
+        for kind, pattern in patterns.items():
+            if pattern.search(name[:200]):
+                raise table.error(
+                    line,
+                    f"'{name[:40]}' looks like {kind} and not like a phase, so the file is in no "
+                    f"known format; {FORMATS_READ}",
+                )

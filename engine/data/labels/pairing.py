@@ -1,0 +1,103 @@
+"""Fit predictions and true labels to each other where there is no video to give the frames."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from engine import limits
+from engine.data.labels.alignment import fitted
+from engine.data.labels.annotation import Annotation
+from engine.data.labels.clock import SLACK_FRAMES, Clock
+from engine.data.labels.probability_tables import ProbabilityTable
+from engine.data.labels.timing import Timing
+from engine.errors import BadInput
+
+Prediction = ProbabilityTable | Annotation
+# Predictions and labels whose ends differ by more than this share may count at different rates.
+UNEQUAL_ENDS = 0.1
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One video's predictions and labels, each in the reading that fits the other."""
+
+    predicted: Prediction
+    truth: Annotation
+    clock: Clock
+
+
+def fit(
+    path: Path, predicted: Prediction, truth: Annotation, fps: float | None, label_fps: float | None
+) -> Fitted:
+    """`fps` is the rate of predictions that do not give their own."""
+    timing = Timing.steady(fps) if fps else None
+    own = predicted.timing if isinstance(predicted, Annotation) else None
+    if isinstance(predicted, Annotation) and own and not (timing and own.agrees_with(timing)):
+        if timing:
+            predicted = predicted.noting("the file's own seconds give its rate, and not --fps")
+        timing = own
+
+    frames = _length(predicted, truth, timing, label_fps)
+    if frames > limits.VIDEO_FRAMES:
+        raise BadInput(f"{path}: with its labels it spans {frames:,} frames; check their units")
+    clock = Clock.steady(path.name, frames, fps)
+    clock = replace(clock, rate_option="--fps", label_rate_option="--fps and --label-fps")
+    if own is not None and timing is own:
+        clock = replace(clock, times=own.seconds_at(np.arange(frames + 1, dtype=np.float64)))
+
+    truth = fitted(truth, clock, label_fps)
+    if isinstance(predicted, Annotation):
+        predicted = fitted(predicted, clock)
+    truth = truth.noting(*_notes_on_ends(predicted, truth, clock, timing, label_fps))
+    return Fitted(predicted, truth, clock)
+
+
+def _length(
+    predicted: Prediction, truth: Annotation, timing: Timing | None, label_fps: float | None
+) -> int:
+    """The video's frames. Predictions for each frame tell; of two lists of segments, the longer."""
+    true = _end(truth, timing, label_fps)
+    if isinstance(predicted, ProbabilityTable):
+        listed = int(predicted.frames[-1]) + 1
+        step = int(np.diff(predicted.frames).max(initial=1))
+        return min(max(listed, true), listed + step - 1)
+    own = _end(predicted, timing)
+    if true in (_end(other, timing) for other in predicted.other_readings):
+        return true
+    placed = [one for one in truth.other_readings if timing or one.unit == "frames"]
+    if predicted.complete or own in (_end(one, timing, label_fps) for one in placed):
+        return own
+    return max(own, true)
+
+
+def _end(annotation: Annotation, timing: Timing | None, label_fps: float | None = None) -> int:
+    """In predicted frames. Without a needed rate it is 1, and aligning the labels asks for one."""
+    end = annotation.end
+    if annotation.unit == "frames" and label_fps is None:
+        return int(end)
+    seconds = end / label_fps if annotation.unit == "frames" and label_fps else end
+    return max(1, round(min(timing.frame_at(seconds), 2**53))) if timing else 1
+
+
+def _notes_on_ends(
+    predicted: Prediction,
+    truth: Annotation,
+    clock: Clock,
+    timing: Timing | None,
+    label_fps: float | None,
+) -> list[str]:
+    """Without the video, a wrong rate shows only in that the two files end far apart."""
+    hard = predicted if isinstance(predicted, Annotation) else None
+    open_ended = [math.isinf(one.last.stop) for one in (truth, hard) if one]
+    if open_ended == [True, True]:
+        return ["nothing says where the video ends, so only frames up to the last change count"]
+    if any(open_ended):
+        return []
+    true = _end(truth, timing, label_fps)
+    own = _end(hard, timing) if hard else clock.frames
+    if abs(true - own) <= max(SLACK_FRAMES, UNEQUAL_ENDS * clock.frames):
+        return []
+    side = "before" if true < own else "after"
+    return [f"the end comes well {side} that of the predictions; check --fps and --label-fps"]
