@@ -107,6 +107,21 @@ def test_predictions_that_give_frames_and_seconds_keep_their_own_rate(tmp_path, 
     assert scores(*write_all(tmp_path, files), *options)["confusion"] == [[140, 0], [0, 110]]
 
 
+@pytest.mark.parametrize("columns", ["phase", "cut,sew"])
+@pytest.mark.parametrize("rate", [2, 4])
+def test_a_column_of_times_gives_the_rate_of_predictions_for_each_frame(files, columns, rate):
+    cut, sew = ("cut", "sew") if columns == "phase" else ("0.9,0.1", "0.2,0.8")
+    rows = "".join(f"{i},{i / rate},{cut if i < 3 * rate else sew}\n" for i in range(5 * rate))
+    folders = files(f"frame,time,{columns}\n{rows}", "start_s,end_s,phase\n0,3,cut\n3,5,sew\n")
+    for options in ([], ["--fps", 2]):
+        assert scores(*folders, *options)["confusion"] == [[3 * rate, 0], [0, 2 * rate]]
+
+
+def test_two_files_of_small_whole_numbers_bring_a_question(files):
+    folders = files("1 5 cut\n6 11 sew\n", "1 4 cut\n5 11 sew\n")
+    assert "frames or seconds" in str(hsx_score(*folders, "--fps", 25).exception)
+
+
 def test_ranges_count_from_one_with_their_ends(files):
     folders = files("1-101 cut\n102-300 sew\n", "1-100 cut\n101-300 sew\n")
     assert scores(*folders)["confusion"] == [[100, 0], [1, 199]]
@@ -143,6 +158,7 @@ def test_a_column_that_does_not_belong_beside_probabilities_is_refused(files, he
     [
         ("frame,phase\n0,cut\n5,sew\n", "frame,phase\n0,cut\n6,sew\n", "where the video ends"),
         ("start_frame,end_frame,phase\n0,4,cut\n", TRUTH, "well after that of the predictions"),
+        ("frame,span,phase\n0,70,cut\n6,2,sew\n", TRUTH, "'span' is ignored"),
         ("frame,label,prediction\n0,cut,sew\n6,sew,sew\n", TRUTH, "'label', not 'prediction'"),
     ],
 )

@@ -225,6 +225,11 @@ def test_times_of_boris_run_on_across_the_media_of_its_first_player(read):
         (boris(("dig", 1, 4), offset=5), "lies before the video"),
         (boris(("dig", 1, 4), offset="soon"), "time offset 'soon' is no number"),
         (boris(("dig", 1, 4), source="a.mp4;b.mp4", durations="NA"), "lacks their durations"),
+        (
+            "Observation id,Behavior,Behavior type,Start (s),Stop (s),Media file name\n"
+            "o,dig,STATE,1,2,a.mp4\no,dig,STATE,3,4,b.mp4\n",
+            "does not list them",
+        ),
         ("Behavior,Behavior type,Time,Frame index\ndig,START,1.0,10\n", "tabular export"),
     ],
 )
@@ -280,6 +285,11 @@ OTHER_TEXT = {
     "names, then starts": "dig 1\nrear 101\n",
     "names and scores": "dig 0.91\ndig 0.91\ndig 0.91\nrear 0.85\n",
     "segments and scores": "1 100 dig 0.91\n101 300 rear 0.85\n",
+    "a status": "200 OK\n",
+    "a numbered list": "1 Open the tool.\n2 Label each frame.\n",
+    "a report": "".join(f"Check {c}\n" for c in "abcdefgh") + "40 passed\n90 skipped\n",
+    "frames and times": "frame,time\n0,0\n25,1\n",
+    "code": "import os\nprint(os.name)\n",
     "boxes": "1 1 20 30 5 5\n2 3 21 30 5 5\n",
     "no times": "video,phase\n" + "a,dig\n" * 40,
 }
@@ -297,6 +307,10 @@ def test_text_in_no_known_format_is_refused_without_a_video(tmp_path, kind):
 )
 def test_one_label_a_line_takes_unusual_names(read, name):
     assert read(f"{name}\n" * 100 + "rest\n" * 200) == [(0, 99, name), (100, 299, "rest")]
+
+
+def test_a_date_above_rows_without_a_header_is_a_title(read):
+    assert read("2026-01-01 export\n1 100 a\n101 300 b\n") == [(0, 99, "a"), (100, 299, "b")]
 
 
 @pytest.mark.parametrize("title", ["Case 12\nLabelled by Kim\n", "Exported 2026-01-01\n"])

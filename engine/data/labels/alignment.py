@@ -91,6 +91,8 @@ def _check_timing(annotation: Annotation, clock: Clock, label_fps: float | None)
     timing = annotation.timing
     if timing is None or annotation.unit != "frames" or label_fps or clock.times is None:
         return
+    if annotation.format == "frame table":  # Its times may be a camera's, and not the file's.
+        return
     if not timing.agrees_with(clock.timing(), drift=SLACK_DRIFT):
         raise BadInput(
             f"{annotation.path}: its frames and seconds run at {timing.fps:.4g} fps, but "

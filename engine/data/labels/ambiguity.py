@@ -8,7 +8,6 @@ from engine.data.labels.clock import SLACK_SECONDS, Clock
 USUAL_LABEL_RATES = (1, 2, 3, 4, 5, 10, 15, 24, 25, 30)
 SLOWEST_USUAL_FPS = 24
 SLOWEST_FPS = 5
-RATE_TOLERANCE = 0.01
 
 
 def refuse_unclear_unit(annotation: Annotation, clock: Clock) -> None:
@@ -61,12 +60,14 @@ def refuse_other_rate(annotation: Annotation, clock: Clock) -> None:
 
 
 def note_early_end(annotation: Annotation, clock: Clock) -> Annotation:
-    """Frame numbers that would also fit as seconds are taken at their word, but not silently."""
-    if annotation.unit != "frames" or clock.times is None or annotation.timing:
+    """Frame numbers that stop early are taken at their word, but not silently."""
+    if annotation.unit != "frames" or annotation.timing:
         return annotation
-    if 1 < annotation.end <= min(clock.times[-1] + SLACK_SECONDS, clock.frames / 4):
+    as_seconds = min(_longest_duration(clock) + SLACK_SECONDS, clock.frames / 4)
+    listed = annotation.sampled_until or clock.frames
+    if 1 < annotation.end <= as_seconds or listed + annotation.held < clock.frames / 2:
         return annotation.noting(
-            "the frame numbers stop very early in the video; if they count at another rate, "
+            "the frame numbers stop early in the video; if they count at another rate, "
             f"set {clock.label_rate_option}"
         )
     return annotation
@@ -82,8 +83,11 @@ def _is_resampled(annotation: Annotation, clock: Clock, rows: int) -> bool:
         lengths.append(min(rows, clock.frames / 4))
     else:
         lengths += [clock.times[-1] * rate for rate in USUAL_LABEL_RATES]
-    lower = [length for length in lengths if length < (1 - 2 * RATE_TOLERANCE) * clock.frames]
-    return any(abs(rows - length) <= max(1, RATE_TOLERANCE * length) for length in lower)
+    return any(
+        abs(rows - length) <= max(1, length * (0.01 if 2 * length <= clock.frames else 0.002))
+        for length in lengths
+        if length < 0.98 * clock.frames
+    )
 
 
 def _longest_duration(clock: Clock) -> float:

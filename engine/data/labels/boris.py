@@ -25,21 +25,24 @@ class Columns:
     offset: int | None
     source: int | None
     durations: int | None
+    observation: int | None
 
     @classmethod
     def of(cls, header: list[str]) -> "Columns":
-        names = [" ".join(words(cell)).removesuffix(" s") for cell in header]
+        names = [" ".join(_words(cell)).removesuffix(" s") for cell in header]
 
         def find(*wanted: str) -> int | None:
             return next((names.index(name) for name in wanted if name in names), None)
 
         kind, source = find("behavior type"), find("source", "media file")
-        return cls(kind, find("time offset"), source, find("media duration"))
+        return cls(
+            kind, find("time offset"), source, find("media duration"), find("observation id")
+        )
 
 
 def read_boris(table: Table) -> list[Annotation] | None:
     for index, (line, header) in enumerate(table.rows[:TITLE_ROWS]):
-        headings = [words(cell) for cell in header]
+        headings = [_words(cell) for cell in header]
         if ("behavior",) not in headings:
             continue
         columns = Columns.of(header)
@@ -64,7 +67,11 @@ def _read(
 ) -> list[Annotation]:
     states = [(line, cells) for line, cells in rows if _cell(cells, columns.kind) != "point"]
     skipped = ("point events are left out",) if len(states) < len(rows) else ()
+    if all(_cell(cells, columns.offset) in _UNSET for _, cells in states):
+        columns = replace(columns, offset=None)
     videos = rows_by_video(table, header, states, layout.start)
+    if layout.unit != "frames":
+        _refuse_unlisted_media(table, columns, videos)
     as_written = not any(_offset(table, columns, row) or _media(columns, row)[1:] for row in states)
     if layout.unit == "frames" or as_written:
         return [
@@ -88,6 +95,23 @@ def _read(
         Annotation(table.path, FORMAT, "seconds", spans[video], video, notes=tuple(notes[video]))
         for video in spans
     ]
+
+
+def _refuse_unlisted_media(table: Table, columns: Columns, videos: dict[str, list[Row]]) -> None:
+    """An observation of several media files cannot be divided without their order."""
+    first_videos: dict[str, str] = {}
+    for video, rows in videos.items():
+        for line, cells in rows:
+            observation = _cell(cells, columns.observation)
+            shared = observation and first_videos.setdefault(observation, video) != video
+            several = shared or ";" in _cell(cells, columns.durations).split("|")[0]
+            listed = _media(columns, (line, cells))
+            if several and (not listed or (columns.durations is None and not listed[1:])):
+                raise table.error(
+                    line,
+                    "its times run across several media files, but it does not list them; export "
+                    "it again with the columns 'Source' and 'Media duration (s)'",
+                )
 
 
 def _without_offset(table: Table, layout: Layout, row: Row, offset: float) -> Span:
@@ -133,7 +157,7 @@ def _by_medium(
 def _offset(table: Table, columns: Columns, row: Row) -> float:
     line, cells = row
     cell = _cell(cells, columns.offset)
-    offset = 0 if cell in _UNSET else table.number(cell)
+    offset = 0 if columns.offset is None else table.number(cell)
     if offset is None:
         raise table.error(line, f"the time offset '{cell[:40]}' is no number; write it in seconds")
     return offset
@@ -147,6 +171,10 @@ def _media(columns: Columns, row: Row) -> list[str]:
     players = filter(str.strip, _PLAYER.split(cells[columns.source]))
     names = next(players, "").strip("| ").split(";")
     return [name.strip() for name in names if name.strip()]
+
+
+def _words(heading: str) -> tuple[str, ...]:
+    return words(heading.replace("iour", "ior"))
 
 
 def _cell(cells: list[str], column: int | None) -> str:

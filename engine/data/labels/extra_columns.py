@@ -23,12 +23,13 @@ _STOPS = {"stop", "end", "offset", "off"}
 _AS_SEGMENTS = "write a row for each segment under 'start_frame,end_frame,phase'"
 
 
-def refuse_telling_columns(table: Table, header: list[str], rows: list[Row], frame: int) -> None:
-    """Where rows keep a steady step, no other column can say how long a phase lasts."""
+def check_extra_columns(table: Table, header: list[str], rows: list[Row], frame: int) -> list[str]:
+    """Notes on the columns that are ignored. Where rows keep a steady step, none can matter."""
     frames = [table.frame(line, cells[frame]) for line, cells in rows]
     steps = Counter(after - before for before, after in pairwise(frames))
     if any(2 * n > len(frames) and (step == 1 or n >= STEADY_ROWS) for step, n in steps.items()):
-        return
+        return []
+    ignored = []
     phase = phase_column(header)
     for column, heading in enumerate(header):
         if column == frame or column in phase_columns(header):
@@ -42,8 +43,11 @@ def refuse_telling_columns(table: Table, header: list[str], rows: list[Row], fra
         elif phase is not None and _are_videos(frames, values, [cells[phase] for _, cells in rows]):
             problem = "changes where the frames start again; head it 'video', or sort by frame"
         else:
+            if phase is not None and heading and len(set(values)) > 1:
+                ignored.append(f"the column '{heading[:40]}' is ignored")
             continue
         raise BadInput(f"{table.path}: the column '{heading[:40]}' {problem}")
+    return ignored
 
 
 def _names_a_bound(heading: str) -> bool:

@@ -7,22 +7,33 @@ from itertools import groupby, pairwise
 from statistics import median_low
 
 from engine.data.labels.annotation import Annotation, merge_runs
-from engine.data.labels.columns import choice_of_phase_column, frame_column, phase_column
-from engine.data.labels.extra_columns import refuse_telling_columns
+from engine.data.labels.columns import (
+    TIME,
+    choice_of_phase_column,
+    frame_column,
+    phase_column,
+    time_columns,
+    video_columns,
+)
+from engine.data.labels.extra_columns import check_extra_columns
 from engine.data.labels.grouping import rows_by_video
-from engine.data.labels.other_text import refuse_unless_names
+from engine.data.labels.other_text import refuse_prose, refuse_unless_names
 from engine.data.labels.table import TITLE_ROWS, Row, Table
+from engine.data.labels.timing import timing_of_rows
 
 FORMAT = "frame table"
 # So many rows, each one step after another of its phase, show that a table was sampled.
 CONVINCING_REPEATS = 4
+# Changes of phase seldom come at so many equal steps.
+CONVINCING_STEPS = 5
 
 
 def read_frame_table(table: Table) -> list[Annotation] | None:
     for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
         frame, phase = frame_column(header), phase_column(header)
         if frame is not None and phase is None and len(header) == 2:
-            phase = 1 - frame
+            is_other = video_columns(header) or time_columns(header, TIME)
+            phase = None if is_other else 1 - frame
         if frame is not None and phase is not None:
             return _read_headed(table, index, frame, phase)
 
@@ -33,8 +44,12 @@ def read_frame_table(table: Table) -> list[Annotation] | None:
     if table.separator == " " and len({cells[0] for cells in opening}) < len(opening):
         return None  # Lines such as `1 Preparation` repeat: the number is part of the name.
     rows = table.below(first - 1, 2)
-    refuse_unless_names(table, [(line, cells[1]) for line, cells in rows])
-    refuse_telling_columns(table, ["frame", "2"], rows, 0)
+    if len(rows) < 2:
+        return None
+    names = [(line, cells[1]) for line, cells in rows]
+    all_differ = len({name for _, name in names}) == len(names)
+    (refuse_prose if all_differ else refuse_unless_names)(table, names)
+    check_extra_columns(table, ["frame", "2nd"], rows, 0)
     annotation = _read_frames(table, rows, 0, 1)
     return [replace(annotation, unit_is_guessed=annotation.sampled_until is None)]
 
@@ -43,11 +58,15 @@ def _read_headed(table: Table, index: int, frame: int, phase: int) -> list[Annot
     _, header = table.rows[index]
     annotations = []
     for video, rows in rows_by_video(table, header, table.below(index, len(header)), frame).items():
-        refuse_telling_columns(table, header, rows, frame)
+        notes = check_extra_columns(table, header, rows, frame)
         if phase_column(header) is None:
             refuse_unless_names(table, [(line, cells[phase]) for line, cells in rows])
         annotation = _read_frames(table, rows, frame, phase)
-        annotations.append(annotation.of_video(video).noting(*choice_of_phase_column(header)))
+        frames = [table.frame(line, cells[frame]) for line, cells in rows]
+        annotation = replace(annotation, timing=timing_of_rows(table, header, rows, frames))
+        annotations.append(
+            annotation.of_video(video).noting(*notes, *choice_of_phase_column(header))
+        )
     labelled = [annotation for annotation in annotations if annotation.spans]
     return labelled or annotations
 
@@ -88,7 +107,8 @@ def _read_frames(table: Table, rows: list[Row], frame: int, phase: int) -> Annot
     mostly_regular = 2 * sum(regular) > len(gaps)
     if mostly_regular and regular_repeats >= CONVINCING_REPEATS:
         return samples
-    if not mostly_regular or 2 * sum(repeated) < len(gaps):
+    on_a_grid = any(repeated) and sum(regular) >= CONVINCING_STEPS
+    if not mostly_regular or (2 * sum(repeated) < len(gaps) and not on_a_grid):
         return changes
     if max(gaps) < 2 * step and 2 * sum(repeated) > len(gaps):
         return samples

@@ -7,10 +7,9 @@ from itertools import takewhile
 from engine.data.labels.annotation import Annotation, merge_runs
 from engine.data.labels.columns import phase_column, video_columns
 from engine.data.labels.other_text import is_name, refuse_unless_frames
-from engine.data.labels.table import TITLE_ROWS, Table
+from engine.data.labels.table import TITLE_ROWS, USUAL_TITLES, Table
 
 MS_TCN_RESULT = "### Frame level recognition: ###"
-MOST_TITLES = 3
 
 Lines = list[tuple[int, str]]
 
@@ -28,7 +27,7 @@ def read_one_label_a_line(table: Table) -> list[Annotation] | None:
     labels = labels[above:]
     if not labels:
         return None
-    lone = list(takewhile(lambda row: counts[row[1]] == 1, labels[:-1][:MOST_TITLES]))
+    lone = list(takewhile(lambda row: counts[row[1]] == 1, labels[:-1][:USUAL_TITLES]))
     refuse_unless_frames(table, labels)
 
     # Only the video's length can tell a title from a phase, or an empty line from an empty label.

@@ -10,10 +10,9 @@ from engine.errors import BadInput
 Named = Sequence[tuple[int, str]]
 """Would-be phases, each after the number of its line."""
 
-FORMATS_READ = (
-    "hsx reads tables headed 'start_frame,end_frame,phase', 'start_s,end_s,phase' or "
-    "'frame,phase', one label a line, ranges such as '1-100 idle', JIGSAWS transcriptions, "
-    "subtitles, BORIS aggregated exports and Label Studio timeline labels in .json files"
+WAY_OUT = (
+    "write a table headed 'start_frame,end_frame,phase', 'start_s,end_s,phase' or 'frame,phase', "
+    "or another format of docs/video-labels.md"
 )
 
 _DOCUMENTS = {
@@ -28,11 +27,18 @@ _NEVER_IN_A_NAME = {
     "several columns": re.compile(r"\t|^\||^[-\d.]+( [-\d.]+)+$"),
     "a score": re.compile(r"^0[.,]\d+($|\s)|\s0[.,]\d+$"),
 }
-_SELDOM_IN_A_NAME = {
-    "a setting": re.compile(r"\w\s*=\s*\S|\S:\s"),
-    "a time or a range": re.compile(r"\d:\d\d|\d\s*[-–—]\s*\d|\s\d+\s+\d+$"),
-    "a sentence": re.compile(r"(\S+\s+){6}|\s\S+[.!?;]$"),
+_PROSE = {
+    "a setting": re.compile(r"\w\s*=\s*\S"),
+    "a sentence": re.compile(r"\s\S+\s\S+[.!?;]$"),
 }
+_SELDOM_IN_A_NAME = {
+    **_PROSE,
+    "a key and its value": re.compile(r"\S:\s"),
+    "a time or a range": re.compile(r"\d:\d\d|\d\s*[-–—]\s*\d|\s\d+\s+\d+$"),
+    "running text": re.compile(r"(\S+\s+){6}"),
+}
+# Up to so many lines may all differ, or nearly all, and yet label a very short video.
+FEWEST_LINES = 6
 FEW_LINES = 15
 
 
@@ -40,7 +46,7 @@ def refuse_documents(table: Table) -> None:
     text = table.text.lstrip()
     for kind, opening in _DOCUMENTS.items():
         if opening.match(text):
-            raise BadInput(f"{table.path}: is {kind} of no known format; {FORMATS_READ}")
+            raise BadInput(f"{table.path}: is {kind} of no known format; {WAY_OUT}")
 
 
 def is_name(text: str) -> bool:
@@ -52,6 +58,11 @@ def refuse_unless_names(table: Table, names: Named) -> None:
     _refuse_matches(table, names, _NEVER_IN_A_NAME)
 
 
+def refuse_prose(table: Table, names: Named) -> None:
+    """A numbered list of anything looks like a table of frames."""
+    _refuse_matches(table, names, _NEVER_IN_A_NAME | _PROSE)
+
+
 def refuse_unless_frames(table: Table, names: Named) -> None:
     """The labels of a video's frames come in runs. Lines that do not must be few plain names."""
     refuse_unless_names(table, names)
@@ -60,11 +71,12 @@ def refuse_unless_frames(table: Table, names: Named) -> None:
         return
     _refuse_matches(table, names, _SELDOM_IN_A_NAME)
     distinct = set(map(plain, {name for _, name in names}))
-    numbered = all(re.search(r"\s\d+$|^\d+\S*\s", name) for name in distinct)
-    if len(distinct) > 0.75 * len(names) and (len(names) > FEW_LINES or numbered):
+    wordy = any(" " in name for name in distinct) or len(names) > FEWEST_LINES
+    none_repeats = len(distinct) == len(names)
+    if (none_repeats and wordy) or (len(distinct) > 0.75 * len(names) and len(names) > FEW_LINES):
         raise BadInput(
             f"{table.path}: is in no known format, as {len(distinct):,} of its {len(names):,} "
-            f"lines differ and the labels of frames would repeat; {FORMATS_READ}"
+            f"lines differ and the labels of frames would repeat; {WAY_OUT}"
         )
 
 
@@ -76,5 +88,5 @@ def _refuse_matches(table: Table, names: Named, patterns: dict[str, re.Pattern[s
                 raise table.error(
                     line,
                     f"'{name[:40]}' looks like {kind} and not like a phase, so the file is in no "
-                    f"known format; {FORMATS_READ}",
+                    f"known format; {WAY_OUT}",
                 )

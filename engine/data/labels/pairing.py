@@ -33,10 +33,10 @@ def fit(
 ) -> Fitted:
     """`fps` is the rate of predictions that do not give their own."""
     timing = Timing.steady(fps) if fps else None
-    own = predicted.timing if isinstance(predicted, Annotation) else None
-    if isinstance(predicted, Annotation) and own and not (timing and own.agrees_with(timing)):
+    own = predicted.timing
+    if own and not (timing and own.agrees_with(timing)):
         if timing:
-            predicted = predicted.noting("the file's own seconds give its rate, and not --fps")
+            truth = truth.noting("times are placed by the predictions' own seconds, not by --fps")
         timing = own
 
     frames = _length(predicted, truth, timing, label_fps)
@@ -47,11 +47,23 @@ def fit(
     if own is not None and timing is own:
         clock = replace(clock, times=own.seconds_at(np.arange(frames + 1, dtype=np.float64)))
 
+    _refuse_unclear_units(predicted, truth, clock)
     truth = fitted(truth, clock, label_fps)
     if isinstance(predicted, Annotation):
         predicted = fitted(predicted, clock)
     truth = truth.noting(*_notes_on_ends(predicted, truth, clock, timing, label_fps))
     return Fitted(predicted, truth, clock)
+
+
+def _refuse_unclear_units(predicted: Prediction, truth: Annotation, clock: Clock) -> None:
+    """Two files without a unit fit each other in any, but hardly describe a video this short."""
+    guessed = isinstance(predicted, Annotation) and predicted.unit_is_guessed
+    if guessed and truth.unit_is_guessed and clock.times is not None and clock.times[-1] < 1:
+        raise truth.error(
+            truth.last,
+            "its numbers could be frames or seconds, and as frames last under a second; head "
+            "the columns 'start_frame,end_frame,phase' or 'start_s,end_s,phase'",
+        )
 
 
 def _length(
@@ -92,7 +104,10 @@ def _notes_on_ends(
     hard = predicted if isinstance(predicted, Annotation) else None
     open_ended = [math.isinf(one.last.stop) for one in (truth, hard) if one]
     if open_ended == [True, True]:
-        return ["nothing says where the video ends, so only frames up to the last change count"]
+        return [
+            "nothing says where the video ends, so only frames up to the last change count; "
+            "add a row with no phase after the video's last frame"
+        ]
     if any(open_ended):
         return []
     true = _end(truth, timing, label_fps)
@@ -100,4 +115,7 @@ def _notes_on_ends(
     if abs(true - own) <= max(SLACK_FRAMES, UNEQUAL_ENDS * clock.frames):
         return []
     side = "before" if true < own else "after"
-    return [f"the end comes well {side} that of the predictions; check --fps and --label-fps"]
+    return [
+        f"the end comes well {side} that of the predictions; if it should not, check --fps and "
+        "--label-fps"
+    ]

@@ -1,6 +1,6 @@
 """Another model's class probabilities: a table or an array with a row for each frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from engine.data.labels.columns import (
     words,
 )
 from engine.data.labels.table import TITLE_ROWS, Row, Table, read_text
+from engine.data.labels.timing import Timing, timing_of_rows
 from engine.errors import BadInput
 from engine.phases.segments import Probabilities
 
@@ -33,6 +34,8 @@ class ProbabilityTable:
     probabilities: Probabilities
     frames: NDArray[np.integer]
     """The number of each row's frame."""
+    timing: Timing | None = None
+    """When the frames appear, if a column says."""
 
 
 def read_probability_table(path: Path) -> ProbabilityTable | None:
@@ -117,7 +120,8 @@ def _read_rows(table: Table, header: list[str], rows: list[Row]) -> ProbabilityT
             raise table.error(rows[-1][0], "has a frame number beyond any video; correct it")
         counts_from_one = np.array_equal(listed, frames + 1)
         frames = frames if counts_from_one else listed.astype(np.intp)
-    return _checked(table.path, [header[column] for column in columns], values, frames)
+    checked = _checked(table.path, [header[column] for column in columns], values, frames)
+    return replace(checked, timing=timing_of_rows(table, header, rows, frames.tolist()))
 
 
 def _refuse_other_numbers(table: Table, names: list[str], values: Probabilities) -> None:

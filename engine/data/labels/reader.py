@@ -9,7 +9,7 @@ from engine.data.labels.columns import END, FRAME, START, TIME, phase_column, ti
 from engine.data.labels.frame_tables import read_frame_table
 from engine.data.labels.label_lines import read_one_label_a_line
 from engine.data.labels.label_studio import read_label_studio
-from engine.data.labels.other_text import FORMATS_READ, refuse_documents
+from engine.data.labels.other_text import WAY_OUT, refuse_documents
 from engine.data.labels.segment_tables import read_jigsaws, read_ranges, read_segment_table
 from engine.data.labels.subtitles import read_subtitles
 from engine.data.labels.table import TITLE_ROWS, Table, read_text
@@ -50,7 +50,7 @@ def read_label_file(path: Path) -> list[Annotation]:
             return annotations
         break
     cause = _missing_column(table) if kind == "text" else ""
-    raise BadInput(f"{path}: found no phases{cause}; {FORMATS_READ}")
+    raise BadInput(f"{path}: found no phases{cause}; {WAY_OUT}")
 
 
 def _missing_column(table: Table) -> str:

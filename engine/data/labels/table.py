@@ -19,8 +19,11 @@ Row = tuple[int, list[str]]
 
 TITLE_ROWS = 30
 """How far down a header may stand."""
+USUAL_TITLES = 5
+"""More lines than these are a title only above as many rows, or above a header."""
 
 _REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
+_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -100,7 +103,7 @@ class Table:
         """Without a header: the row below any title, if it is `numbers` numbers and a phase."""
         for index, (_, cells) in enumerate(self.rows[:TITLE_ROWS]):
             if any(cells[numbers:]) and None not in map(self.number, cells[:numbers]):
-                return index
+                return index if index <= max(USUAL_TITLES, len(self.rows) - index) else None
             if not self._is_title(cells):
                 return None
         return None
@@ -110,7 +113,8 @@ class Table:
         if self.separator != " ":
             return sum(map(bool, cells)) < 2
         timed = time_column(cells, (*START, *FRAME, *TIME)) is not None
-        return not timed and not cells[0][0].isdigit() and self.number(cells[0]) is None
+        numbered = cells[0][0].isdigit() and not _DATE.match(cells[0])
+        return not timed and not numbered and self.number(cells[0]) is None
 
     def number(self, cell: str) -> float | None:
         """The value of `12`, `1.5`, `1,5`, `1 200` or `0:01:02.5`. None if it is no number."""

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from engine.data.labels.columns import TIME, time_column, unit_of
+from engine.data.labels.table import Row, Table
 
 Values = NDArray[np.float64]
 
 TOLERANCE_FRAMES = 1.5
 # Times that keep no steady rate may have been rounded to whole seconds.
 TOLERANCE_SECONDS = 1.0
+# Times that give a rate outside these are in another unit.
+LOWEST_FPS, HIGHEST_FPS = 0.5, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +32,17 @@ class Timing:
         return cls(np.array([0.0, fps]), np.array([0.0, 1.0]))
 
     @classmethod
-    def through(cls, seconds_by_frame: Mapping[float, float]) -> Timing | None:
+    def through(
+        cls, seconds_by_frame: Mapping[float, float] | Mapping[int, float]
+    ) -> Timing | None:
         """None unless the times rise with the frames from about 0, as a video's own do."""
         frames, seconds = np.array(sorted(seconds_by_frame.items()), dtype=np.float64).T
         if len(frames) < 2 or (np.diff(seconds) <= 0).any():
             return None
         timing = cls(frames, seconds)
         [origin] = timing.seconds_at(np.zeros(1))
-        return timing if abs(origin) <= TOLERANCE_SECONDS else None
+        plausible = abs(origin) <= TOLERANCE_SECONDS and LOWEST_FPS <= timing.fps <= HIGHEST_FPS
+        return timing if plausible else None
 
     @property
     def fps(self) -> float:
@@ -55,3 +63,20 @@ class Timing:
         tolerance = max(close, TOLERANCE_SECONDS) if uneven or len(self.frames) < 3 else close
         errors = np.abs(other.seconds_at(self.frames) - self.seconds)
         return bool((errors <= tolerance + drift * self.seconds).all())
+
+
+def timing_of_rows(
+    table: Table, header: list[str], rows: list[Row], frames: Sequence[int]
+) -> Timing | None:
+    """From the column of times, if there is one, in a table whose rows are the `frames`."""
+    column = time_column(header, (*TIME, "seconds", "sec"))
+    if column is None:
+        return None
+    per_second = 1000 if unit_of(header[column]) == "milliseconds" else 1
+    times = [table.number(cells[column]) for _, cells in rows]
+    known = {
+        n: time / per_second for n, time in zip(frames, times, strict=True) if time is not None
+    }
+    if known.get(1) == 0 and 0 not in known:  # The frames count from 1.
+        known = {frame - 1: time for frame, time in known.items()}
+    return Timing.through(known) if known else None

@@ -16,7 +16,7 @@ from engine.data.labels.alignment import align, fitted
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.folder import VideoNames, find_annotations, label_files
 from engine.data.labels.notes import reading_notes
-from engine.data.labels.other_text import FORMATS_READ
+from engine.data.labels.other_text import WAY_OUT
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
 from engine.data.splits import SPLITS, Split
 from engine.data.videos.decoding import PARALLEL_VIDEOS, sample
@@ -152,7 +152,7 @@ def _find_labels(
 
     def missing(video: str) -> str:
         if video in namesakes:
-            return f"{namesakes[video]}: hsx reads no labels from this kind of file; {FORMATS_READ}"
+            return f"{namesakes[video]}: hsx reads no labels from this kind of file; {WAY_OUT}"
         return (
             f"{paths[video]}: no label file; add {folder / video}.csv (or .txt or .json), "
             "or leave the video out"
