@@ -53,7 +53,7 @@ class Timing:
         return np.interp(frames, self.frames, self.seconds) + outside / self.fps
 
     def frame_at(self, seconds: float) -> float:
-        outside = seconds - np.clip(seconds, self.seconds[0], self.seconds[-1])
+        outside = seconds - float(np.clip(seconds, self.seconds[0], self.seconds[-1]))
         return float(np.interp(seconds, self.seconds, self.frames) + outside * self.fps)
 
     def agrees_with(self, other: Timing, drift: float = 0) -> bool:
