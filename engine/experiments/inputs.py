@@ -55,7 +55,8 @@ def _refuse_changes(run: Run, now: DataPrepared, files: list[str]) -> None:
         if before != after
     ]
     if (run.data.fingerprint, run.data.classes) != (now.data.fingerprint, now.data.classes):
-        changed.insert(0, f"the data in {run.spec.data.source}")
+        reading = ", or how hsx reads its labels," * (run.data.is_format_1 and run.data.video)
+        changed.insert(0, f"the data in {run.spec.data.source}{reading}")
     if changed:
         raise BadInput(
             f"{changed[0]} has changed since this run began, so new trials could not be compared "
