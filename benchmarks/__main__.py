@@ -10,7 +10,7 @@ docs/performance.md describes the jobs and the baselines.
 import argparse
 
 from benchmarks.training import steps, studies, waits
-from engine.runner.machine import chosen_gpus, cores, cpu_name
+from engine.system.devices import chosen_gpus, cores, cpu_name
 from hsx_tui.cli.output import console
 
 JOBS = ("study", "x3d", "candidates", "records", "wide", "blocks", "waits")

@@ -59,13 +59,13 @@ def videos(folder: Path, count: int) -> list[tuple[str, float, float]]:
 
 def conduct(root: str, preset: str, *assignments: str) -> None:
     from engine.experiments.plan import make_plan
+    from engine.records.events import TrialEnded
+    from engine.records.run import Outcome, Run
     from engine.runner.coordinator import Coordinator
     from engine.runner.pool import JobEnded
     from engine.spec.reading import load_spec
-    from engine.store.events import TrialEnded
     from engine.store.folder import RunFolder
     from engine.store.journal import write_database
-    from engine.store.records import Outcome, Run
 
     chance, messages = random.Random(0), []
 
@@ -133,7 +133,7 @@ def write_videos(root: str, count: str) -> None:
 
 
 def prepare_videos(root: str) -> None:
-    from engine.data.cache import silent
+    from engine.base.cache import silent
     from engine.data.sources import prepare
     from engine.spec.reading import build_spec
 

@@ -18,7 +18,7 @@ import psutil
 
 from engine.evolution.pareto import hypervolume
 from engine.experiments.plan import make_plan
-from engine.experiments.standings import losses_of, objectives_of
+from engine.experiments.search.ranking import losses_of, objectives_of
 from engine.runner.launch import launch
 from engine.spec.reading import load_spec
 from engine.store.reading import load_run, replay

@@ -22,7 +22,7 @@ import numpy as np
 from engine.evolution.choices import Choices, ChoiceSpace
 from engine.evolution.history import Settings
 from engine.evolution.objectives import Objective, normalise
-from engine.evolution.optimiser import Optimiser
+from engine.evolution.optimiser import SearchOptimiser
 from engine.evolution.pareto import front_of, hypervolume
 
 REFERENCE = 1.1
@@ -106,7 +106,7 @@ def run_hsx(
         space = ChoiceSpace(
             table.options, lambda genome: {"cost": table.rows[genome][1]}, table.spelling.get
         )
-    optimiser = Optimiser(space, Settings(OBJECTIVES, strategy, seed))
+    optimiser = SearchOptimiser(space, Settings(OBJECTIVES, strategy, seed))
     while proposals := list(filter(None, [optimiser.ask() for _ in range(batch)])):
         for proposal in proposals:
             try:

@@ -20,9 +20,9 @@ from typing import Any
 
 import psutil
 
+from engine.records.run import Outcome
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower, load_run
-from engine.store.records import Outcome
 
 BIN = Path(sys.executable).parent
 SMALL_NETWORK = """

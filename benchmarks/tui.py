@@ -24,11 +24,11 @@ from pathlib import Path
 
 import psutil
 
+from engine.records.events import LossesSeen, Progressed
+from engine.records.run import BASELINE, Epoch, Network, Progress, Run, Trial, Variant
 from engine.spec import Spec
-from engine.store.events import LossesSeen, Progressed
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
-from engine.store.records import BASELINE, Epoch, Network, Progress, Run, Trial, Variant
 
 COLUMNS, LINES = 160, 45
 HSX_TUI = str(Path(sys.executable).with_name("hsx-tui"))

@@ -17,10 +17,10 @@ import av
 from PIL.Image import Image
 
 import hsx
-from engine.delivery.trained import Trained
 from engine.phases.decoders import candidates
 from engine.phases.probabilities import read_probabilities
 from engine.phases.sweep import score_decoders
+from engine.results.trained import Trained
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
 from engine.training.jobs import PROBABILITIES

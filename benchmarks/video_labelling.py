@@ -19,14 +19,14 @@ from torch import nn
 
 from engine.accelerate import rewrite
 from engine.data.videos.decoding import FRAMES, decode_videos
-from engine.data.videos.footage import inspect
 from engine.data.videos.prepared import MEAN, STD
+from engine.data.videos.video_file import inspect
 from engine.models.x3d import build_x3d, create_x3d
+from engine.records.data import DataInfo
 from engine.spec.video import Head
-from engine.store.data_records import DataInfo
-from engine.training.augment import Pixels
+from engine.training.augment import Preprocessor
+from engine.training.clip_layout import ClipLayout, label_video
 from engine.training.clips import classifier
-from engine.training.labelling import ClipLayout, label_video
 
 PHASES = 10
 CLIP_LENGTH = 16
@@ -63,10 +63,10 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)
 
-    footage = inspect(options.video)
-    [entry] = decode_videos([footage], footage.fps, options.size)
+    video_file = inspect(options.video)
+    [entry] = decode_videos([video_file], video_file.fps, options.size)
     frames = np.load(entry / FRAMES, mmap_mode="r")
-    pixels = Pixels(DataInfo.model_construct(mean=MEAN, std=STD), CPU)
+    pixels = Preprocessor(DataInfo.model_construct(mean=MEAN, std=STD), CPU)
     clips = pixels.plain(torch.from_numpy(np.stack([frames[:CLIP_LENGTH]] * 4)))
     networks = {head: as_in_a_trial(head, clips) for head in ("frame", "clip")}
     steps = {head: partial(backward_pass, network, clips) for head, network in networks.items()}

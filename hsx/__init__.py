@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.store.folder import RunFolder, runs_root
 from engine.store.index import find_run
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-    from engine.delivery.trained import Trained
     from engine.models.sites import Site
+    from engine.results.trained import Trained
 
 __all__ = ["BadInput", "Run", "find_sites", "open_run", "run", "swap_activations"]
 
@@ -36,7 +36,7 @@ class Run:
 
     def results(self) -> dict[str, Any]:
         """The document that `hsx show RUN --json` prints."""
-        from engine.experiments.document import document
+        from engine.results.document import document
         from engine.store.reading import load_run
 
         folder = RunFolder(self.path)
@@ -54,9 +54,9 @@ class Run:
         self, variant: str | None = None, seed: int | None = None, device: str = "cpu"
     ) -> Trained:
         """A variant's or finalist's trained network; by default the best on validation."""
-        from engine.delivery.choice import choose
-        from engine.delivery.trained import Trained
         from engine.models.user_code import leave_namespace, restore_imports
+        from engine.results.choice import choose
+        from engine.results.trained import Trained
         from engine.store.reading import load_run
 
         folder = RunFolder(self.path)
@@ -108,9 +108,9 @@ def open_run(name: str = "last", *, runs: str | Path | None = None) -> Run:
 
 def find_sites(model: nn.Module, example: Tensor) -> list[Site]:
     """Every activation call of `model(example)`, with its group, stage and band."""
-    from engine.models import labelling
+    from engine.models import site_naming
 
-    return labelling.find_sites(model, example)
+    return site_naming.find_sites(model, example)
 
 
 def swap_activations(
@@ -126,7 +126,7 @@ def swap_activations(
 
     import torch
 
-    from engine.models.activations import canonical
+    from engine.genomes.activations import canonical
     from engine.models.proof import prove_swaps
     from engine.models.sites import select
     from engine.models.swap import swap_sites

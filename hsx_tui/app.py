@@ -77,7 +77,7 @@ class HsxApp(App[None], inherit_bindings=False):
                 yield SystemCommand(f"{command.help}  ({command.keys[0]})", "", command.run)
 
     def action_help(self) -> None:
-        from hsx_tui.screens.help import HelpScreen
+        from hsx_tui.dialogs.help import HelpScreen
 
         self.push_screen(HelpScreen(self.screen))
 

@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.base.errors import BadInput
 from engine.data.labels.vocabulary import Vocabulary
-from engine.errors import BadInput
 from engine.phases.decoders import RAW, Decoder
 from engine.phases.metrics import Pair, Scores, confusion, score
 from engine.phases.probabilities import TrialProbabilities, read_probabilities
-from engine.phases.segments import UNLABELLED, Labels, Segment, to_labels
 from engine.phases.sweep import decode_split
+from engine.records.phases import Segments
+from engine.records.run import Run, Trial
+from engine.records.segments import UNLABELLED, Labels, Segment, to_labels
 from engine.store.folder import RunFolder
-from engine.store.phase_records import Segments
-from engine.store.records import Run, Trial
 from engine.training.jobs import PROBABILITIES
 
 

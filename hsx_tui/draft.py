@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from engine.base.errors import BadInput
 from engine.data.sources import outline
-from engine.errors import BadInput
 from engine.experiments.plan import Plan, make_plan
 from engine.experiments.variants import plan_baseline
 from engine.models.sites import Site

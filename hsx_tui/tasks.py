@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from textual.dom import DOMNode
 
-from engine.errors import describe_error
+from engine.base.errors import describe_error
 
 Result = TypeVar("Result")
 

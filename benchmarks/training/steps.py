@@ -17,10 +17,10 @@ from types import SimpleNamespace
 
 from rich.table import Table
 
-from engine.models.blocks import BLOCKS
+from engine.genomes.blocks import BLOCKS
+from engine.records.run import Network
 from engine.runner.local import worker_environment
 from engine.spec import Train
-from engine.store.records import Network
 from hsx_tui.views.text import table
 
 CLASSES = 10
@@ -163,7 +163,7 @@ def _build_step(case: Case, mix: Mix | None, device_name: str) -> Callable[[], o
     from benchmarks.training.baseline import stock_optimiser
     from engine.accelerate import rewrite
     from engine.models.catalogue import build_stock
-    from engine.training.step import Step, autocast, choose_precision
+    from engine.training.step import TrainingStep, autocast, choose_precision
 
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = mix != USUAL
@@ -181,8 +181,8 @@ def _build_step(case: Case, mix: Mix | None, device_name: str) -> Callable[[], o
 
     if mix is None:
         rewrite(model, inputs[:2])
-        feed = SimpleNamespace(assemble=lambda *ticket: ticket)
-        step = Step(model, feed, RECIPE, device, precision)
+        loader = SimpleNamespace(assemble=lambda *batch: batch)
+        step = TrainingStep(model, loader, RECIPE, device, precision)
         return lambda: step((inputs, targets), RECIPE.lr)
 
     optimiser = stock_optimiser(model, RECIPE, fused=mix.mixed or None)

@@ -19,19 +19,19 @@ from typing import Any
 import psutil
 from rich.table import Table
 
-from engine.data.cache import silent
+from engine.base.cache import silent
+from engine.evolution.block_space import BlockSpace
 from engine.experiments.inputs import gather
 from engine.experiments.plan import make_plan
-from engine.models.blocks import BLOCKS
-from engine.models.blocks.layers import Shape
+from engine.genomes.blocks import BLOCKS
+from engine.genomes.blocks.layers import Shape
+from engine.records.run import Run
 from engine.runner.local import worker_environment
 from engine.runner.slots import find_slots
-from engine.spaces.blocks import BlockSpace
 from engine.spec.reading import build_spec, load_spec
+from engine.spec.recipe import with_optimiser
 from engine.spec.writing import to_toml
-from engine.store.records import Run
 from engine.training.jobs import TrialJob
-from engine.training.recipe import with_optimiser
 from hsx_tui.cli.output import print_note
 from hsx_tui.views.text import table
 

@@ -18,9 +18,9 @@ import torch
 from torch.nn import functional
 
 from benchmarks.training.baseline import accuracy, read_jobs, stock_network, stock_optimiser
-from engine.training.images import ImageFeed
+from engine.spec.recipe import learning_rate
+from engine.training.images import ImageLoader
 from engine.training.jobs import TrialJob
-from engine.training.recipe import learning_rate
 from engine.training.step import autocast, choose_precision
 
 
@@ -28,7 +28,7 @@ def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
     train, on_gpu = job.spec.train, device.type == "cuda"
     torch.backends.cudnn.benchmark = True
     precision = autocast(device, choose_precision(train, device))
-    feed = ImageFeed(job.inputs, job.spec, job.seed, device)
+    loader = ImageLoader(job.inputs, job.spec, job.seed, device)
     # The images are channels-last either way. The CPU's fused optimiser wants contiguous weights.
     layout = torch.channels_last if on_gpu else torch.contiguous_format
     model = stock_network(job).to(device, memory_format=layout)
@@ -40,15 +40,15 @@ def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
 
     def score(name: str) -> float:
         with precision:
-            return accuracy(model, ((feed.pixels.plain(x), y) for x, y in feed.batches(name)))
+            return accuracy(model, ((loader.pixels.plain(x), y) for x, y in loader.batches(name)))
 
-    steps, best = feed.steps_per_epoch, -1.0
+    steps, best = loader.steps_per_epoch, -1.0
     for epoch in range(train.epochs):
         model.train()
-        for number, ticket in enumerate(feed.tickets(epoch), start=epoch * steps):
+        for number, batch in enumerate(loader.training_batches(epoch), start=epoch * steps):
             optimiser.param_groups[0]["lr"] = learning_rate(train, number, steps * train.epochs)
             optimiser.zero_grad()
-            images, targets = feed.assemble(*ticket)
+            images, targets = loader.assemble(*batch)
             with precision:
                 loss = functional.cross_entropy(
                     forward(images), targets, label_smoothing=train.label_smoothing

@@ -15,15 +15,15 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from benchmarks.training.baseline import accuracy, read_jobs, stock_network, stock_optimiser
-from engine.data.images import Split, open_splits
+from engine.data.images import ImageSplit, open_splits
+from engine.spec.recipe import learning_rate
 from engine.training.jobs import TrialJob
-from engine.training.recipe import learning_rate
 
 
 class Images(Dataset):
     """Arrays in memory that pass through PIL, as in `torchvision.datasets.CIFAR10`."""
 
-    def __init__(self, split: Split, steps: list) -> None:
+    def __init__(self, split: ImageSplit, steps: list) -> None:
         self.pixels, self.labels = np.array(split.pixels[split.rows]), split.labels
         self.transform = transforms.Compose(steps)
 

@@ -75,14 +75,14 @@ def _recording(steps: int) -> float:
     """All that the training loop does between steps, with the losses sent down a real pipe."""
     import torch
 
+    from engine.system.timing_lock import TimingLock
     from engine.training.losses import LossReporter
-    from engine.training.turns import Turns
 
     sender, _receiver = Pipe()
     reporter, loss = LossReporter("trial", sender.send, steps, epochs=1), torch.ones(())
-    with closing(Turns("benchmark", lambda: None)) as turns:
+    with closing(TimingLock("benchmark", lambda: None)) as timing_lock:
         started = time.perf_counter()
         for number in range(steps):
-            turns.give_way()
+            timing_lock.give_way()
             reporter.add(loss, number + 1)
         return time.perf_counter() - started

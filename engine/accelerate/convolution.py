@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from engine.accelerate import depthwise, gpu_depthwise, matrix, tapwise
 from engine.accelerate.geometry import Geometry, Sizes
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 
 _geometry = lru_cache(maxsize=1024)(Geometry)
 """Shared, so that each works out its properties once and not at every step."""

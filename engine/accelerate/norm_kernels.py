@@ -12,7 +12,7 @@ import numpy as np
 from numba import config, njit
 from numpy.typing import NDArray
 
-from engine.data.cache import cache_root
+from engine.base.cache import cache_root
 
 Bits = NDArray[np.uint16]
 Floats = NDArray[np.float32]

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from engine.data.cache import cache_root
-from engine.errors import BadInput, describe_error
-from engine.leases import holding, renewing
+from engine.base.cache import cache_root
+from engine.base.errors import BadInput, describe_error
+from engine.base.leases import holding, renewing
 
 
 @dataclass(frozen=True)

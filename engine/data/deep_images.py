@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
-from engine import limits
+from engine.base import limits
+from engine.base.errors import BadInput
 from engine.data.orientation import Orientation
-from engine.errors import BadInput
 
 Depth = Literal["8-bit", "deep integer", "floating-point"]
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from engine.base.cache import Progress, cached, stamp
+from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
-from engine.data.cache import Progress, cached, stamp
 from engine.data.image_cache import write_about, write_arrays
 from engine.data.image_decoding import fit_square, on_white, opened_image
 from engine.data.image_files import Listing, label_files
 from engine.data.image_tree import SUFFIXES, is_visible, scan
 from engine.data.splits import SPLIT_SPELLINGS
-from engine.data.videos.footage import Footage, Picture, stretched
-from engine.data.videos.video_files import decoded_frames, scaled_frame
-from engine.errors import BadInput
+from engine.data.videos.containers import decoded_frames, scaled_frame
+from engine.data.videos.video_file import Frame, VideoFile, stretched
 
 
 def cache_images(source: str, size: int, progress: Progress) -> Path:
@@ -50,13 +50,13 @@ def cache_images(source: str, size: int, progress: Progress) -> Path:
     return cached(f"images/{stamp(files, size)}", from_files)
 
 
-def pictures(footage: Footage, wanted: np.ndarray, size: int) -> Iterator[Picture]:
-    if footage.path.is_dir():
-        frames = (_upright(footage.files[index], size, "I;16") for index in wanted)
+def scaled_frames(video_file: VideoFile, wanted: np.ndarray, size: int) -> Iterator[Frame]:
+    if video_file.path.is_dir():
+        frames = (_upright(video_file.files[index], size, "I;16") for index in wanted)
         return (stretched(frame.convert("RGB"), size) for frame in frames)
     return decoded_frames(
-        footage.path,
-        footage.clock.frames,
+        video_file.path,
+        video_file.clock.frames,
         wanted,
         lambda frame, scaler: np.rot90(
             scaled_frame(frame, scaler, size), round(frame.rotation / 90)

@@ -16,9 +16,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from engine.base.cache import Progress, cached, content_digest, stamp
+from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
-from engine.data.cache import Progress, cached, content_digest, stamp
 from engine.data.deep_images import DeepImage, Depth
+from engine.data.image_arrays import write_images
 from engine.data.image_decoding import (
     REDUCED,
     as_8_bit,
@@ -30,7 +32,6 @@ from engine.data.image_decoding import (
 )
 from engine.data.image_files import Listing
 from engine.data.images import ABOUT, choose_rows
-from engine.data.pictures import write_pictures
 from engine.data.pixel_range import (
     PixelRange,
     describe_range,
@@ -40,7 +41,6 @@ from engine.data.pixel_range import (
     other_scale,
 )
 from engine.data.splits import SPLIT_TITLES
-from engine.errors import BadInput
 from engine.spec import Data
 
 VERSION = 2
@@ -118,7 +118,7 @@ def write_arrays(
 
     for split, split_labels in labels.items():
         np.save(entry / f"{split}-labels.npy", np.asarray(split_labels, dtype=np.int64))
-        write_pictures(entry / f"{split}.npy", images(split), len(split_labels), size)
+        write_images(entry / f"{split}.npy", images(split), len(split_labels), size)
 
 
 def write_about(entry: Path, classes: list[str], **more: object) -> None:

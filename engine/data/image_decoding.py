@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from engine.base.errors import BadInput
 from engine.data.deep_images import (
     DeepImage,
     Depth,
@@ -19,7 +20,6 @@ from engine.data.deep_images import (
     too_large,
 )
 from engine.data.pixel_range import PixelRange, misfit, other_scale, spans_16_bits, to_bytes
-from engine.errors import BadInput
 
 Decoded = Image.Image | DeepImage
 """Upright. An 8-bit image is RGB, with its transparent parts white."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median_low
 
+from engine.base.errors import BadInput, suggest
 from engine.data.image_decoding import read_header
 from engine.data.image_layout import find_splits
 from engine.data.image_tree import Folder, scan
 from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES, SPLITS
-from engine.errors import BadInput, suggest
 
 LARGEST_AUTOMATIC_SIZE = 224
 NAMES_IN_A_NOTE = 8

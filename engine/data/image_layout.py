@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from engine.base.errors import BadInput
 from engine.data.image_tree import Folder
-from engine.data.splits import SPLIT_SPELLINGS, Split
-from engine.errors import BadInput
+from engine.data.splits import SPLIT_SPELLINGS, SplitName
 
 FILLER = ("set", "sets", "data", "dataset", "image", "images", "img", "imgs", "seg", "split", "dir",
           "folder")  # fmt: skip
@@ -19,7 +19,7 @@ class _Named:
     """A folder whose name holds a split's, such as `train`, `seg_train` or `test_tube`."""
 
     folder: Folder
-    split: Split
+    split: SplitName
     rest: tuple[str, ...]
     """The name's other words, without filler."""
 

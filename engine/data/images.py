@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from engine.base.errors import BadInput
 from engine.data.image_files import lacking_classes
 from engine.data.splits import SPLIT_TITLES, SPLITS
-from engine.errors import BadInput
+from engine.records.data import DataInfo
 from engine.spec import Data
-from engine.store.data_records import DataInfo
 
 ABOUT = "about.json"
 SPLIT_SEED = 0
@@ -20,7 +20,7 @@ SPLIT_SEED = 0
 
 
 @dataclass(frozen=True)
-class Split:
+class ImageSplit:
     pixels: np.ndarray
     """Memory-mapped, (N, H, W, 3) uint8. It may hold other splits' images too."""
     rows: np.ndarray
@@ -38,7 +38,7 @@ class Selection:
     """How many training images are left out as copies, by the split that they copy."""
 
 
-def open_splits(entry: Path, data: Data) -> dict[str, Split]:
+def open_splits(entry: Path, data: Data) -> dict[str, ImageSplit]:
     """`train`, `val` and `test`. Those that the set lacks are held out of its training images."""
     return _opened(entry, choose_rows(entry, data))
 
@@ -98,12 +98,12 @@ def describe_images(entry: Path, data: Data, notes: Sequence[str] = ()) -> DataI
     )
 
 
-def _opened(entry: Path, selection: Selection) -> dict[str, Split]:
+def _opened(entry: Path, selection: Selection) -> dict[str, ImageSplit]:
     splits = {}
     for name, rows in selection.rows.items():
         pixels = np.load(entry / f"{selection.arrays[name]}.npy", mmap_mode="r")
         labels = np.load(entry / f"{selection.arrays[name]}-labels.npy")
-        splits[name] = Split(pixels, rows, labels[rows])
+        splits[name] = ImageSplit(pixels, rows, labels[rows])
     return splits
 
 
@@ -137,7 +137,9 @@ def _copy_notes(entry: Path, selection: Selection) -> list[str]:
     return notes
 
 
-def _test_fingerprint(entry: Path, selection: Selection, test: Split, classes: list[str]) -> str:
+def _test_fingerprint(
+    entry: Path, selection: Selection, test: ImageSplit, classes: list[str]
+) -> str:
     digests = _pictures(entry, selection, "test")
     if not len(digests):
         return ""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.phases.segments import Labels
+from engine.records.segments import Labels
 
 NAME = "needle"
 VERSION = 1

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from engine.base.errors import BadInput
 from engine.data.deep_images import DeepImage, Depth
-from engine.errors import BadInput
 
 PixelRange = tuple[float, float]
 """The values that become black and white."""

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.base.cache import Progress
 from engine.data.builtin_images import BUILTIN
-from engine.data.cache import Progress
+from engine.records.data import DataInfo
+from engine.records.phases import Video
 from engine.spec import Spec
 from engine.spec.names import is_video_source
-from engine.store.data_records import DataInfo
-from engine.store.phase_records import Video
 
 if TYPE_CHECKING:
-    from engine.data.videos.survey import Survey
+    from engine.data.videos.indexing import VideoIndex
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Outline:
     classes: int
     files: dict[str, int] = field(default_factory=dict)
     """Of an image folder, by the splits that it gives."""
-    videos: Survey | None = None
+    videos: VideoIndex | None = None
     notes: list[str] = field(default_factory=list)
     """Whole sentences on how the files are read and on what is ignored."""
 
@@ -39,12 +39,17 @@ def outline(spec: Spec) -> Outline:
     """What the source holds, as far as that shows without decoding or downloading."""
     source, size = spec.data.source, spec.data.size
     if is_video_source(source):
-        from engine.data.videos.footage import pause_notes
-        from engine.data.videos.survey import survey_videos
+        from engine.data.videos.indexing import index_videos
+        from engine.data.videos.video_file import pause_notes
 
-        survey = survey_videos(spec)
-        shape = [3, spec.phases.clip_length, survey.size, survey.size]
-        return Outline(shape, len(survey.phases), videos=survey, notes=pause_notes(survey.footages))
+        video_index = index_videos(spec)
+        shape = [3, spec.phases.clip_length, video_index.size, video_index.size]
+        return Outline(
+            shape,
+            len(video_index.phases),
+            videos=video_index,
+            notes=pause_notes(video_index.video_files),
+        )
     if source in BUILTIN:
         size = size or BUILTIN[source].size
         return Outline([3, size, size], BUILTIN[source].classes)

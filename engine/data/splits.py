@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-Split = Literal["train", "val", "test"]
-SPLITS: tuple[Split, ...] = ("train", "val", "test")
-SPLIT_SPELLINGS: dict[str, Split] = {
+SplitName = Literal["train", "val", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "val", "test")
+SPLIT_SPELLINGS: dict[str, SplitName] = {
     "train": "train",
     "training": "train",
     "val": "val",

@@ -10,7 +10,7 @@ from engine.evolution.history import History, Settings
 from engine.evolution.objectives import Array, fitness
 from engine.evolution.pareto import front_of
 from engine.evolution.space import Description
-from engine.evolution.surrogate import Encoder, Inputs, Surrogate
+from engine.evolution.surrogate import Encoder, Features, Surrogate
 
 REMEMBERED = 160
 """The most results that the surrogates are fitted to, which bounds the cost of an ask."""
@@ -78,7 +78,7 @@ class Forecast:
     def _describe(self, numbers: Sequence[int]) -> list[Description]:
         return [self.history.descriptions[number] for number in numbers]
 
-    def _fit_first(self, inputs: Inputs, logs: Array) -> dict[int, Surrogate]:
+    def _fit_first(self, inputs: Features, logs: Array) -> dict[int, Surrogate]:
         """`inputs` goes on past `logs` with failures, which count as the worst score seen."""
         surrogates = {}
         failures = len(inputs.traits) - len(logs)
@@ -90,14 +90,14 @@ class Forecast:
                 surrogates[axis] = Surrogate(inputs[range(len(logs))], logs[:, axis])
         return surrogates
 
-    def _screened(self, inputs: Inputs, logs: Array, settings: Settings) -> Array:
+    def _screened(self, inputs: Features, logs: Array, settings: Settings) -> Array:
         """Short trainings are noisy, so their scores are drawn halfway to the surrogate's."""
         for axis, surrogate in self.first.items():
             if settings.screens and self.objectives[axis].is_score:
                 logs[:, axis] = (logs[:, axis] + surrogate.predict(inputs)[0]) / 2
         return logs
 
-    def _fit_change(self, inputs: Inputs) -> None:
+    def _fit_change(self, inputs: Features) -> None:
         rows = [row for row, number in enumerate(self.numbers) if number in self.full]
         if not rows:
             return
@@ -106,7 +106,7 @@ class Forecast:
             if goal.is_score:
                 self.change[axis] = Surrogate(inputs[rows], _tame(changes[:, axis]))
 
-    def _lengthen(self, first: Belief, inputs: Inputs) -> Belief:
+    def _lengthen(self, first: Belief, inputs: Features) -> Belief:
         mean, variance = first.log_mean.copy(), first.log_variance.copy()
         for axis, surrogate in self.change.items():
             shift, doubt = surrogate.predict(inputs)

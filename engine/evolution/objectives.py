@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-Scores = Mapping[str, float]
+Measurements = Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Objective:
         return self.ideal - value if self.is_score else value - self.ideal
 
 
-def to_losses(results: Iterable[Scores], objectives: Sequence[Objective]) -> Array:
+def to_losses(results: Iterable[Measurements], objectives: Sequence[Objective]) -> Array:
     """(results, objectives); lower is better everywhere."""
     rows = [[goal.loss(scores[goal.name]) for goal in objectives] for scores in results]
     return np.array(rows, dtype=float).reshape(-1, len(objectives))

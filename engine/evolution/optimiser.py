@@ -9,12 +9,12 @@ from threadpoolctl import ThreadpoolController
 from engine.evolution.breeding import Breeder
 from engine.evolution.guided import GuidedStrategy
 from engine.evolution.history import Child, History, Proposal, Settings
-from engine.evolution.objectives import Scores, to_losses
+from engine.evolution.objectives import Measurements, to_losses
 from engine.evolution.paper import PaperStrategy
 from engine.evolution.space import G, SearchSpace
 
 
-class Optimiser(Generic[G]):
+class SearchOptimiser(Generic[G]):
     """Each answer depends only on the seed and the history, so replaying a history resumes it."""
 
     def __init__(self, space: SearchSpace[G], settings: Settings, starts: Sequence[G] = ()) -> None:
@@ -52,7 +52,7 @@ class Optimiser(Generic[G]):
         history.descriptions.append(description)
         history.keys.add(description.key)
 
-    def tell(self, proposal: Proposal[G], scores: Scores | None) -> None:
+    def tell(self, proposal: Proposal[G], scores: Measurements | None) -> None:
         """Give a training's value for each objective, or None if it failed."""
         losses = None if scores is None else to_losses([scores], self.settings.objectives)[0]
         results = self.history.promoted if proposal.is_promotion else self.history.results

@@ -17,12 +17,12 @@ LEVEL_VARIANCE = 1.0
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Features:
     sizes: Array
     traits: Array
 
-    def __getitem__(self, rows: Sequence[int]) -> "Inputs":
-        return Inputs(self.sizes[list(rows)], self.traits[list(rows)])
+    def __getitem__(self, rows: Sequence[int]) -> "Features":
+        return Features(self.sizes[list(rows)], self.traits[list(rows)])
 
 
 class Encoder:
@@ -35,9 +35,9 @@ class Encoder:
         self.trait_centre = traits.mean(axis=0)
         self.trait_scale = np.sqrt(max(traits.var(axis=0).sum(), 0.5))
 
-    def __call__(self, descriptions: Sequence[Description]) -> Inputs:
+    def __call__(self, descriptions: Sequence[Description]) -> Features:
         sizes, traits = self._arrays(descriptions)
-        return Inputs(
+        return Features(
             (sizes - self.size_centre) / self.size_scale,
             (traits - self.trait_centre) / self.trait_scale,
         )
@@ -49,7 +49,7 @@ class Encoder:
         return np.log(np.maximum(sizes, 1e-12)), traits
 
 
-def _kernels(first: Inputs, second: Inputs) -> Array:
+def _kernels(first: Features, second: Features) -> Array:
     """(4, first, second), in the order of `PRIOR_SHARES`."""
     kernels = []
     for left, right in ((first.sizes, second.sizes), (first.traits, second.traits)):
@@ -60,7 +60,7 @@ def _kernels(first: Inputs, second: Inputs) -> Array:
 
 
 class Surrogate:
-    def __init__(self, inputs: Inputs, targets: Array) -> None:
+    def __init__(self, inputs: Features, targets: Array) -> None:
         self.inputs = inputs
         self.centre = targets.mean()
         self.scale = max(targets.std(), 1e-3)
@@ -80,7 +80,7 @@ class Surrogate:
         freedom = self.shares * np.tensordot(kernels, self.precision, axes=2)
         return (explained + PRIOR_STRENGTH * PRIOR_SHARES) / (freedom + PRIOR_STRENGTH)
 
-    def predict(self, inputs: Inputs) -> tuple[Array, Array]:
+    def predict(self, inputs: Features) -> tuple[Array, Array]:
         """The mean and variance of what a training would measure."""
         trend, curve, single, combined, noise = self.shares
         cross = np.tensordot(self.shares[:-1], _kernels(inputs, self.inputs), axes=1)

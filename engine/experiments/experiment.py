@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from engine.store.journal import Journal
-from engine.training.jobs import Inputs, Job
+from engine.training.jobs import Job, RunInputs
 
 
 class Experiment(Protocol):
@@ -27,11 +27,11 @@ class Experiment(Protocol):
         """The result so far in a few words. Asked about once a second."""
 
 
-def open_experiment(journal: Journal, inputs: Inputs) -> Experiment:
+def open_experiment(journal: Journal, inputs: RunInputs) -> Experiment:
     if journal.run.spec.kind == "search":
-        from engine.experiments.search import Search
+        from engine.experiments.search.experiment import Search
 
         return Search(journal, inputs)
-    from engine.experiments.study import Study
+    from engine.experiments.study.experiment import Study
 
     return Study(journal, inputs)

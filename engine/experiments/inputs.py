@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.data.cache import Progress, content_digest
+from engine.base.cache import Progress, content_digest
+from engine.base.errors import BadInput
 from engine.data.sources import prepare
-from engine.errors import BadInput
 from engine.experiments.plan import code_files, model_names
 from engine.models.pretrained import find_weights, normalisation_of
+from engine.records.events import DataPrepared
+from engine.records.run import Run
 from engine.spec.paths import relocated
-from engine.store.events import DataPrepared
-from engine.store.records import Run
-from engine.training.jobs import Inputs
+from engine.training.jobs import RunInputs
 
 
 @dataclass(frozen=True)
 class Gathered:
-    inputs: Inputs
+    inputs: RunInputs
     event: DataPrepared
 
 
@@ -44,7 +44,7 @@ def gather(run: Run, folder: Path, progress: Progress) -> Gathered:
     event = DataPrepared(data=data, videos=prepared.videos, file_digests=list(digests.values()))
     if has_trained:
         _refuse_changes(run, event, list(digests))
-    return Gathered(Inputs(data, prepared.entry, weights, copies), event)
+    return Gathered(RunInputs(data, prepared.entry, weights, copies), event)
 
 
 def _refuse_changes(run: Run, now: DataPrepared, files: list[str]) -> None:

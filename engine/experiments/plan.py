@@ -4,21 +4,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from engine import limits
-from engine.child import call_in_child
+from engine.base import limits
+from engine.base.child import call_in_child
+from engine.base.errors import BadInput
 from engine.data.sources import Outline, outline
-from engine.errors import BadInput
 from engine.experiments.variants import plan_variants
 from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
+from engine.models.inspection import check_swaps, check_weights
 from engine.models.pretrained import has_pretrained
-from engine.models.survey import check_swaps, check_weights
+from engine.records.run import Network, Variant
 from engine.spec import Model, Spec
 from engine.spec.names import VIDEO_MODELS, WEIGHTS, is_video_source
 from engine.spec.paths import file_of
 from engine.spec.reading import BadSpec
-from engine.store.records import Network, Variant
-from engine.training.recipe import (
+from engine.spec.recipe import (
     MIRRORED_SOURCES,
     for_fine_tuning,
     with_augmentation,
@@ -67,7 +67,7 @@ def _plan_networks(spec: Spec, shape: list[int], classes: int) -> dict[str, Any]
     """The fields of a `Plan` that depend on its networks."""
     fields: dict[str, Any]
     if spec.kind == "search":
-        from engine.experiments.search_domains import plan_search
+        from engine.experiments.search.domains import plan_search
 
         searched, networks = plan_search(spec, shape, classes)
         fields = {"searched": searched}

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine.errors import BadInput
-from engine.models.activations import is_custom
+from engine.base.errors import BadInput
+from engine.genomes.activations import is_custom
+from engine.models.inspection import NetworkInfo, inspect_network
 from engine.models.pretrained import normalisation_of
 from engine.models.sites import Site, dropped_result, select
-from engine.models.survey import Survey, survey
+from engine.records.run import BASELINE, Network, Variant
 from engine.spec import Spec
 from engine.spec.paths import short_name
-from engine.store.records import BASELINE, Network, Variant
 
 
 def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Variant], list[str]]:
@@ -51,7 +51,7 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
     return variants, left_out
 
 
-def plan_baseline(spec: Spec, shape: list[int], classes: int) -> tuple[Network, Survey]:
+def plan_baseline(spec: Spec, shape: list[int], classes: int) -> tuple[Network, NetworkInfo]:
     """The spec's model with its `model.activations`, and the stock network's sites."""
     stock = network_named(spec, spec.model.name)
     with_sites = bool(spec.swap.to or spec.model.activations or spec.kind == "search")
@@ -61,19 +61,19 @@ def plan_baseline(spec: Spec, shape: list[int], classes: int) -> tuple[Network, 
 
 def plan_network(
     spec: Spec, network: Network, shape: list[int], classes: int, *, with_sites: bool
-) -> tuple[Network, Survey]:
+) -> tuple[Network, NetworkInfo]:
     """`network`, adapted to the data and to its starting weights."""
     if network.genome is not None:
         _check_genome(network, shape, classes)
-    found = Survey([], [])
+    found = NetworkInfo([], [])
     if with_sites or network.genome is None:
-        found = survey(network, shape, classes)
+        found = inspect_network(network, shape, classes)
     normalisation = normalisation_of(spec.model.weights, network.model)
     changes = {"adaptation": found.adaptation, "normalisation": normalisation}
     return network.model_copy(update=changes), found
 
 
-def with_activations(spec: Spec, stock: Network, found: Survey) -> Network:
+def with_activations(spec: Spec, stock: Network, found: NetworkInfo) -> Network:
     swaps: dict[str, str] = {}
     for selector, activation in spec.model.activations.items():
         selected = select(found.sites, selector, spec.swap.define)
@@ -87,17 +87,17 @@ def sites_of(spec: Spec, size: int | None = None) -> list[Site]:
     """The stock sites of the spec's model, without a look at any data."""
     network = network_named(spec, spec.model.name)
     side = size or (224 if network.genome is None else 32)
-    return survey(network, [3, side, side], classes=10).sites
+    return inspect_network(network, [3, side, side], classes=10).sites
 
 
 def network_named(spec: Spec, name: str) -> Network:
     genome = None
     if name in spec.model.genomes:
-        from engine.models.genome import parse_genome
+        from engine.genomes.genome import parse_genome
 
         genome = parse_genome(spec.model.genomes[name], f"model.genomes.{name}").as_json()
     elif name.lower().endswith(".json"):
-        from engine.models.genome import read_genome
+        from engine.genomes.genome import read_genome
 
         genome = read_genome(Path(name)).as_json()
     return Network(model=name, genome=genome, head=spec.phases.head)
@@ -107,8 +107,8 @@ def _other_networks(spec: Spec, baseline: Network) -> Iterator[tuple[str, Networ
     for name in spec.model.others:
         yield name, network_named(spec, name)
     if spec.model.add:
-        from engine.models.additions import with_additions
-        from engine.models.genome import parse_genome
+        from engine.genomes.additions import with_additions
+        from engine.genomes.genome import parse_genome
 
         if baseline.genome is None or baseline.swaps:
             raise BadInput("model.add: blocks can only be added to a genome, without activations")
@@ -120,7 +120,7 @@ def _other_networks(spec: Spec, baseline: Network) -> Iterator[tuple[str, Networ
 
 
 def _check_genome(network: Network, shape: list[int], classes: int) -> None:
-    from engine.models.genome import parse_genome, plan_genome
+    from engine.genomes.genome import parse_genome, plan_genome
 
     channels, height, width = shape
     plan_genome(parse_genome(network.genome), (channels, height, width), classes)
@@ -138,7 +138,7 @@ def _asked_for(spec: Spec) -> Iterator[tuple[str, str, str]]:
 
 
 def _applied(
-    swaps: dict[str, str], selected: list[Site], activation: str, found: Survey
+    swaps: dict[str, str], selected: list[Site], activation: str, found: NetworkInfo
 ) -> dict[str, str]:
     """`swaps` after setting the selected sites. A site that is stock again leaves the map."""
     result = dict(swaps)

@@ -1,72 +1,10 @@
-"""The activations that hsx knows, and their spellings. Importing this does not import torch."""
+"""Building an activation module from its name."""
 
-from __future__ import annotations
+from torch import nn
 
-import re
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-from engine.errors import suggest
-
-if TYPE_CHECKING:
-    from torch import nn
-
-
-@dataclass(frozen=True)
-class Activation:
-    title: str
-    module: str
-    """The class in `torch.nn`."""
-    function: str
-    """The function in `torch.nn.functional`."""
-
-
-ACTIVATIONS = {
-    "relu": Activation("ReLU", "ReLU", "relu"),
-    "relu6": Activation("ReLU6", "ReLU6", "relu6"),
-    "sigmoid": Activation("Sigmoid", "Sigmoid", "sigmoid"),
-    "swish": Activation("Swish", "SiLU", "silu"),
-    "hardswish": Activation("Hard-Swish", "Hardswish", "hardswish"),
-    "gelu": Activation("GELU", "GELU", "gelu"),
-    "mish": Activation("Mish", "Mish", "mish"),
-    "leakyrelu": Activation("LeakyReLU", "LeakyReLU", "leaky_relu"),
-    "elu": Activation("ELU", "ELU", "elu"),
-}
-
-_OTHER_SPELLINGS = {
-    "silu": "swish",
-    "hswish": "hardswish",
-    "hardsilu": "hardswish",
-    "lrelu": "leakyrelu",
-}
-
-
-def is_custom(name: str) -> bool:
-    """Whether `name` points at the user's own code, as `acts.py:MyAct` does."""
-    return ".py:" in name
-
-
-def recognise(spelling: str) -> str | None:
-    """The key in `ACTIVATIONS` that `spelling` stands for, if any."""
-    plain = re.sub(r"[\s_-]", "", spelling.lower())
-    plain = _OTHER_SPELLINGS.get(plain, plain)
-    return plain if plain in ACTIVATIONS else None
-
-
-def canonical(spelling: str) -> str:
-    """The name that records use. Raises ValueError, so that it serves as a field validator."""
-    name = spelling if is_custom(spelling) else recognise(spelling)
-    if name is None:
-        raise ValueError(f"unknown activation '{spelling}'; {suggest(spelling, ACTIVATIONS)}")
-    return name
+from engine.genomes.activations import ACTIVATIONS, is_custom
+from engine.models.user_code import call_user_code
 
 
 def build_activation(name: str) -> nn.Module:
-    from torch import nn
-
-    if is_custom(name):
-        from engine.models.user_code import call_user_code
-
-        return call_user_code(name)
-    module: nn.Module = getattr(nn, ACTIVATIONS[name].module)()
-    return module
+    return call_user_code(name) if is_custom(name) else getattr(nn, ACTIVATIONS[name].module)()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from engine.models.outputs import parts_of
 from engine.models.routing import Route, routes_of
 from engine.models.swap import replace_module
-from engine.store.network_records import Adaptation, FinalCall
+from engine.records.network import Adaptation, FinalCall
 
 
 def adapt(model: nn.Module, adaptation: Adaptation, logits: Sequence[int]) -> nn.Module:

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from engine.errors import BadInput, describe_error, suggest
+from engine.base.errors import BadInput, describe_error, suggest
 from engine.models.adapting import adapt, rebuild_classifier
 from engine.models.outputs import WEIGHTED_LAYERS, trace_outputs
 from engine.models.swap import swap_sites
 from engine.models.tracing import evaluating
 from engine.models.user_code import call_user_code, find_user_code, pin_imports
 from engine.models.weights import load_weights
+from engine.records.run import Network
 from engine.spec.names import VIDEO_MODELS
-from engine.store.records import Network
 
 
 def build(
@@ -58,7 +58,7 @@ def build_stock(network: Network, shape: list[int], classes: int) -> nn.Module:
 def _construct(network: Network, shape: list[int], classes: int) -> nn.Module:
     name = network.model
     if network.genome is not None:
-        from engine.models.genome import parse_genome
+        from engine.genomes.genome import parse_genome
         from engine.models.network import build_network
 
         channels, height, width = shape

@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from engine import limits
-from engine.errors import BadInput, describe_error
+from engine.base import limits
+from engine.base.errors import BadInput, describe_error
 
 _WRAPPER_MODULES = re.compile(r"(?<![^.])(module|_orig_mod|_checkpoint_wrapped_module)\.")
 """What DataParallel, torch.compile and checkpoint wrappers put into the names of weights."""

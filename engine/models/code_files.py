@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from engine.data.cache import cache_root
+from engine.base.cache import cache_root
 
 MANIFEST = ".hsx-code.json"
 _NEVER_THE_USERS = {"__main__", "engine", "hsx", "hsx_tui", "torch", "torchvision"}

@@ -8,14 +8,14 @@ from contextlib import suppress
 from importlib.machinery import all_suffixes
 from pathlib import Path
 
-from engine import limits
-from engine.data.cache import content_digest
-from engine.errors import BadInput
+from engine.base import limits
+from engine.base.cache import content_digest
+from engine.base.errors import BadInput
 from engine.models.activations import build_activation
 from engine.models.catalogue import from_user_code
 from engine.models.code_files import UserCode, place_of
 from engine.models.user_code import enter_namespace, leave_namespace, namespaces, real_path
-from engine.store.network_records import Network
+from engine.records.network import Network
 
 
 def build_and_gather(named: list[Path], networks: list[Network], classes: int) -> UserCode:

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from engine import limits
-from engine.errors import BadInput
+from engine.base import limits
+from engine.base.errors import BadInput
+from engine.records.run import Network
 from engine.spec import Model
-from engine.store.records import Network
 
 
 def describe(network: Network) -> Any:

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from engine.errors import BadInput, describe_error
+from engine.base.errors import BadInput, describe_error
 from engine.models.catalogue import build_stock, logits_shape, random_batch
 from engine.models.outputs import Output, trace_outputs
 from engine.models.user_code import call_user_code, find_user_code
+from engine.records.network import Adaptation, Mode, Network
 from engine.spec.paths import short_name
-from engine.store.network_records import Adaptation, Mode, Network
 
 _NAMES_THE_CLASSES = re.compile(
     r"(n|nb|num|number_of|out|output)?_?(class(es)?|cls|labels|categories|phases)_?(num|count)?",

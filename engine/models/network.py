@@ -4,15 +4,15 @@ from collections import OrderedDict
 
 from torch import nn
 
-from engine import limits
-from engine.errors import BadInput
+from engine.base import limits
+from engine.base.errors import BadInput
+from engine.genomes.blocks.layers import LayerPlan
+from engine.genomes.genome import Genome, plan_genome, total_cost
+from engine.models import wiring
 from engine.models.activations import build_activation
-from engine.models.blocks import wiring
-from engine.models.blocks.layers import Layer
-from engine.models.genome import Genome, plan_genome, total_cost
 
 
-def build_layer(layer: Layer) -> nn.Module:
+def build_layer(layer: LayerPlan) -> nn.Module:
     options = dict(layer.options)
     parts = {name: build_layer(part) for name, part in layer.parts}
     if layer.module == "activation":

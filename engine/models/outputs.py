@@ -15,7 +15,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from engine.models.routing import function_name
 from engine.models.tracing import RESHAPES
-from engine.store.network_records import FinalCall, Mode
+from engine.records.network import FinalCall, Mode
 
 WEIGHTED_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _FINAL_FUNCTIONS = ("softmax", "sigmoid")

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from engine.data.cache import cache_root, cached
-from engine.errors import BadInput, describe_error
-from engine.models.survey import timm_normalisation
+from engine.base.cache import cache_root, cached
+from engine.base.errors import BadInput, describe_error
+from engine.models.inspection import timm_normalisation
 from engine.spec.names import VIDEO_MODELS
 
 RESNET18_ON_THE_HUB = "timm/resnet18.tv_in1k"

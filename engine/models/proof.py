@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.utils import checkpoint
 from torch.utils._pytree import tree_leaves
 
-from engine.errors import BadInput, describe_error
-from engine.models.labelling import locate_sites
+from engine.base.errors import BadInput, describe_error
+from engine.models.site_naming import locate_sites
 from engine.models.sites import dropped_result
 from engine.models.swap import swap_sites
 from engine.models.tracing import evaluating

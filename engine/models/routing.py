@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.models.tracing import activation_of_function, activation_of_module
 
 ACTIVATION = "activation"

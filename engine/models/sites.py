@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from engine.errors import BadInput, suggest
+from engine.base.errors import BadInput, suggest
 from engine.spec.names import BANDS, GROUPS
 
 

@@ -7,10 +7,11 @@ from contextlib import ExitStack
 import torch
 from torch import Tensor, nn
 
-from engine.errors import BadInput, suggest
-from engine.models.activations import build_activation, is_custom
-from engine.models.labelling import locate_sites
+from engine.base.errors import BadInput, suggest
+from engine.genomes.activations import is_custom
+from engine.models.activations import build_activation
 from engine.models.routing import ACTIVATION, ROUTES_ATTRIBUTE, PerCall, Route, routes_of, shield
+from engine.models.site_naming import locate_sites
 from engine.models.tracing import FUNCTION_ATTRIBUTE, NAME_ATTRIBUTE, Call, evaluating
 from engine.spec.paths import short_name
 

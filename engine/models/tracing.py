@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from engine.models.activations import ACTIVATIONS, recognise
+from engine.genomes.activations import ACTIVATIONS, recognise
 
 NAME_ATTRIBUTE = "hsx_activation"
 """On a module that hsx put in place: the name of the activation that it computes."""

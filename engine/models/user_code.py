@@ -22,7 +22,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from engine.errors import BadInput, describe_error, suggest
+from engine.base.errors import BadInput, describe_error, suggest
 from engine.models.code_files import CodeCopy, is_users_module, reading_files
 from engine.spec.paths import file_of, short_name
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from engine.errors import BadInput, describe_error
+from engine.base.errors import BadInput, describe_error
 from engine.models.checkpoints import read_state_dict
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self, cast
 
-from engine.errors import BadInput
-from engine.phases.segments import Labels, Probabilities
+from engine.base.errors import BadInput
 from engine.phases.smoothing import moving_average
 from engine.phases.viterbi import Transitions, viterbi
+from engine.records.segments import Labels, Probabilities
 
 Method = Literal["raw", "centred", "causal", "viterbi"]
 

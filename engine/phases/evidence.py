@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.phases.segments import UNLABELLED, Probabilities, to_segments
+from engine.records.segments import UNLABELLED, Probabilities, to_segments
 
 # Just under nine in ten, so that rounding never decides about a network that is 90% sure.
 SURE_PROBABILITY = 0.89

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-from engine.phases.segments import UNLABELLED, Labels, Segment, to_segments
+from engine.records.segments import UNLABELLED, Labels, Segment, to_segments
 
 OVERLAPS = (10, 25, 50)
 

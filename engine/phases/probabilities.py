@@ -8,10 +8,10 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from engine.errors import BadInput
-from engine.files import write_atomically
-from engine.phases.segments import Labels, Probabilities
+from engine.base.errors import BadInput
+from engine.base.files import write_atomically
 from engine.phases.viterbi import Transitions
+from engine.records.segments import Labels, Probabilities
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from engine.phases.decoders import RAW, Decoder
 from engine.phases.metrics import Scores, confusion
 from engine.phases.probabilities import TrialProbabilities
-from engine.phases.segments import to_segments
 from engine.phases.sweep import choose, decode_split, score_decoders
-from engine.store.phase_records import PhaseResult, Timeline
+from engine.records.phases import PhaseResult, Timeline
+from engine.records.segments import to_segments
 
 
 def phase_result(trial: TrialProbabilities, decoders: Sequence[Decoder]) -> PhaseResult:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.phases.segments import Probabilities
+from engine.records.segments import Probabilities
 
 
 def moving_average(probabilities: Probabilities, window: int, causal: bool) -> Probabilities:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.phases.evidence import log_evidence, support
-from engine.phases.segments import UNLABELLED, Labels, Probabilities
+from engine.records.segments import UNLABELLED, Labels, Probabilities
 
 Transitions = NDArray[np.float64]
 """(phases + 1, phases + 1): row i holds the chance of each phase in the frame after one of phase i.

@@ -10,21 +10,21 @@ from concurrent.futures import Future, wait
 from contextlib import closing, suppress
 from pathlib import Path
 
-from engine.errors import describe_error
+from engine.base.errors import describe_error
 from engine.experiments.experiment import open_experiment
 from engine.experiments.inputs import Gathered, gather
+from engine.records.events import ProvenanceNoted, StatusChanged
+from engine.records.run import Status
 from engine.runner.dispatch import DiskFull, Dispatcher
 from engine.runner.logs import log_to_stderr
 from engine.runner.pool import Pool, fault_of
 from engine.runner.progress import ProgressReporter
 from engine.runner.provenance import provenance
-from engine.runner.queue import Ticket
+from engine.runner.queue import QueueEntry
 from engine.runner.tidying import tidy
-from engine.store.events import ProvenanceNoted, StatusChanged
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal
-from engine.store.records import Status
-from engine.training.jobs import Inputs
+from engine.training.jobs import RunInputs
 
 log = logging.getLogger("engine.coordinator")
 
@@ -37,8 +37,8 @@ class Stopped(Exception):
 
 
 class Coordinator:
-    def __init__(self, folder: RunFolder, ticket: Ticket | None, ray: str | None) -> None:
-        self._folder, self._ticket, self._ray = folder, ticket, ray
+    def __init__(self, folder: RunFolder, entry: QueueEntry | None, ray: str | None) -> None:
+        self._folder, self._entry, self._ray = folder, entry, ray
         self._journal = Journal(folder)
         self._run = self._journal.run
         self._progress = ProgressReporter(self._journal)
@@ -76,10 +76,10 @@ class Coordinator:
             return RayPool(self._run.spec, self._folder, self._ray)
         from engine.runner.local import LocalPool
 
-        assert self._ticket
-        return LocalPool(self._run.spec, self._folder, self._ticket)
+        assert self._entry
+        return LocalPool(self._run.spec, self._folder, self._entry)
 
-    def _gather(self, pool: Pool) -> Inputs:
+    def _gather(self, pool: Pool) -> RunInputs:
         """In a thread, so that a stop need not wait for a download or for a long decoding."""
         activity = "preparing the data"
         done: Future[Gathered] = Future()
@@ -108,7 +108,7 @@ class Coordinator:
         self._journal.record(gathered.event)
         return gathered.inputs
 
-    def _train(self, pool: Pool, inputs: Inputs) -> None:
+    def _train(self, pool: Pool, inputs: RunInputs) -> None:
         experiment = open_experiment(self._journal, inputs)
         dispatcher = Dispatcher(self._journal, experiment, pool)
         most_at_once = experiment.most_at_once()
@@ -164,19 +164,19 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("--lock", type=int, required=True, help="the inherited run lock")
-    parser.add_argument("--ticket", nargs=2, help="its path, and its inherited descriptor")
+    parser.add_argument("--entry", nargs=2, help="its path, and its inherited descriptor")
     parser.add_argument("--ray")
     arguments = parser.parse_args()
     log_to_stderr()
     folder = RunFolder(arguments.folder)
     # Only this process may hold the locks, or they would no longer prove that it lives.
     os.set_inheritable(arguments.lock, False)
-    ticket = None
-    if arguments.ticket:
-        ticket = Ticket(Path(arguments.ticket[0]), int(arguments.ticket[1]), folder.id)
-        os.set_inheritable(ticket.descriptor, False)
+    entry = None
+    if arguments.entry:
+        entry = QueueEntry(Path(arguments.entry[0]), int(arguments.entry[1]), folder.id)
+        os.set_inheritable(entry.descriptor, False)
 
-    coordinator = Coordinator(folder, ticket, arguments.ray)
+    coordinator = Coordinator(folder, entry, arguments.ray)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: coordinator.signalled.set())
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM, signal.SIGINT])

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from importlib import util
 from pathlib import Path
 
-from engine.child import ChildFailed, call_in_child
-from engine.data.cache import cache_root
-from engine.runner import machine
-from engine.runner.machine import Gpu
+from engine.base.cache import cache_root
+from engine.base.child import ChildFailed, call_in_child
 from engine.runner.provenance import provenance
 from engine.store.index import RunIndex
+from engine.system import devices
+from engine.system.devices import Gpu
 
 LEAST_FREE_BYTES = 2e9
 EXTRAS = {"ray": "ray", "timm": "timm", "onnx": "onnxruntime"}
@@ -62,15 +62,15 @@ def diagnose(root: Path) -> Diagnosis:
         view = TorchView()
         cause = str(error).partition(" failed ")[2].rpartition(";")[0]
         problems.append(Problem(f"torch does not load {cause}", "reinstall torch and torchvision"))
-    present, visible = machine.present_gpus(), machine.visible_gpus()
+    present, visible = devices.present_gpus(), devices.visible_gpus()
     has_card = any(Path("/dev").glob("nvidia[0-9]*")) or _nvidia_on_the_bus()
-    problems += gpu_problems(has_card, present, visible, machine.torch_cuda_version(), view)
+    problems += gpu_problems(has_card, present, visible, devices.torch_cuda_version(), view)
     problems += [*_space_problems(root), *_space_problems(cache_root()), *_run_problems(root)]
     return Diagnosis(
         versions={key: value for key, value in provenance().items() if key != "git"},
         extras={name: util.find_spec(module) is not None for name, module in EXTRAS.items()},
-        cpu=machine.cpu_name(),
-        cores=len(machine.cores()),
+        cpu=devices.cpu_name(),
+        cores=len(devices.cores()),
         precision=view.precision,
         gpus=visible,
         stores=_stores(root),

@@ -3,11 +3,11 @@
 import logging
 from collections import Counter, deque
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.experiments.experiment import Experiment
+from engine.records.events import TrialEnded, TrialStarted
 from engine.runner.pool import JobEnded, Pool
 from engine.runner.tidying import tidy
-from engine.store.events import TrialEnded, TrialStarted
 from engine.store.journal import Journal
 from engine.training.jobs import Job
 
@@ -68,7 +68,7 @@ class Dispatcher:
             raise DiskFull
         if end.fault == "bad_input" and not getattr(job, "candidate", False):
             raise BadInput(end.cause)
-        if end.fault == "out_of_memory" and self._pool.thin_out(job):
+        if end.fault == "out_of_memory" and self._pool.reduce_concurrency(job):
             log.info("%s ran out of memory; running fewer trials at once", job.id)
             return True
         if end.fault == "lost" and self._restarts[job.id] < MOST_RESTARTS:

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from engine.data.cache import cache_root
+from engine.base.cache import cache_root
 
 log = logging.getLogger(__name__)
 

@@ -10,19 +10,19 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from engine.child import call_in_child
-from engine.data.cache import silent
-from engine.errors import BadInput
+from engine.base.cache import silent
+from engine.base.child import call_in_child
+from engine.base.errors import BadInput
+from engine.experiments.copies import copy_user_files
 from engine.experiments.plan import Plan, check_trial_count, code_files
-from engine.runner.copies import copy_user_files
-from engine.runner.machine import chosen_gpus
-from engine.runner.queue import take_ticket
+from engine.records.events import FilesCopied, Progressed, SpecChanged, StatusChanged
+from engine.records.run import Network, Run
+from engine.runner.queue import join_queue
 from engine.spec import Spec
 from engine.spec.names import SOURCES, check_device
-from engine.store.events import FilesCopied, Progressed, SpecChanged, StatusChanged
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
-from engine.store.records import Network, Run
+from engine.system.devices import chosen_gpus
 
 
 def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
@@ -153,10 +153,10 @@ def _start_coordinator(folder: RunFolder, lock: int, ray: str | None) -> None:
         if ray:
             command += [f"--ray={ray}"]
         else:
-            ticket = take_ticket(folder.id)
-            stack.callback(os.close, ticket.descriptor)
-            command += ["--ticket", str(ticket.path), str(ticket.descriptor)]
-            inherited.append(ticket.descriptor)
+            entry = join_queue(folder.id)
+            stack.callback(os.close, entry.descriptor)
+            command += ["--entry", str(entry.path), str(entry.descriptor)]
+            inherited.append(entry.descriptor)
         log = stack.enter_context(folder.log.open("ab"))
         subprocess.run(
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("detach.py")), *command],

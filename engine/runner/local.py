@@ -11,13 +11,13 @@ from multiprocessing import Pipe
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from engine.leases import renewing
+from engine.base.leases import renewing
 from engine.runner import queue
-from engine.runner.machine import cpu_name
 from engine.runner.pool import JobEnded, Message
 from engine.runner.slots import Slot, filled_gpus, find_slots, most_workers
 from engine.spec import Spec
 from engine.store.folder import RunFolder
+from engine.system.devices import cpu_name
 from engine.training.jobs import Job
 
 log = logging.getLogger(__name__)
@@ -66,8 +66,8 @@ class Worker:
 
 
 class LocalPool:
-    def __init__(self, spec: Spec, folder: RunFolder, ticket: queue.Ticket) -> None:
-        self._spec, self._folder, self._ticket = spec, folder, ticket
+    def __init__(self, spec: Spec, folder: RunFolder, entry: queue.QueueEntry) -> None:
+        self._spec, self._folder, self._entry = spec, folder, entry
         self._slots = find_slots(spec)
         self._most_workers = most_workers(spec)
         self._granted: list[Slot] = []
@@ -82,7 +82,7 @@ class LocalPool:
         self._next_look = 0.0
         # In a thread, so that a coordinator that is busy for long keeps its place in the line.
         self._renewals = ExitStack()
-        self._renewals.enter_context(renewing(self._renew_ticket))
+        self._renewals.enter_context(renewing(self._renew_entry))
 
     def arrange(self, most_at_once: int) -> str | None:
         wanted = min(most_at_once, self._most_workers, len(self._slots))
@@ -96,7 +96,7 @@ class LocalPool:
         claims = {device for slot in self._slots for device in slot.devices}
         if claims != self._claimed:
             self._claimed = claims
-            self._renew_ticket()
+            self._renew_entry()
         return None if self._granted else self._waiting_for
 
     def has_room(self) -> bool:
@@ -120,7 +120,7 @@ class LocalPool:
         self._watch_for_hangs(heard=bool(ready))
         return messages
 
-    def thin_out(self, job: Job) -> bool:
+    def reduce_concurrency(self, job: Job) -> bool:
         slot = self._slot_of_job[job.id]
         if sum(other.label == slot.label for other in self._granted) < 2:
             return False
@@ -138,8 +138,8 @@ class LocalPool:
             worker.end()
         self._workers.clear()
 
-    def _renew_ticket(self) -> None:
-        self._ticket.claim(self._claimed, self._silent_since)
+    def _renew_entry(self) -> None:
+        self._entry.claim(self._claimed, self._silent_since)
 
     def _watch_for_hangs(self, *, heard: bool) -> None:
         jobs = [worker.job.id for worker in self._workers.values() if worker.job]
@@ -158,7 +158,7 @@ class LocalPool:
 
     def _take_free_slots(self, wanted: int) -> None:
         open_slots = [slot for slot in self._slots if slot not in self._granted]
-        taken, stalled = self._ticket.taken({name for slot in open_slots for name in slot.devices})
+        taken, stalled = self._entry.taken({name for slot in open_slots for name in slot.devices})
         for run in stalled - self._passed_over:
             log.warning("run %s seems hung or stopped; not waiting for its devices", run)
         self._passed_over |= stalled

@@ -5,10 +5,10 @@ import logging
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from engine.errors import BadInput, describe_error
+from engine.base.errors import BadInput, describe_error
+from engine.records.events import Event
 from engine.runner.kernel_cache import discard_damaged_kernels
-from engine.store.events import Event
-from engine.training.jobs import Job, Workplace
+from engine.training.jobs import Job, WorkerContext
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Pool(Protocol):
 
     def poll(self, timeout: float) -> list[Message]: ...
 
-    def thin_out(self, job: Job) -> bool:
+    def reduce_concurrency(self, job: Job) -> bool:
         """After `job` ran out of memory, run fewer jobs on its device. False if it was alone."""
 
     def describe(self) -> str:
@@ -48,13 +48,13 @@ class Pool(Protocol):
         """End all jobs at once."""
 
 
-def attempt(job: Job, place: Workplace) -> JobEnded:
+def attempt(job: Job, context: WorkerContext) -> JobEnded:
     """Do the job in this process, and tell how it went."""
     try:
-        from engine.training.trial import perform
+        from engine.training.trial import execute_job
 
         discard_damaged_kernels()
-        perform(job, place)
+        execute_job(job, context)
     except Exception as error:
         log.exception("%s failed", job.id)
         return JobEnded(job.id, fault_of(error), describe_error(error))

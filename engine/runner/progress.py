@@ -2,9 +2,9 @@
 
 import time
 
-from engine.store.events import Progressed
+from engine.records.events import Progressed
+from engine.records.run import Progress
 from engine.store.journal import Journal
-from engine.store.records import Progress
 
 SECONDS_BETWEEN_REPORTS = 0.5
 SECONDS_BEFORE_A_FIRST_ESTIMATE = 2.0

@@ -15,9 +15,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine import locks
-from engine.leases import Lease, holding
-from engine.runner.machine import machine_folder
+from engine.base import locks
+from engine.base.leases import Lease, holding
+from engine.system.devices import machine_folder
 
 EVERYTHING = "*"
 PATIENCE = 60.0
@@ -25,7 +25,7 @@ PATIENCE = 60.0
 
 
 @dataclass(frozen=True)
-class Ticket:
+class QueueEntry:
     path: Path
     descriptor: int
     run: str
@@ -43,19 +43,19 @@ class Ticket:
         taken: dict[str, str] = {}
         stalled: set[str] = set()
         with _guard(self.path.parent):
-            for path in _live_tickets(self.path.parent):
+            for path in _live_entries(self.path.parent):
                 if path.name >= self.path.name:
                     break
                 try:
-                    ticket = json.loads(path.read_bytes())
+                    entry = json.loads(path.read_bytes())
                 except ValueError:
                     continue  # Its run was stopped before it had written the ticket.
-                claims = ticket["claims"]
+                claims = entry["claims"]
                 claimed = [name for name in devices if name in claims or EVERYTHING in claims]
-                if time.monotonic() - ticket.get("active_at", math.inf) <= PATIENCE:
-                    taken |= {name: ticket["run"] for name in claimed if name not in taken}
+                if time.monotonic() - entry.get("active_at", math.inf) <= PATIENCE:
+                    taken |= {name: entry["run"] for name in claimed if name not in taken}
                 elif claimed:
-                    stalled.add(ticket["run"])
+                    stalled.add(entry["run"])
         return taken, stalled
 
     def _write(self, devices: Collection[str], active_at: float | None = None) -> None:
@@ -65,19 +65,19 @@ class Ticket:
         os.pwrite(self.descriptor, content.ljust(os.fstat(self.descriptor).st_size), 0)
 
 
-def take_ticket(run: str) -> Ticket:
+def join_queue(run: str) -> QueueEntry:
     folder = machine_folder()
     with _guard(folder):
-        last = max((int(path.stem) for path in _live_tickets(folder)), default=0)
+        last = max((int(path.stem) for path in _live_entries(folder)), default=0)
         path = folder / f"{last + 1:012}.ticket"
         descriptor = locks.try_hold(path)
         assert descriptor is not None
-        ticket = Ticket(path, descriptor, run)
-        ticket._write([EVERYTHING])
-    return ticket
+        entry = QueueEntry(path, descriptor, run)
+        entry._write([EVERYTHING])
+    return entry
 
 
-def _live_tickets(folder: Path) -> list[Path]:
+def _live_entries(folder: Path) -> list[Path]:
     """In order. Those of dead runs are cleared away on the way."""
     live = []
     for path in sorted(folder.glob("*.ticket")):

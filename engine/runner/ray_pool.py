@@ -10,16 +10,16 @@ from typing import Any
 
 import ray
 
-from engine.data.cache import cache_root
-from engine.errors import BadInput, describe_error
-from engine.files import write_atomically
+from engine.base.cache import cache_root
+from engine.base.errors import BadInput, describe_error
+from engine.base.files import write_atomically
 from engine.runner.local import worker_environment
-from engine.runner.machine import cores
 from engine.runner.pool import JobEnded, Message, fault_of
 from engine.runner.ray_task import Home, SavedFile, run_job
 from engine.runner.shipping import manifest_of
 from engine.spec import Spec
 from engine.store.folder import RunFolder
+from engine.system.devices import cores
 from engine.training.jobs import CHECKPOINT, Job
 
 SECONDS_BETWEEN_LOOKS_AT_THE_CLUSTER = 1.0
@@ -75,7 +75,7 @@ class RayPool:
             timeout = 0
         return messages
 
-    def thin_out(self, job: Job) -> bool:
+    def reduce_concurrency(self, job: Job) -> bool:
         return False  # A job has its GPU to itself.
 
     def describe(self) -> str:

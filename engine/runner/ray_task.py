@@ -10,11 +10,11 @@ from pathlib import Path
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from engine.data.cache import cache_root
+from engine.base.cache import cache_root
 from engine.runner.logs import log_to_stderr
 from engine.runner.pool import JobEnded, Message, attempt
 from engine.runner.shipping import Manifest, fetch, localised, read_chunk
-from engine.training.jobs import CHECKPOINT, Job, Workplace
+from engine.training.jobs import CHECKPOINT, Job, WorkerContext
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ def run_job(job: Job, manifest: Manifest, home: Home) -> Iterator[Message | Save
         def saved(name: str) -> None:
             outbox.put(SavedFile(name, (folder / name).read_bytes()))
 
-        place = Workplace(folder, device, label, outbox.put, saved)
-        threading.Thread(target=lambda: outbox.put(attempt(job, place)), daemon=True).start()
+        context = WorkerContext(folder, device, label, outbox.put, saved)
+        threading.Thread(target=lambda: outbox.put(attempt(job, context)), daemon=True).start()
         while not isinstance(message := outbox.get(), JobEnded):
             yield message
     yield message

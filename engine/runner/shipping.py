@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from engine.data.cache import cache_root, cached, content_digest, stamp
+from engine.base.cache import cache_root, cached, content_digest, stamp
 from engine.models.code_files import CodeCopy
 from engine.training.jobs import Job
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from engine.runner.machine import Gpu, chosen_gpus, cores
 from engine.spec import Spec
+from engine.system.devices import Gpu, chosen_gpus, cores
 
 HOST_BYTES_FOR_A_WORKER = 1.5e9
 GPU_BYTES_FOR_A_WORKER = 6e9

@@ -3,8 +3,8 @@
 import shutil
 from contextlib import suppress
 
+from engine.records.run import Run, Trial, best_trial
 from engine.store.folder import RunFolder
-from engine.store.records import Run, Trial, best_trial
 from engine.training.jobs import CHECKPOINT, WEIGHTS
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from engine.runner.logs import log_to_stderr
 from engine.runner.pool import Message, attempt
-from engine.training.heartbeat import heartbeat
-from engine.training.jobs import Job, Workplace
+from engine.system.heartbeat import heartbeat
+from engine.training.jobs import Job, WorkerContext
 
 
 def main(descriptor: int, device_label: str) -> None:
@@ -34,7 +34,7 @@ def main(descriptor: int, device_label: str) -> None:
     device = "cpu" if device_label == "cpu" else "cuda"  # A worker sees only its own GPU.
     while True:
         job, folder = jobs.get()
-        send(attempt(job, Workplace(folder, device, device_label, send)))
+        send(attempt(job, WorkerContext(folder, device, device_label, send)))
 
 
 def _listen(connection: Connection, jobs: queue.SimpleQueue[tuple[Job, Path]]) -> None:

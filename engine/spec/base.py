@@ -14,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from engine.errors import suggest
-from engine.models.activations import ACTIVATIONS, canonical, is_custom
+from engine.base.errors import suggest
+from engine.genomes.activations import ACTIVATIONS, canonical, is_custom
 from engine.spec.paths import require_file
 
 Item = TypeVar("Item")

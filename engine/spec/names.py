@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationInfo
 
-from engine.errors import suggest
+from engine.base.errors import suggest
 from engine.spec.base import checks_files, one_of
 from engine.spec.paths import LIBRARY_PREFIXES, require_file
 

@@ -10,14 +10,14 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from engine import limits
-from engine.errors import BadInput, suggest
-from engine.presets import preset_path, preset_paths
+from engine.base import limits
+from engine.base.errors import BadInput, suggest
 from engine.spec.fields import Setting, sections, settings
 from engine.spec.paths import anchor, with_each_text
+from engine.spec.presets import preset_path, preset_paths
 from engine.spec.sections import Spec
 
-Table = dict[str, Any]
+TomlTable = dict[str, Any]
 
 
 class BadSpec(BadInput):
@@ -39,7 +39,7 @@ def load_spec(source: str | Path, assignments: Iterable[str] = ()) -> Spec:
     return build_spec(read_table(source), texts)
 
 
-def read_table(source: str | Path) -> Table:
+def read_table(source: str | Path) -> TomlTable:
     """The unchecked content of a file or preset, with its paths made absolute."""
     path = Path(source).expanduser()
     if str(source) in preset_paths() or not (path.suffix or path.exists()):
@@ -57,7 +57,7 @@ def read_table(source: str | Path) -> Table:
     return table
 
 
-def build_spec(table: Table, texts: Mapping[str, str] | None = None) -> Spec:
+def build_spec(table: TomlTable, texts: Mapping[str, str] | None = None) -> Spec:
     """Check `table` after applying `texts`: values by dotted key, as a person types them."""
     table = copy.deepcopy(table)
     problems: dict[str, str] = {}
@@ -82,7 +82,7 @@ def build_spec(table: Table, texts: Mapping[str, str] | None = None) -> Spec:
     return spec
 
 
-def _parse(text: str, origin: str) -> Table:
+def _parse(text: str, origin: str) -> TomlTable:
     if len(text) > limits.SPEC_BYTES:
         raise BadInput(f"{origin} is over the limit of {limits.SPEC_BYTES:,} bytes for a spec")
     too_deep = BadInput(f"{origin} nests deeper than the limit of {limits.SPEC_NESTING} levels")
@@ -122,7 +122,7 @@ def _typed(key: str, text: str) -> Any:
     return text
 
 
-def _assign(table: Table, key: str, value: Any) -> None:
+def _assign(table: TomlTable, key: str, value: Any) -> None:
     *parents, name = key.split(".")
     for parent in parents:
         table = table.setdefault(parent, {})
@@ -131,7 +131,7 @@ def _assign(table: Table, key: str, value: Any) -> None:
     table[name] = value
 
 
-def _given(table: Table) -> Iterable[tuple[Setting, Table]]:
+def _given(table: TomlTable) -> Iterable[tuple[Setting, TomlTable]]:
     """Each setting that `table` gives, with the table that holds it."""
     for setting in settings().values():
         holder: Any = table
@@ -141,7 +141,7 @@ def _given(table: Table) -> Iterable[tuple[Setting, Table]]:
             yield setting, holder
 
 
-def _anchor_paths(table: Table, base: Path) -> None:
+def _anchor_paths(table: TomlTable, base: Path) -> None:
     for setting, holder in _given(table):
         if setting.path:
             genomes = holder.get("genomes")
@@ -150,14 +150,14 @@ def _anchor_paths(table: Table, base: Path) -> None:
             holder[setting.name] = with_each_text(holder[setting.name], anchored)
 
 
-def _lower_choices(table: Table) -> None:
+def _lower_choices(table: TomlTable) -> None:
     for setting, holder in _given(table):
         value = holder[setting.name]
         if setting.closed and isinstance(value, str) and value.lower() in setting.choices:
             holder[setting.name] = value.lower()
 
 
-def _misplaced(table: Table) -> dict[str, str]:
+def _misplaced(table: TomlTable) -> dict[str, str]:
     """Settings that this kind of run would ignore: better refused than silently dropped."""
     kind = table.get("kind", "study")
     if kind not in ("study", "search"):

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from engine import limits
+from engine.base import limits
 from engine.spec.fields import Setting, sections, settings
 from engine.spec.writing import as_typed
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from engine import limits
-from engine.models.blocks import BLOCKS, block_name
+from engine.base import limits
+from engine.genomes.blocks import BLOCKS, block_name
 from engine.spec import names
 from engine.spec.base import ACTIVATION_NAMES, ActivationName, Section, Several, one_of, setting
 from engine.spec.search import Search

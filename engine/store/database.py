@@ -9,7 +9,7 @@ from typing import Any
 from tinydb import Storage, TinyDB
 from tinydb.middlewares import CachingMiddleware
 
-from engine.files import write_atomically
+from engine.base.files import write_atomically
 
 Document = dict[str, Any]
 Tables = dict[str, list[Document]]

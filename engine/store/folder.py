@@ -8,9 +8,9 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from engine import locks
-from engine.errors import BadInput
-from engine.files import write_atomically
+from engine.base import locks
+from engine.base.errors import BadInput
+from engine.base.files import write_atomically
 
 SECONDS_BEFORE_WAKING = 0.5
 SECONDS_BEFORE_KILLING = 5.0

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.errors import BadInput, suggest
+from engine.base.errors import BadInput, suggest
 from engine.store.database import read_tables, write_tables
 from engine.store.folder import RunFolder
 

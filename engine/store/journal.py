@@ -6,9 +6,8 @@ import os
 import time
 from contextlib import suppress
 
-from engine.files import write_atomically
-from engine.store.database import Tables, write_tables
-from engine.store.events import (
+from engine.base.files import write_atomically
+from engine.records.events import (
     SNAPSHOT,
     CandidateChanged,
     Event,
@@ -16,9 +15,10 @@ from engine.store.events import (
     StatusChanged,
     TrialEnded,
 )
+from engine.records.run import Run
+from engine.store.database import Tables, write_tables
 from engine.store.folder import RunFolder
 from engine.store.reading import KEYED_TABLES, Damaged, read_database, read_record
-from engine.store.records import Run
 
 SECONDS_BETWEEN_SAVES = 5.0
 SHARE_OF_TIME_SAVING = 0.005

@@ -1,7 +1,7 @@
 """Bringing a run that an earlier release stored up to the present format."""
 
-from engine.store.base import FORMAT
-from engine.store.records import Run
+from engine.records.base import FORMAT
+from engine.records.run import Run
 
 
 def migrate(run: Run) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
+from engine.records.events import Event, StatusChanged, parse_event
+from engine.records.run import Run, Status
 from engine.store.database import read_tables
-from engine.store.events import Event, StatusChanged, parse_event
 from engine.store.folder import RunFolder
 from engine.store.migrations import migrate
-from engine.store.records import Run, Status
 from engine.store.recovery import Unrecoverable, check_format, recover
 
 KEYED_TABLES = {"variants": "name", "trials": "id", "videos": "name", "candidates": "id"}

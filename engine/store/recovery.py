@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from engine.errors import BadInput
-from engine.store.base import FORMAT
-from engine.store.events import SNAPSHOT, Snapshot, SpecChanged, StatusChanged, parse_event
+from engine.base.errors import BadInput
+from engine.records.base import FORMAT
+from engine.records.events import SNAPSHOT, Snapshot, SpecChanged, StatusChanged, parse_event
+from engine.records.run import Run
 from engine.store.folder import RunFolder
-from engine.store.records import Run
 
 LEADING_FIELDS = ("format", "created", "spec", "left_out", "events_read", "variants")
 """What a recovery can use of `db.json`, in the order of the file."""

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.records.data import DataInfo
 from engine.spec import Train
-from engine.store.data_records import DataInfo
 
 
 def draw_augmentation(
@@ -19,7 +19,7 @@ def draw_augmentation(
     return np.concatenate([flips, shifts, corners], axis=1)
 
 
-class Pixels:
+class Preprocessor:
     """Turns uint8 images (N, H, W, 3) or clips (N, T, H, W, 3) into channels-last input."""
 
     def __init__(self, data: DataInfo, device: torch.device | str, cutout: int = 0) -> None:

@@ -13,10 +13,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from engine.errors import describe_error
-from engine.files import replacing
-from engine.store.records import Epoch
-from engine.training.jobs import CHECKPOINT, Workplace
+from engine.base.errors import describe_error
+from engine.base.files import replacing
+from engine.records.run import Epoch
+from engine.training.jobs import CHECKPOINT, WorkerContext
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +56,9 @@ def write_tensors(path: Path, tensors: State, about: dict[str, str] | None = Non
         aside.chmod(usual_mode)
 
 
-def read_checkpoint(place: Workplace) -> Checkpoint:
+def read_checkpoint(context: WorkerContext) -> Checkpoint:
     """The trial's checkpoint, or an empty one if it has none or a damaged one."""
-    path = place.folder / CHECKPOINT
+    path = context.folder / CHECKPOINT
     if not path.exists():
         return Checkpoint()
     try:
@@ -97,8 +97,8 @@ def _checksum(tensors: State, about: dict[str, str]) -> str:
 class CheckpointWriter:
     """Writes in the background, so that training does not wait for the disk."""
 
-    def __init__(self, place: Workplace) -> None:
-        self._place = place
+    def __init__(self, context: WorkerContext) -> None:
+        self._context = context
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
@@ -123,5 +123,5 @@ class CheckpointWriter:
         epochs = json.dumps([epoch.model_dump() for epoch in checkpoint.epochs])
         about = {"epochs": epochs, "setting": checkpoint.setting}
         about["checksum"] = _checksum(tensors, about)
-        write_tensors(self._place.folder / CHECKPOINT, tensors, about)
-        self._place.saved(CHECKPOINT)
+        write_tensors(self._context.folder / CHECKPOINT, tensors, about)
+        self._context.saved(CHECKPOINT)

@@ -13,16 +13,16 @@ from engine.data.videos.prepared import open_videos
 from engine.phases.decoders import candidates
 from engine.phases.probabilities import TrialProbabilities, VideoProbabilities, write_probabilities
 from engine.phases.result import phase_result
-from engine.phases.segments import UNLABELLED, Labels
 from engine.phases.viterbi import learn_transitions
+from engine.records.segments import UNLABELLED, Labels
 from engine.spec import Spec
-from engine.training.augment import Pixels, draw_augmentation
-from engine.training.feed import Evaluation, Finding, Predict, Ticket
-from engine.training.jobs import PROBABILITIES, Inputs
-from engine.training.labelling import Classify, ClipLayout, label_video
+from engine.training.augment import Preprocessor, draw_augmentation
+from engine.training.clip_layout import Classify, ClipLayout, label_video
+from engine.training.jobs import PROBABILITIES, RunInputs
+from engine.training.loader import Batch, Evaluation, Finding, Predict
 
 
-def classifier(predict: Predict, pixels: Pixels, device: torch.device) -> Classify:
+def classifier(predict: Predict, pixels: Preprocessor, device: torch.device) -> Classify:
     def classify(clips: NDArray[np.uint8]) -> NDArray[np.floating]:
         logits = predict(pixels.plain(torch.from_numpy(clips).to(device)))
         return logits.softmax(dim=1).cpu().numpy()
@@ -30,12 +30,12 @@ def classifier(predict: Predict, pixels: Pixels, device: torch.device) -> Classi
     return classify
 
 
-class ClipFeed:
+class ClipLoader:
     """Streams clips from the cache, each around a labelled training frame drawn at random."""
 
     def __init__(
         self,
-        inputs: Inputs,
+        inputs: RunInputs,
         spec: Spec,
         seed: int,
         device: torch.device,
@@ -50,7 +50,7 @@ class ClipFeed:
         self._decoders = candidates(
             spec.phases.windows, spec.phases.online, inputs.data.is_format_1
         )
-        self._pixels = Pixels(inputs.data, device, spec.train.cutout)
+        self._preprocessor = Preprocessor(inputs.data, device, spec.train.cutout)
 
         self._videos = self._set.of_split("train")
         labels = [video.labels for video in self._videos]
@@ -63,7 +63,7 @@ class ClipFeed:
         clips = spec.phases.clips_per_epoch or len(self._anchors) // self._layout.length
         self.steps_per_epoch = max(1, clips // self._batch_size)
 
-    def tickets(self, epoch: int) -> Iterator[Ticket]:
+    def training_batches(self, epoch: int) -> Iterator[Batch]:
         random = np.random.default_rng([self._seed, epoch])
         for anchors in self._draw_anchors(random):
             places = random.integers(self._layout.length, size=len(anchors))
@@ -71,13 +71,13 @@ class ClipFeed:
             draws = draw_augmentation(random, len(anchors), self._set.size, self._train)
             yield tuple(map(self._on_device, (np.stack(clips), np.stack(targets), draws)))
 
-    def assemble(self, *ticket: Tensor) -> tuple[Tensor, Tensor]:
-        clips, targets, draws = ticket
-        return self._pixels.augmented(clips, draws), targets
+    def assemble(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
+        clips, targets, draws = batch
+        return self._preprocessor.augmented(clips, draws), targets
 
     def example(self) -> Tensor:
         clips = [self._clip(video, frame, 0)[0] for video, frame in self._anchors[[0, -1]]]
-        return self._pixels.plain(self._on_device(np.stack(clips)))
+        return self._preprocessor.plain(self._on_device(np.stack(clips)))
 
     def validate(self, predict: Predict) -> Evaluation:
         trial = self._label(predict, "val")
@@ -117,7 +117,7 @@ class ClipFeed:
         return tensor
 
     def _label(self, predict: Predict, split: str) -> TrialProbabilities:
-        classify = classifier(predict, self._pixels, self._device)
+        classify = classifier(predict, self._preprocessor, self._device)
         videos = [
             VideoProbabilities(
                 video.name, split, label_video(classify, video.frames(), self._layout), video.labels

@@ -12,29 +12,29 @@ from torch.nn import functional
 
 from engine.data.images import open_splits
 from engine.spec import Spec
-from engine.training.augment import Pixels, draw_augmentation
-from engine.training.feed import Evaluation, Finding, Predict, Ticket
-from engine.training.jobs import Inputs
+from engine.training.augment import Preprocessor, draw_augmentation
+from engine.training.jobs import RunInputs
+from engine.training.loader import Batch, Evaluation, Finding, Predict
 
 SHARE_OF_FREE_GPU_MEMORY = 0.25
 PIXELS_IN_AN_EVALUATION_BATCH = {"cpu": 2**17, "cuda": 2**21}
 
 
-class ImageFeed:
+class ImageLoader:
     """Keeps the images on the device where they fit, and streams them from the cache if not."""
 
-    def __init__(self, inputs: Inputs, spec: Spec, seed: int, device: torch.device) -> None:
+    def __init__(self, inputs: RunInputs, spec: Spec, seed: int, device: torch.device) -> None:
         assert spec.train.batch_size
         self._splits = open_splits(inputs.entry, spec.data)
         self._train, self._seed, self._device = spec.train, seed, device
         self._size = inputs.data.shape[-1]
-        self.pixels = Pixels(inputs.data, device, spec.train.cutout)
+        self.pixels = Preprocessor(inputs.data, device, spec.train.cutout)
         self._images = self._store("train")
         count = len(self._splits["train"].rows)
         self._batch_size = min(spec.train.batch_size, count)
         self.steps_per_epoch = count // self._batch_size
 
-    def tickets(self, epoch: int) -> Iterator[Ticket]:
+    def training_batches(self, epoch: int) -> Iterator[Batch]:
         split = self._splits["train"]
         random = np.random.default_rng([self._seed, epoch])
         order = random.permutation(len(split.rows))[: self.steps_per_epoch * self._batch_size]
@@ -45,8 +45,8 @@ class ImageFeed:
             resident = self._images.device.type == self._device.type
             yield (choice,) if resident else (choice, self._fetch(self._images, on_host[:, 0]))
 
-    def assemble(self, *ticket: Tensor) -> tuple[Tensor, Tensor]:
-        choice, *streamed = ticket
+    def assemble(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
+        choice, *streamed = batch
         images = streamed[0] if streamed else self._images.index_select(0, choice[:, 0])
         return self.pixels.augmented(images, choice[:, 2:]), choice[:, 1]
 

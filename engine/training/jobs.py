@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from engine.records.data import DataInfo
+from engine.records.events import Event
+from engine.records.run import Network
 from engine.spec import Spec
-from engine.store.data_records import DataInfo
-from engine.store.events import Event
-from engine.store.records import Network
 
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "weights.safetensors"
@@ -15,7 +15,7 @@ PROBABILITIES = "probabilities.npz"
 
 
 @dataclass(frozen=True)
-class Inputs:
+class RunInputs:
     """The prepared data and starting weights that all jobs of a run share."""
 
     data: DataInfo
@@ -33,7 +33,7 @@ class TrialJob:
 
     id: str
     spec: Spec
-    inputs: Inputs
+    inputs: RunInputs
     network: Network
     seed: int
     candidate: bool = False
@@ -47,7 +47,7 @@ class LatencyJob:
 
     id: str
     spec: Spec
-    inputs: Inputs
+    inputs: RunInputs
     networks: dict[str, Network]
 
 
@@ -55,7 +55,7 @@ Job = TrialJob | LatencyJob
 
 
 @dataclass(frozen=True)
-class Workplace:
+class WorkerContext:
     folder: Path
     """The trial's own."""
     device: str

@@ -6,14 +6,17 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from engine.training.turns import Turns
+from engine.system.timing_lock import TimingLock
 
 FEWEST_ROUNDS = 3
 MOST_ROUNDS = 50
 
 
 def measure_latencies(
-    models: Mapping[str, nn.Module], example: Tensor, turns: Turns, seconds_each: float = 0.1
+    models: Mapping[str, nn.Module],
+    example: Tensor,
+    timing_lock: TimingLock,
+    seconds_each: float = 0.1,
 ) -> dict[str, float]:
     """Milliseconds for each model. They run in turn, so that drift in the machine hits all alike.
 
@@ -22,15 +25,15 @@ def measure_latencies(
     fastest = dict.fromkeys(models, float("inf"))
     with torch.inference_mode():
         for model in models.values():
-            turns.give_way()
+            timing_lock.give_way()
             _time(model.eval(), example)  # The first pass chooses kernels and allocates.
-        with turns.alone():
+        with timing_lock.alone():
             deadline = time.perf_counter() + seconds_each * len(models)
             for done in range(MOST_ROUNDS):
                 if done >= FEWEST_ROUNDS and time.perf_counter() > deadline:
                     break
                 for name, model in models.items():
-                    turns.hold_on()
+                    timing_lock.hold_on()
                     fastest[name] = min(fastest[name], _time(model, example))
     return {name: 1000 * seconds for name, seconds in fastest.items()}
 

@@ -7,30 +7,30 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from engine.store.events import EpochEnded, TrialStarted
-from engine.store.records import Epoch
+from engine.records.events import EpochEnded, TrialStarted
+from engine.records.run import Epoch
+from engine.spec.recipe import learning_rate
+from engine.system.timing_lock import TimingLock
 from engine.training.checkpoint import Checkpoint, CheckpointWriter, read_checkpoint, snapshot
-from engine.training.feed import Feed, Predict
-from engine.training.jobs import TrialJob, Workplace
+from engine.training.jobs import TrialJob, WorkerContext
+from engine.training.loader import Loader, Predict
 from engine.training.losses import LossReporter
-from engine.training.recipe import learning_rate
-from engine.training.step import Step, autocast, choose_precision
-from engine.training.turns import Turns
+from engine.training.step import TrainingStep, autocast, choose_precision
 
 
 @dataclass(frozen=True)
-class Trainee:
+class Trainer:
     """A network in training, with all that surrounds it."""
 
     job: TrialJob
-    place: Workplace
+    context: WorkerContext
     model: nn.Module
-    feed: Feed
-    turns: Turns
+    loader: Loader
+    timing_lock: TimingLock
 
     @property
     def device(self) -> torch.device:
-        return torch.device(self.place.device)
+        return torch.device(self.context.device)
 
     @property
     def precision(self) -> str:
@@ -38,7 +38,7 @@ class Trainee:
 
     def predictor(self, precision: str) -> Predict:
         def predict(inputs: Tensor) -> Tensor:
-            self.turns.give_way()
+            self.timing_lock.give_way()
             with torch.no_grad(), autocast(self.device, precision):
                 return self.model(inputs).float()
 
@@ -46,30 +46,30 @@ class Trainee:
         return predict
 
 
-def train(trainee: Trainee) -> list[Epoch]:
+def train(trainer: Trainer) -> list[Epoch]:
     """Train to the end, from the checkpoint if there is one, and leave the best weights loaded."""
-    job, place, model, feed = trainee.job, trainee.place, trainee.model, trainee.feed
-    recipe, precision = job.spec.train, trainee.precision
-    step = Step(model, feed, recipe, trainee.device, precision)
-    losses = LossReporter(job.id, place.send, feed.steps_per_epoch, recipe.epochs)
+    job, context, model, loader = trainer.job, trainer.context, trainer.model, trainer.loader
+    recipe, precision = job.spec.train, trainer.precision
+    step = TrainingStep(model, loader, recipe, trainer.device, precision)
+    losses = LossReporter(job.id, context.send, loader.steps_per_epoch, recipe.epochs)
 
     setting = repr([(name, *tensor.shape) for name, tensor in model.state_dict().items()])
-    checkpoint = read_checkpoint(place)
+    checkpoint = read_checkpoint(context)
     if checkpoint.setting == setting:
         model.load_state_dict(checkpoint.model)
         step.load_state(checkpoint.optimiser)
     else:
         checkpoint = Checkpoint()
     epochs, best = checkpoint.epochs, checkpoint.best
-    place.send(
-        TrialStarted(trial=job.id, device=place.device_label, precision=precision, epochs=epochs)
+    context.send(
+        TrialStarted(trial=job.id, device=context.device_label, precision=precision, epochs=epochs)
     )
 
     first = len(epochs)
-    with closing(CheckpointWriter(place)) as writer:
+    with closing(CheckpointWriter(context)) as writer:
         for index in range(first, recipe.epochs):
-            seconds = _train_one_epoch(trainee, step, losses, index, cold=index == first)
-            evaluation = feed.validate(trainee.predictor(precision))
+            seconds = _train_one_epoch(trainer, step, losses, index, cold=index == first)
+            evaluation = loader.validate(trainer.predictor(precision))
             epoch = Epoch(
                 number=index + 1,
                 train_loss=losses.take_epoch_mean(),
@@ -78,7 +78,7 @@ def train(trainee: Trainee) -> list[Epoch]:
                 seconds=seconds,
             )
             epochs = [*epochs, epoch]
-            place.send(EpochEnded(trial=job.id, epoch=epoch, phases=evaluation.phases))
+            context.send(EpochEnded(trial=job.id, epoch=epoch, phases=evaluation.phases))
 
             weights = snapshot(model.state_dict())
             if best_epoch(epochs) is epoch:
@@ -96,24 +96,24 @@ def best_epoch(epochs: list[Epoch]) -> Epoch:
 
 
 def _train_one_epoch(
-    trainee: Trainee, step: Step, losses: LossReporter, index: int, *, cold: bool
+    trainer: Trainer, step: TrainingStep, losses: LossReporter, index: int, *, cold: bool
 ) -> float:
     """Returns the seconds that it took, less those spent standing still for others.
 
     A `cold` epoch's first step counts as an average one. It loads and tunes kernels, which would
     make whichever variant comes first look slow.
     """
-    recipe, feed, turns = trainee.job.spec.train, trainee.feed, trainee.turns
-    count = feed.steps_per_epoch
+    recipe, loader, timing_lock = trainer.job.spec.train, trainer.loader, trainer.timing_lock
+    count = loader.steps_per_epoch
     untimed = 1 if cold and count > 1 else 0
     # Dropout's draws start afresh each epoch, so a checkpoint needs no generator state.
-    torch.manual_seed(int(np.random.SeedSequence([trainee.job.seed, index]).generate_state(1)[0]))
-    trainee.model.train()
-    for place, ticket in enumerate(feed.tickets(index)):
+    torch.manual_seed(int(np.random.SeedSequence([trainer.job.seed, index]).generate_state(1)[0]))
+    trainer.model.train()
+    for place, batch in enumerate(loader.training_batches(index)):
         if place == untimed:
-            started = turns.clock()
-        turns.give_way()
+            started = timing_lock.clock()
+        timing_lock.give_way()
         number = index * count + place
-        loss = step(ticket, learning_rate(recipe, number, count * recipe.epochs))
+        loss = step(batch, learning_rate(recipe, number, count * recipe.epochs))
         losses.add(loss, steps_done=number + 1)
-    return (turns.clock() - started) * count / (count - untimed)
+    return (timing_lock.clock() - started) * count / (count - untimed)

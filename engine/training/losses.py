@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from engine.store.events import Event, LossesSeen
+from engine.records.events import Event, LossesSeen
 
 POINTS_IN_A_CURVE = 400
 SECONDS_BETWEEN_REPORTS = 0.5

@@ -15,7 +15,7 @@ from engine.models.tracing import activation_of_module
 from engine.spec import Train
 
 
-class Optimiser:
+class TrainingOptimiser:
     def __init__(self, model: nn.Module, train: Train) -> None:
         self._train = train
         self._parameters = [each for each in model.parameters() if each.requires_grad]

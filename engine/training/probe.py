@@ -4,7 +4,7 @@ import importlib
 
 import torch
 
-from engine.errors import describe_error
+from engine.base.errors import describe_error
 from engine.spec import Train
 from engine.training.step import choose_precision
 

@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from engine.accelerate.capture import CapturedStep
 from engine.spec import Train
-from engine.training.feed import Feed, Ticket
-from engine.training.optimiser import Optimiser
+from engine.training.loader import Batch, Loader
+from engine.training.optimiser import TrainingOptimiser
 
 
 def choose_precision(train: Train, device: torch.device) -> str:
@@ -28,26 +28,26 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
 
 
-class Step:
+class TrainingStep:
     def __init__(
-        self, model: nn.Module, feed: Feed, train: Train, device: torch.device, precision: str
+        self, model: nn.Module, loader: Loader, train: Train, device: torch.device, precision: str
     ) -> None:
-        self._optimiser = Optimiser(model, train)
+        self._optimiser = TrainingOptimiser(model, train)
         # A graph reads the rate from the device. On the CPU a float64 keeps it exact.
         on_gpu = device.type == "cuda"
         self._rate = torch.zeros(
             (), dtype=torch.float32 if on_gpu else torch.float64, device=device
         )
-        loss = partial(_loss, model, feed, train, autocast(device, precision))
+        loss = partial(_loss, model, loader, train, autocast(device, precision))
         learn = partial(_learn, self._optimiser, self._rate)
-        self._run: Callable[..., Tensor] = lambda *ticket: learn(loss(*ticket))
+        self._run: Callable[..., Tensor] = lambda *batch: learn(loss(*batch))
         if on_gpu and train.rewrites:
             self._run = CapturedStep(loss, learn, device)
 
-    def __call__(self, ticket: Ticket, rate: float) -> Tensor:
+    def __call__(self, batch: Batch, rate: float) -> Tensor:
         """Train on the ticket's batch. The loss stays on the device, so nothing waits for it."""
         self._rate.fill_(rate)
-        return self._run(*ticket)
+        return self._run(*batch)
 
     def state(self) -> dict[str, Tensor]:
         """The optimiser's, for a checkpoint."""
@@ -58,9 +58,9 @@ class Step:
 
 
 def _loss(
-    model: nn.Module, feed: Feed, train: Train, precision: torch.autocast, *ticket: Tensor
+    model: nn.Module, loader: Loader, train: Train, precision: torch.autocast, *batch: Tensor
 ) -> Tensor:
-    inputs, targets = feed.assemble(*ticket)
+    inputs, targets = loader.assemble(*batch)
     with precision:
         logits = model(inputs)
     return functional.cross_entropy(
@@ -68,7 +68,7 @@ def _loss(
     )
 
 
-def _learn(optimiser: Optimiser, rate: Tensor, loss: Tensor) -> Tensor:
+def _learn(optimiser: TrainingOptimiser, rate: Tensor, loss: Tensor) -> Tensor:
     optimiser.forget_gradients()
     loss.backward()
     optimiser.step(rate)

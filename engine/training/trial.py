@@ -12,37 +12,37 @@ from engine.accelerate import rewrite, stock_state
 from engine.accelerate.layout import lay_out
 from engine.models import catalogue
 from engine.models.proof import prove_swaps
-from engine.store.events import LatencyMeasured, TrialEnded
-from engine.store.records import Network, Outcome
+from engine.records.events import LatencyMeasured, TrialEnded
+from engine.records.run import Network, Outcome
+from engine.spec.recipe import with_optimiser
+from engine.system.timing_lock import TimingLock
 from engine.training.checkpoint import snapshot, write_tensors
-from engine.training.feed import Feed, Finding
-from engine.training.images import ImageFeed
-from engine.training.jobs import WEIGHTS, Inputs, Job, LatencyJob, TrialJob, Workplace
+from engine.training.images import ImageLoader
+from engine.training.jobs import WEIGHTS, Job, LatencyJob, RunInputs, TrialJob, WorkerContext
 from engine.training.latency import measure_latencies
-from engine.training.loop import Trainee, best_epoch, train
+from engine.training.loader import Finding, Loader
+from engine.training.loop import Trainer, best_epoch, train
 from engine.training.losses import Diverged
-from engine.training.recipe import with_optimiser
-from engine.training.turns import Turns
 
 log = logging.getLogger(__name__)
 
 
-def perform(job: Job, place: Workplace) -> None:
+def execute_job(job: Job, context: WorkerContext) -> None:
     torch.set_num_threads(job.spec.threads)
-    on_gpu = place.device.startswith("cuda")
+    on_gpu = context.device.startswith("cuda")
     torch.backends.cudnn.benchmark = on_gpu
     settle = torch.cuda.synchronize if on_gpu else lambda: None
-    with closing(Turns(place.device_label, settle)) as turns:
+    with closing(TimingLock(context.device_label, settle)) as timing_lock:
         if isinstance(job, LatencyJob):
-            _time_networks(job, place, turns)
+            _time_networks(job, context, timing_lock)
             return
         try:
-            _run_trial(job, place, turns)
+            _run_trial(job, context, timing_lock)
         except Diverged as error:
-            place.send(TrialEnded(trial=job.id, status="diverged", error=str(error)))
+            context.send(TrialEnded(trial=job.id, status="diverged", error=str(error)))
 
 
-def build_on(device: str, network: Network, inputs: Inputs) -> nn.Module:
+def build_on(device: str, network: Network, inputs: RunInputs) -> nn.Module:
     """The network with its starting weights, on the device and channels-last."""
     data = inputs.data
     weights = inputs.weights.get(network.model)
@@ -53,39 +53,39 @@ def build_on(device: str, network: Network, inputs: Inputs) -> nn.Module:
     return model.to(device)
 
 
-def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
+def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -> None:
     recipe = with_optimiser(job.spec.train, video=job.inputs.data.video, genome=job.network.genome)
     inputs = replace(job.inputs, data=job.network.view_of(job.inputs.data))
     job = replace(job, spec=job.spec.model_copy(update={"train": recipe}), inputs=inputs)
-    place.folder.mkdir(parents=True, exist_ok=True)
+    context.folder.mkdir(parents=True, exist_ok=True)
     if job.network.is_foreign and job.network.swaps:
         _prove_swaps(job)
 
     torch.manual_seed(job.seed)
-    model = build_on(place.device, job.network, job.inputs)
+    model = build_on(context.device, job.network, job.inputs)
     params = sum(parameter.numel() for parameter in model.parameters())
-    feed = _open_feed(job, place)
+    loader = _open_loader(job, context)
     if recipe.rewrites:
-        for line in rewrite(model, feed.example()):
+        for line in rewrite(model, loader.example()):
             log.info("%s: %s", job.id, line)
 
-    trainee = Trainee(job, place, model, feed, turns)
-    epochs = train(trainee)
+    trainer = Trainer(job, context, model, loader, timing_lock)
+    epochs = train(trainer)
 
     # In fp32, so that the saved weights give the recorded scores on any hardware.
-    finding = feed.conclude(trainee.predictor("fp32"), place.folder, test=not job.candidate)
+    finding = loader.conclude(trainer.predictor("fp32"), context.folder, test=not job.candidate)
     if not math.isfinite(finding.val.loss):
         raise Diverged("the trained network's outputs are not finite; try a lower train.lr")
     for name in finding.files:
-        place.saved(name)
+        context.saved(name)
     measured = {}
     if job.candidate:
         from engine.training.objectives import measure_objectives
 
-        measured = measure_objectives(trainee)
+        measured = measure_objectives(trainer)
     elif job.spec.keep != "none":
-        write_tensors(place.folder / WEIGHTS, snapshot(stock_state(model)))
-        place.saved(WEIGHTS)
+        write_tensors(context.folder / WEIGHTS, snapshot(stock_state(model)))
+        context.saved(WEIGHTS)
 
     outcome = Outcome(
         accuracy=finding.test_accuracy,
@@ -96,7 +96,9 @@ def _run_trial(job: TrialJob, place: Workplace, turns: Turns) -> None:
         measured=measured,
         only_class=_only_class(finding, job.inputs.data.classes),
     )
-    place.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=finding.phases))
+    context.send(
+        TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=finding.phases)
+    )
 
 
 def _only_class(finding: Finding, classes: list[str]) -> str | None:
@@ -114,20 +116,21 @@ def _prove_swaps(job: TrialJob) -> None:
     prove_swaps(stock, network.swaps, catalogue.random_batch(data.shape))
 
 
-def _open_feed(job: TrialJob, place: Workplace) -> Feed:
-    device = torch.device(place.device)
+def _open_loader(job: TrialJob, context: WorkerContext) -> Loader:
+    device = torch.device(context.device)
     if job.inputs.data.video:
-        from engine.training.clips import ClipFeed
+        from engine.training.clips import ClipLoader
 
-        return ClipFeed(job.inputs, job.spec, job.seed, device, place.folder)
-    return ImageFeed(job.inputs, job.spec, job.seed, device)
+        return ClipLoader(job.inputs, job.spec, job.seed, device, context.folder)
+    return ImageLoader(job.inputs, job.spec, job.seed, device)
 
 
-def _time_networks(job: LatencyJob, place: Workplace, turns: Turns) -> None:
+def _time_networks(job: LatencyJob, context: WorkerContext, timing_lock: TimingLock) -> None:
     models = {
-        name: build_on(place.device, network, job.inputs) for name, network in job.networks.items()
+        name: build_on(context.device, network, job.inputs)
+        for name, network in job.networks.items()
     }
     channels, *sides = job.inputs.data.shape
-    example = torch.randn(1, *sides, channels, device=place.device).movedim(-1, 1)
-    milliseconds = measure_latencies(models, example, turns, seconds_each=0.25)
-    place.send(LatencyMeasured(milliseconds=milliseconds))
+    example = torch.randn(1, *sides, channels, device=context.device).movedim(-1, 1)
+    milliseconds = measure_latencies(models, example, timing_lock, seconds_each=0.25)
+    context.send(LatencyMeasured(milliseconds=milliseconds))

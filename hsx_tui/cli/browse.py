@@ -13,7 +13,7 @@ from engine.store.index import RunIndex
 from hsx_tui.cli.options import Json, RunName, Runs, locate
 
 if TYPE_CHECKING:
-    from engine.store.records import Run
+    from engine.records.run import Run
 
 
 def ls(runs: Runs = None, as_json: Json = False) -> None:
@@ -71,7 +71,7 @@ def print_run(folder: RunFolder, run: Run, as_json: bool) -> None:
 
     name = folder.notes().name
     if as_json:
-        from engine.experiments.document import document
+        from engine.results.document import document
 
         print_json(document(run, name))
     else:

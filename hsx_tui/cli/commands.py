@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from hsx_tui.cli import browse, control, delivery, doctor, reference, score
+from hsx_tui.cli import browse, control, doctor, reference, results, score
 from hsx_tui.cli.options import Runs
 
 app = Typer(
@@ -51,9 +51,9 @@ for command in (
     reference.presets,
     reference.sites,
     score.score,
-    delivery.predict,
-    delivery.export,
-    delivery.report,
+    results.predict,
+    results.export,
+    results.report,
     doctor.doctor,
 ):
     app.command()(command)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, confirm
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.store.folder import RunFolder, runs_root
 from hsx_tui.cli import FAILED, has_terminal
 from hsx_tui.cli.options import Json, RunName, Runs, complete_key, complete_preset, locate
@@ -70,8 +70,8 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Continue an unfinished run, or add seeds to a study."""
+    from engine.experiments.copies import edited_code
     from engine.runner import launch
-    from engine.runner.copies import edited_code
     from hsx_tui.cli.output import print_note
 
     mode = _mode(headless, detach, as_json)

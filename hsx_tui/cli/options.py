@@ -15,7 +15,7 @@ def _complete_run(incomplete: str) -> list[tuple[str, str]]:
 
 
 def complete_preset(incomplete: str) -> list[str]:
-    from engine.presets import preset_paths
+    from engine.spec.presets import preset_paths
 
     return [*preset_paths(), *map(str, Path(incomplete).parent.glob("*.toml"))]
 

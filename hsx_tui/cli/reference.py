@@ -15,7 +15,7 @@ def presets(
     as_json: Json = False,
 ) -> None:
     """List the ready specs, or print one to edit."""
-    from engine.presets import preset_path, preset_paths, preset_summary
+    from engine.spec.presets import preset_path, preset_paths, preset_summary
     from hsx_tui.cli.output import console, print_json
     from hsx_tui.views.text import table
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from hsx_tui.cli.output import console, print_json, print_note
 from hsx_tui.views.text import counted
 
@@ -31,9 +31,9 @@ def score(
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Score any model's phase predictions: accuracy, edit, F1 and each phase."""
-    from engine.experiments.scoring import Scoring, score_files
     from engine.phases.decoders import Decoder
     from engine.phases.metrics import per_phase
+    from engine.results.scoring import Scoring, score_files
     from hsx_tui.views.phase_scores import confusion_table, per_phase_table, scores_table
 
     if any(rate is not None and not 0 < rate <= 10_000 for rate in (fps, label_fps)):

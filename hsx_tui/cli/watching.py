@@ -10,10 +10,10 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from engine.store.events import Event, GenerationEnded, TrialEnded
+from engine.records.events import Event, GenerationEnded, TrialEnded
+from engine.records.run import Run, Trial
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
-from engine.store.records import Run, Trial
 from hsx_tui.cli import BAD_INPUT, DONE, FAILED, INTERRUPTED
 from hsx_tui.cli.browse import print_run
 from hsx_tui.cli.output import console, print_error, print_note

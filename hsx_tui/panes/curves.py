@@ -9,15 +9,15 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from engine.experiments.selection import mean_validation
-from engine.store.events import Event, Progressed, TrialStarted
-from engine.store.records import Run, Trial
+from engine.records.events import Event, Progressed, TrialStarted
+from engine.records.run import Run, Trial
+from engine.records.selection import mean_validation
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views.curves import (
     Curve,
     CurveCache,
-    Metric,
+    Quantity,
     Series,
     curves_plot,
     mean_curve,
@@ -26,7 +26,7 @@ from hsx_tui.views.curves import (
 )
 from hsx_tui.views.plot import MARGIN, Axis
 from hsx_tui.views.text import MISSING, plain
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import Column, Rows
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
@@ -74,9 +74,9 @@ class CurvesPane(Pane):
         self.rows: Rows[Group] = Rows(self.columns, lambda group: (group.run.id, group.name))
         self._smoothing = SMOOTHINGS[0]
         self._cache = CurveCache()
-        self._prepared: dict[tuple[str, str, Metric, bool], tuple[object, list[Curve]]] = {}
+        self._prepared: dict[tuple[str, str, Quantity, bool], tuple[object, list[Curve]]] = {}
         self._charts = [
-            Picture(partial(self._chart, loss), clicked=self._point) for loss in (True, False)
+            Drawing(partial(self._chart, loss), clicked=self._point) for loss in (True, False)
         ]
 
     def groups(self) -> list[Group]:
@@ -126,7 +126,7 @@ class CurvesPane(Pane):
         return None if self.zoom.cursor is None else self.zoom.cursor * self.epochs
 
     @property
-    def loss(self) -> Metric:
+    def loss(self) -> Quantity:
         return "val_loss" if "validation" in self.options else "loss"
 
     def readings(self) -> list[Column[Group]]:
@@ -136,7 +136,7 @@ class CurvesPane(Pane):
         """
         cursor = self.cursor
 
-        def reading(metric: Metric, form: str, group: Group) -> str:
+        def reading(metric: Quantity, form: str, group: Group) -> str:
             [mean] = self._curves(group, metric, each=False)
             value = mean.value_at(cursor)
             is_training = any(trial.status == "running" for trial in group.trials)
@@ -150,7 +150,7 @@ class CurvesPane(Pane):
             Column("val %", 6, partial(reading, "val_accuracy", ".2f"), right=True),
         ]
 
-    def _curves(self, group: Group, metric: Metric, *, each: bool) -> list[Curve]:
+    def _curves(self, group: Group, metric: Quantity, *, each: bool) -> list[Curve]:
         """Worked out again only when the group's own trials have moved."""
         state = [(id(t), t.status, len(t.losses), len(t.epochs)) for t in group.trials]
         key, stamp = (group.run.id, group.name, metric, each), (state, self._smoothing)

@@ -8,12 +8,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from engine.experiments.finalists import study_of
-from engine.experiments.standings import standings
-from engine.store.events import EpochEnded, LossesSeen, Progressed, TrialsAdded, TrialStarted
+from engine.experiments.search.candidates import study_of
+from engine.experiments.search.ranking import rank_candidates
+from engine.records.events import EpochEnded, LossesSeen, Progressed, TrialsAdded, TrialStarted
+from engine.records.run import Run
+from engine.records.search import Candidate
 from engine.store.folder import RunFolder
-from engine.store.records import Run
-from engine.store.search_records import Candidate
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.screens.run_actions import NETWORK_FORMATS, export
@@ -23,7 +23,7 @@ from hsx_tui.views.plot import Plot
 from hsx_tui.views.search import MEASURES
 from hsx_tui.views.text import counted, plain
 from hsx_tui.widgets.bars import Buttons
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import Column, Rows, room_left
 
 TERMS = ("accuracy", "efficiency", "robustness", "scalability")
@@ -69,13 +69,13 @@ class FrontPane(Pane):
         self.weights = run.spec.search.weights
         self.terms = [term for term in TERMS if getattr(self.weights, term)]
         self.term = self.terms[0]
-        self.ranking = standings([], self.weights)
+        self.ranking = rank_candidates([], self.weights)
         self._first, self._follows_fittest = False, True
         self._wanted_axes: list[str] = []
         self._plot: Plot | None = None
-        self._chart = Picture(self._draw_chart, clicked=self._click)
-        self._candidate = Picture(self._draw_candidate, id="candidate")
-        self._errors = Picture(partial(pareto.errors_plot, run), id="errors")
+        self._chart = Drawing(self._draw_chart, clicked=self._click)
+        self._candidate = Drawing(self._draw_candidate, id="candidate")
+        self._errors = Drawing(partial(pareto.errors_plot, run), id="errors")
         self.rows: Rows[Candidate] = Rows(self._columns, lambda found: found.id)
 
     def compose(self) -> ComposeResult:
@@ -89,12 +89,14 @@ class FrontPane(Pane):
 
     def update(self) -> None:
         was_empty = not self.ranking.ranked
-        self.ranking = standings(self._run.candidates.values(), self.weights, first=self._first)
+        self.ranking = rank_candidates(
+            self._run.candidates.values(), self.weights, first=self._first
+        )
         self.rows.show(self.ranking.ranked)
         if self._follows_fittest:
             self.rows.place_cursor(0)
-        for picture in self.query(Picture):
-            picture.redraw()
+        for drawing in self.query(Drawing):
+            drawing.redraw()
         if was_empty:
             self.refresh_bindings()
 

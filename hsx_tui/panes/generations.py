@@ -6,13 +6,13 @@ from rich.console import RenderableType
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from engine.experiments.standings import standings
-from engine.store.records import Run
+from engine.experiments.search.ranking import rank_candidates
+from engine.records.run import Run
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views.pareto import errors_plot, hypervolume_plot
 from hsx_tui.views.run import spaced
 from hsx_tui.views.search import effects_table, generations_table, tally
-from hsx_tui.widgets.picture import Page, Picture
+from hsx_tui.widgets.drawing import Drawing, Page
 
 
 class GenerationsPane(Pane):
@@ -32,17 +32,17 @@ class GenerationsPane(Pane):
 
     def compose(self) -> ComposeResult:
         with Horizontal():
-            yield Picture(partial(errors_plot, self._run))
-            yield Picture(partial(hypervolume_plot, self._run))
+            yield Drawing(partial(errors_plot, self._run))
+            yield Drawing(partial(hypervolume_plot, self._run))
         yield Page(self._draw_tables)
 
     def update(self) -> None:
-        for picture in self.query(Picture):
-            picture.redraw()
+        for drawing in self.query(Drawing):
+            drawing.redraw()
 
     def _draw_tables(self, width: int, height: int) -> RenderableType:
         run = self._run
         if not run.generations:
             return tally(run)
-        ranking = standings(run.candidates.values(), run.spec.search.weights)
+        ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
         return spaced(tally(run), generations_table(run.generations), effects_table(run, ranking))

@@ -7,13 +7,13 @@ from rich.console import Group, RenderableType
 from textual.app import ComposeResult
 from textual.widgets import Log
 
-from engine.store.events import Event
+from engine.records.events import Event
+from engine.records.run import Run
 from engine.store.folder import RunFolder
-from engine.store.records import Run
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views.study import lost_trials
 from hsx_tui.views.text import paragraph, visible
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 
 TAIL_BYTES = 500_000
 MOST_LINES = 10_000
@@ -34,7 +34,7 @@ class LogPane(Pane):
         super().__init__()
         self._folder, self._run = folder, run
         self._bytes_read = 0
-        self._cause = Picture(self._draw_cause, id="cause")
+        self._cause = Drawing(self._draw_cause, id="cause")
         self._log = Log(max_lines=MOST_LINES)
 
     def compose(self) -> ComposeResult:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from engine.store.events import Event, LossesSeen, Progressed
-from hsx_tui.widgets.picture import Draw, Page
+from engine.records.events import Event, LossesSeen, Progressed
+from hsx_tui.widgets.drawing import Draw, Page
 
 
 class Pane(Vertical):

@@ -10,8 +10,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from engine.phases.decoders import RAW, VITERBI, Decoder
+from engine.records.run import Run, Trial
 from engine.store.folder import RunFolder
-from engine.store.records import Run, Trial
 from hsx_tui.decodings import Decodings
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
@@ -22,7 +22,7 @@ from hsx_tui.views.phases import leading_trial
 from hsx_tui.views.ribbons import phase_label
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import spread
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SPLIT_NAMES = {"val": "Validation", "test": "Test"}
@@ -69,17 +69,17 @@ class PhasesPane(Pane, can_focus=True):
         self._wants_test, self._video, self._first_video = True, 0, 0
         self._zoom = Zoom()
         self.shown: Decodings | None = None
-        self._videos = Picture(self._draw_videos, id="videos", clicked=self._click)
+        self._videos = Drawing(self._draw_videos, id="videos", clicked=self._click)
         self._enlarged = False
-        self._confusion_grid = Picture(self._draw_confusion, id="confusion")
-        self._by_phase = Picture(self._draw_by_phase, id="by-phase")
+        self._confusion_grid = Drawing(self._draw_confusion, id="confusion")
+        self._by_phase = Drawing(self._draw_by_phase, id="by-phase")
 
     def compose(self) -> ComposeResult:
-        yield Picture(self._draw_heading, id="heading")
+        yield Drawing(self._draw_heading, id="heading")
         yield self._videos
-        yield Picture(self._draw_legend, id="legend")
+        yield Drawing(self._draw_legend, id="legend")
         with Horizontal(id="scores"):
-            yield Picture(self._draw_sweep)
+            yield Drawing(self._draw_sweep)
             yield self._confusion_grid
             yield self._by_phase
 
@@ -109,8 +109,8 @@ class PhasesPane(Pane, can_focus=True):
                 self._video = max(0, min(self._video, len(self.shown.videos) - 1))
         if self.shown and self.decoder.window > 1:
             self._last_average = self.decoder
-        for picture in self.query(Picture):
-            picture.redraw()
+        for drawing in self.query(Drawing):
+            drawing.redraw()
         if (before is None) != (self.shown is None):
             self.refresh_bindings()
 

@@ -6,9 +6,9 @@ from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 
-from engine.experiments.conclusion import conclusion
+from engine.experiments.study.conclusion import conclusion
+from engine.records.run import BASELINE, Comparison, Run
 from engine.store.folder import RunFolder
-from engine.store.records import BASELINE, Comparison, Run
 from hsx_tui.keys import bind
 from hsx_tui.panes.curves import CurvesPane, Group, name_column
 from hsx_tui.screens.run_actions import NETWORK_FORMATS, export
@@ -16,7 +16,7 @@ from hsx_tui.tasks import task
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.study import interval_text
 from hsx_tui.views.text import number, plain
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import GAP, Column, room_left
 
 AXIS_LINES = 3
@@ -35,7 +35,7 @@ class StudyPane(CurvesPane):
         super().__init__([run])
         self._folder, self._run = folder, run
         self._axis: list[Text] = []
-        self._verdict = Picture(self._draw_verdict, id="verdict")
+        self._verdict = Drawing(self._draw_verdict, id="verdict")
 
     def compose(self) -> ComposeResult:
         yield from super().compose()

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.app import ComposeResult
 
-from engine.experiments.collapses import warning_about
-from engine.store.records import Run
+from engine.records.collapses import warning_about
+from engine.records.run import Run
 from hsx_tui.panes.curves import CurvesPane, Group
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.text import duration, number, plain, status_text
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import Column, room_left
 
 
@@ -24,7 +24,7 @@ class TrialsPane(CurvesPane):
     def __init__(self, run: Run) -> None:
         super().__init__([run])
         self._run = run
-        self._cause = Picture(self._draw_cause, id="cause")
+        self._cause = Drawing(self._draw_cause, id="cause")
 
     def compose(self) -> ComposeResult:
         yield from super().compose()

@@ -6,11 +6,11 @@ from itertools import combinations
 from rich.console import RenderableType
 from rich.text import Text
 
+from engine.records.run import Run
+from engine.results.same_data import same_test_data
 from engine.spec.fields import Setting, settings
 from engine.spec.writing import as_typed
 from engine.store.reading import Follower
-from engine.store.records import Run
-from engine.store.same_data import same_test_data
 from hsx_tui.panes.curves import CurvesPane, Group, name_column
 from hsx_tui.panes.pane import PagePane
 from hsx_tui.panes.study import interval_column, score_columns, seeds_column

@@ -11,16 +11,16 @@ from textual.app import App, ComposeResult
 from textual.containers import Horizontal, VerticalScroll
 from textual.screen import Screen
 
-from engine.errors import BadInput
-from engine.files import write_atomically
+from engine.base.errors import BadInput
+from engine.base.files import write_atomically
 from engine.models.sites import Site
-from engine.presets import preset_paths, preset_summary
 from engine.spec import Spec
 from engine.spec.fields import settings
+from engine.spec.presets import preset_paths, preset_summary
 from engine.spec.writing import to_command, to_toml
+from hsx_tui.dialogs.questions import Ask, confirm
 from hsx_tui.draft import NETWORK_KEYS, Draft, Preview, baseline_sites, preview
 from hsx_tui.keys import bind
-from hsx_tui.screens.dialogs import Ask, confirm
 from hsx_tui.screens.run import launch_plan, open_run
 from hsx_tui.screens.run_actions import ask_where_to_write
 from hsx_tui.tasks import read_in_thread, task
@@ -28,9 +28,9 @@ from hsx_tui.views.plan import plan_summary, plan_view
 from hsx_tui.views.run import spaced
 from hsx_tui.views.text import counted, paragraph, plain
 from hsx_tui.widgets.bars import Hints, Tabs, TitleBar
+from hsx_tui.widgets.drawing import Drawing, Page
 from hsx_tui.widgets.fields import BASICS, PAGES, PLAN, Field, bears_on, page_fields, page_titles
 from hsx_tui.widgets.network_map import NetworkMap
-from hsx_tui.widgets.picture import Page, Picture
 
 SECONDS_OF_TYPING_PAUSE = 0.15
 WIDTH_FOR_A_PLAN_BESIDE = 132
@@ -79,8 +79,8 @@ class FormScreen(Screen[None]):
         self._tabs = Tabs(page_titles(draft), self._show_page, numbered=False)
         self._fields = _Fields()
         self._plan = Page(self._draw_plan, id="plan")
-        self._explanation = Picture(self._draw_explanation, id="explanation")
-        self._outlook = Picture(self._draw_outlook, id="outlook")
+        self._explanation = Drawing(self._draw_explanation, id="explanation")
+        self._outlook = Drawing(self._draw_outlook, id="outlook")
 
     def compose(self) -> ComposeResult:
         yield self._title
@@ -144,8 +144,8 @@ class FormScreen(Screen[None]):
         if _network(self.draft) in self._sites:
             for network_map in self.query(NetworkMap):
                 network_map.show(self._sites[_network(self.draft)])
-        for picture in (self._title, self._tabs, self._plan, self._outlook, self._explanation):
-            picture.redraw()
+        for drawing in (self._title, self._tabs, self._plan, self._outlook, self._explanation):
+            drawing.redraw()
 
     def on_descendant_focus(self) -> None:
         self._explanation.redraw()

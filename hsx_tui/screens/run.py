@@ -9,12 +9,12 @@ from rich.text import Text
 from textual.app import App
 
 from engine.experiments.plan import Plan, make_plan
+from engine.records.run import Run
 from engine.spec import Spec
 from engine.spec.names import VIDEO_MODELS
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
-from engine.store.records import Run
 from hsx_tui.panes.pane import PagePane, Pane
 from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, Target
 from hsx_tui.screens.watching import PaneMakers, Watching

@@ -8,7 +8,7 @@ from typing import Any
 from textual.app import App
 from textual.screen import Screen
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.store.folder import RunFolder
 from engine.store.index import LIVE
 from hsx_tui.keys import bind
@@ -65,7 +65,7 @@ class RunActions(Screen[None]):
 
     @task
     async def action_stop(self) -> None:
-        from hsx_tui.screens.dialogs import confirm
+        from hsx_tui.dialogs.questions import confirm
 
         target = self.target
         assert target
@@ -87,7 +87,7 @@ class RunActions(Screen[None]):
     async def action_add_seeds(self) -> None:
         from engine.runner.launch import resume
         from engine.store.reading import load_run
-        from hsx_tui.screens.dialogs import Ask
+        from hsx_tui.dialogs.questions import Ask
 
         app, target = self.app, self.target
         assert target
@@ -118,7 +118,7 @@ class RunActions(Screen[None]):
 
     @task
     async def action_report(self) -> None:
-        from hsx_tui.report import write_report
+        from engine.results.report import write_report
 
         app, target = self.app, self.target
         assert target
@@ -136,7 +136,7 @@ async def export(
     variant: str | None = None,
     candidate: str | None = None,
 ) -> None:
-    from hsx_tui.exporting import export_run
+    from engine.results.export import export_run
 
     part = variant or candidate
     stem = f"{folder.id}-{part}".replace("/", "-") if part else folder.id
@@ -151,7 +151,7 @@ async def export(
 
 async def ask_where_to_write(app: App[Any], question: str, names: dict[str, str]) -> Path | None:
     """None if the user thinks better of it. No file is replaced unasked."""
-    from hsx_tui.screens.dialogs import Ask, confirm
+    from hsx_tui.dialogs.questions import Ask, confirm
 
     answer = await app.push_screen_wait(Ask(question, next(iter(names)), names, paths=True))
     if not answer:

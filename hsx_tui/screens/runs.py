@@ -17,8 +17,8 @@ from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, Target
 from hsx_tui.tasks import read_in_thread, task
 from hsx_tui.views.text import counted, plain
 from hsx_tui.widgets.bars import Hints, TitleBar
+from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.load import Load
-from hsx_tui.widgets.picture import Picture
 from hsx_tui.widgets.rows import Rows
 from hsx_tui.widgets.run_rows import run_columns, run_details
 from hsx_tui.widgets.welcome import DEMOS, Welcome
@@ -67,7 +67,7 @@ class RunsScreen(RunActions):
             lambda width: run_columns(self._rows.items, self._marked, width), lambda row: row.id
         )
         self._title = TitleBar(self._title_parts)
-        self._details = Picture(self._draw_details, id="details")
+        self._details = Drawing(self._draw_details, id="details")
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self._title, Load())
@@ -248,13 +248,13 @@ class RunsScreen(RunActions):
             self.run_changed()
 
     async def _ask(self, question: str, value: str) -> str | None:
-        from hsx_tui.screens.dialogs import Ask
+        from hsx_tui.dialogs.questions import Ask
 
         return await self.app.push_screen_wait(Ask(question, value))
 
     @task
     async def action_delete(self) -> None:
-        from hsx_tui.screens.dialogs import confirm
+        from hsx_tui.dialogs.questions import confirm
 
         target = self.target
         assert target

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.screen import Screen
 
-from engine.store.events import StatusChanged
+from engine.records.events import StatusChanged
 from engine.store.reading import Follower
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane

@@ -9,11 +9,11 @@ import numpy as np
 from rich.text import Text
 
 from engine.phases.smoothing import moving_average
-from engine.store.records import Trial
+from engine.records.run import Trial
 from hsx_tui.views.canvas import Values
 from hsx_tui.views.plot import Axis, Plot, score_axis
 
-Metric = Literal["loss", "val_loss", "val_accuracy"]
+Quantity = Literal["loss", "val_loss", "val_accuracy"]
 
 COLOURS = ("cyan", "magenta", "yellow", "green", "bright_red", "blue", "bright_magenta", "red")
 RUNAWAY = 10
@@ -66,7 +66,7 @@ class CurveCache:
         """For a trial that starts again, and so takes back its last points."""
         self._losses.pop(id(trial), None)
 
-    def curve(self, trial: Trial, metric: Metric) -> Curve:
+    def curve(self, trial: Trial, metric: Quantity) -> Curve:
         if metric != "loss":
             at = [epoch.number for epoch in trial.epochs]
             return _curve(at, [getattr(epoch, metric) for epoch in trial.epochs])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from engine.store.records import Comparison, Variant
+from engine.records.run import Comparison, Variant
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.text import plain
 

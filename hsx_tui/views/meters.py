@@ -14,7 +14,7 @@ def machine_load() -> list[Text]:
     """The GPUs, the CPU and the memory. It blocks while it samples the CPU."""
     import psutil
 
-    from engine.runner.machine import visible_gpus
+    from engine.system.devices import visible_gpus
 
     memory = psutil.virtual_memory()
     gpus = visible_gpus()

@@ -7,9 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from engine.evolution.pareto import front_of
-from engine.experiments.standings import OBJECTIVES, Standings, losses_of
-from engine.store.records import Run
-from engine.store.search_records import Candidate, Generation
+from engine.experiments.search.ranking import OBJECTIVES, Ranking, losses_of
+from engine.records.run import Run
+from engine.records.search import Candidate, Generation
 from hsx_tui.views.flow import flow
 from hsx_tui.views.plot import Axis, Plot, score_axis, short
 from hsx_tui.views.search import MEASURES, compact
@@ -40,7 +40,7 @@ def front_on(candidates: Sequence[Candidate], x: str, y: str) -> list[Candidate]
 
 
 def pareto_plot(
-    ranking: Standings, axes: tuple[str, str], current: Candidate, size: tuple[int, int]
+    ranking: Ranking, axes: tuple[str, str], current: Candidate, size: tuple[int, int]
 ) -> Plot:
     """The front is over all objectives. The steps join the best on the two that are shown."""
     x, y = axes
@@ -79,13 +79,13 @@ def _axis(candidates: Sequence[Candidate], name: str) -> Axis:
     return Axis.around(values, log=log, room=0.02, label=label)
 
 
-def roles_of(found: Candidate, ranking: Standings) -> list[str]:
+def roles_of(found: Candidate, ranking: Ranking) -> list[str]:
     holders = {role: ranking.holder(role) for role in ("fittest", "knee")}
     roles = [role for role, holder in holders.items() if holder and holder.id == found.id]
     return roles or ["front"] * any(each.id == found.id for each in ranking.front)
 
 
-def candidate_view(run: Run, found: Candidate, ranking: Standings, width: int) -> Group:
+def candidate_view(run: Run, found: Candidate, ranking: Ranking, width: int) -> Group:
     """Its scores and costs, where it came from, and its blocks."""
     roles = " ".join(roles_of(found, ranking))
     heading = Text.assemble(

@@ -10,11 +10,11 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from engine.experiments.selection import default_trial
 from engine.phases.decoders import RAW, Decoder
-from engine.phases.segments import UNLABELLED, Segment, to_labels
-from engine.store.phase_records import PhaseResult, Segments, Timeline, Video
-from engine.store.records import Run, Trial
+from engine.records.phases import PhaseResult, Segments, Timeline, Video
+from engine.records.run import Run, Trial
+from engine.records.segments import UNLABELLED, Segment, to_labels
+from engine.records.selection import default_trial
 from hsx_tui.views.phase_scores import (
     SCORE_TITLES,
     confusion_table,

@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from engine.experiments.plan import Plan, model_names
-from engine.experiments.setup_notes import adaptation_notes, augmentations
 from engine.models.sites import Site
+from engine.results.setup_notes import adaptation_notes, augmentations
 from engine.spec.paths import short_name
 from hsx_tui.views.run import left_out, spaced
 from hsx_tui.views.text import MISSING, counted, paragraph, plain, table
@@ -27,9 +27,9 @@ def plan_view(plan: Plan) -> Group:
     parts: list[RenderableType | None] = [Group(plain(spec.name, "bold"), plain(about, "dim"))]
     notes = plan_notes(plan)
     if data.videos:
-        from hsx_tui.views.video_survey import survey_view
+        from hsx_tui.views.video_index import videos_view
 
-        parts.append(survey_view(data.videos))
+        parts.append(videos_view(data.videos))
     parts += [_recipe_view(plan), paragraph("\n".join(notes), "yellow") if notes else None]
     if spec.kind == "search":
         from hsx_tui.views.search import search_plan_view
@@ -94,9 +94,9 @@ def plan_summary(plan: Plan) -> str:
 def plan_document(plan: Plan) -> dict[str, Any]:
     data: dict[str, Any] = {"shape": plan.data.shape, "classes": plan.data.classes}
     if plan.data.videos:
-        from hsx_tui.views.video_survey import survey_document
+        from hsx_tui.views.video_index import videos_document
 
-        data |= survey_document(plan.data.videos)
+        data |= videos_document(plan.data.videos)
     return {
         "name": plan.spec.name,
         "kind": plan.spec.kind,

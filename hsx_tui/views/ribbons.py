@@ -7,7 +7,7 @@ import numpy as np
 from rich.style import Style
 from rich.text import Text
 
-from engine.phases.segments import UNLABELLED, Labels, Segment, to_labels, to_segments
+from engine.records.segments import UNLABELLED, Labels, Segment, to_labels, to_segments
 from hsx_tui.views.text import plain
 
 MARKS = string.ascii_uppercase + string.ascii_lowercase + string.digits

@@ -5,10 +5,10 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from engine.experiments.conclusion import conclusion
 from engine.experiments.plan import model_names
-from engine.experiments.setup_notes import run_notes
-from engine.store.records import Run
+from engine.experiments.study.conclusion import conclusion
+from engine.records.run import Run
+from engine.results.setup_notes import run_notes
 from hsx_tui.views import study
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.listing import lost_count

@@ -8,10 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from engine.experiments.plan import Plan
-from engine.experiments.search_results import FINAL
-from engine.experiments.standings import Standings, effects, standings
-from engine.store.records import Run
-from engine.store.search_records import Candidate, Generation
+from engine.experiments.search.generations import FINAL
+from engine.experiments.search.ranking import Ranking, effects, rank_candidates
+from engine.records.run import Run
+from engine.records.search import Candidate, Generation
 from hsx_tui.views.run import spaced
 from hsx_tui.views.text import MISSING, counted, number, plain, table
 
@@ -49,7 +49,7 @@ MEASURES = {
 _PERCENT = MEASURES["accuracy"].text
 
 
-def front_table(ranking: Standings, width: int = 100) -> Table:
+def front_table(ranking: Ranking, width: int = 100) -> Table:
     """Measures that are no objectives go first when room is short."""
     aims = [goal.name for goal in ranking.objectives]
     known = [name for name in MEASURES if getattr(ranking.front[0], name) is not None]
@@ -100,7 +100,7 @@ def generations_table(generations: Sequence[Generation]) -> Table:
     return view
 
 
-def effects_table(run: Run, ranking: Standings) -> Table | None:
+def effects_table(run: Run, ranking: Ranking) -> Table | None:
     found = effects(run.candidates.values(), ranking.front)
     if not found:
         return None
@@ -156,7 +156,7 @@ def tally(run: Run) -> Text:
 
 def search_view(run: Run, width: int) -> RenderableType:
     """All of a search's results, as `hsx show` prints them."""
-    ranking = standings(run.candidates.values(), run.spec.search.weights)
+    ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
     if not ranking.front:
         return tally(run)
     return spaced(

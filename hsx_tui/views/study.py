@@ -5,10 +5,10 @@ from itertools import groupby
 from rich.table import Table
 from rich.text import Text
 
-from engine.experiments.collapses import suspect_trials
-from engine.experiments.document import mean_train_seconds
-from engine.experiments.selection import default_trial, mean_validation
-from engine.store.records import BASELINE, Comparison, Run, Variant
+from engine.records.collapses import suspect_trials
+from engine.records.run import BASELINE, Comparison, Run, Variant
+from engine.records.selection import default_trial, mean_validation
+from engine.results.document import mean_train_seconds
 from hsx_tui.views.forest import verdict_text
 from hsx_tui.views.text import counted, duration, number, paragraph, plain, table
 

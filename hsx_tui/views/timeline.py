@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from engine.phases.decoders import Decoder
-from engine.phases.segments import UNLABELLED, Labels, to_segments
-from engine.store.phase_records import Video
+from engine.records.phases import Video
+from engine.records.segments import UNLABELLED, Labels, to_segments
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.plot import Axis, Plot, score_axis
 from hsx_tui.views.ribbons import clock, phase_label, phase_mark, phase_style, ribbon

@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.screen import Screen
 
 from hsx_tui.keys import Command, commands
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 
 PINNED = ("launch", "stop", "resume", "back", "app.quit")
 """Actions whose hints stay at the right end, however little room there is."""
@@ -19,7 +19,7 @@ def spread(left: Text, right: Text, width: int) -> Text:
     return Text.assemble(left, "  ", right, no_wrap=True, overflow="crop")
 
 
-class TitleBar(Picture):
+class TitleBar(Drawing):
     DEFAULT_CSS = "TitleBar { height: 1; background: $panel; padding-right: 1; }"
 
     def __init__(self, parts: Callable[[int], tuple[Text, Text]]) -> None:
@@ -32,7 +32,7 @@ class TitleBar(Picture):
         return spread(Text.assemble((" hsx ", "bold cyan reverse"), " ", left), right, width)
 
 
-class Buttons(Picture):
+class Buttons(Drawing):
     """A line of words, each of which can be clicked."""
 
     DEFAULT_CSS = "Buttons { height: 1; }"

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from rich.text import Text
 
+from hsx_tui.dialogs.questions import Ask
 from hsx_tui.keys import bind
-from hsx_tui.screens.dialogs import Ask
 from hsx_tui.tasks import task
 from hsx_tui.views.flow import flow, flow_places
 from hsx_tui.views.text import plain
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 
 LONGEST_LABEL = 40
 MARK_WIDTH = 2
@@ -24,7 +24,7 @@ def tick(label: Text, *, ticked: bool, several: bool = True) -> Text:
     return chip
 
 
-class Chips(Picture, can_focus=True):
+class Chips(Drawing, can_focus=True):
     DEFAULT_CSS = "Chips { height: auto; }"
     BINDINGS = [
         bind("right", "move(1)", "Next choice", "←→ move"),

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from hsx_tui.tasks import read_in_thread
 from hsx_tui.views import meters
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 
 SECONDS_BETWEEN_READINGS = 3.0
 LONGEST_PAUSE = 15.0
@@ -14,7 +14,7 @@ SHARE_OF_TIME_READING = 0.005
 """Asking the driver about many GPUs may be dear, and is then done less often."""
 
 
-class Load(Picture):
+class Load(Drawing):
     DEFAULT_CSS = "Load { height: 1; padding: 0 1; }"
 
     def __init__(self) -> None:

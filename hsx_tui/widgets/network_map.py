@@ -13,7 +13,7 @@ from hsx_tui.draft import Draft
 from hsx_tui.keys import bind
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.chips import MARK_WIDTH, tick
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 
 WHOLE = ""
 """In place of a band: every site in the group."""
@@ -41,7 +41,7 @@ def write_cells(draft: Draft, cells: Sequence[Cell]) -> None:
     draft.set_items("swap.bands", [band for band in bands if band and is_product])
 
 
-class NetworkMap(Picture, can_focus=True):
+class NetworkMap(Drawing, can_focus=True):
     DEFAULT_CSS = "NetworkMap { height: auto; padding-left: 1; }"
     BINDINGS = [
         bind("right", "across(1)", "Next band", "←→ move"),

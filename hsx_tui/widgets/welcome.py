@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from hsx_tui.views.text import plain
-from hsx_tui.widgets.picture import Picture
+from hsx_tui.widgets.drawing import Drawing
 
 WIDTH = 72
 
@@ -31,7 +31,7 @@ DEMOS = {
 }
 
 
-class Welcome(Picture):
+class Welcome(Drawing):
     def __init__(self, root: Path) -> None:
         super().__init__(self._page, clicked=self._click)
         self._root = root

@@ -16,12 +16,12 @@ from torch.utils._pytree import tree_leaves
 from engine.accelerate import rewrite
 from engine.accelerate.capture import CapturedStep
 from engine.accelerate.replayable import Rehearsal
-from engine.models.blocks import BLOCKS
-from engine.models.blocks.layers import Shape
+from engine.genomes.blocks import BLOCKS
+from engine.genomes.blocks.layers import Shape
 from engine.models.network import build_layer
 from engine.models.x3d import build_x3d
 from engine.spec import Train
-from engine.training.optimiser import Optimiser
+from engine.training.optimiser import TrainingOptimiser
 
 CPU, ELSEWHERE = torch.device("cpu"), torch.device("meta")
 
@@ -106,7 +106,7 @@ def train(captured, optimizer="sgd"):
     """Eight steps, each with its own batch and rate. Returns the losses and the last state."""
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Dropout(0.3), nn.Linear(6, 3))
-    optimiser, rate = Optimiser(model, Train(optimizer=optimizer)), torch.zeros(())
+    optimiser, rate = TrainingOptimiser(model, Train(optimizer=optimizer)), torch.zeros(())
 
     def loss(inputs, targets):
         return functional.cross_entropy(model(inputs), targets)

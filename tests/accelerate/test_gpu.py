@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from engine.accelerate import rewrite, stock_state
 from engine.accelerate.geometry import Geometry
 from engine.spec import Train
-from engine.training.step import Step
+from engine.training.step import TrainingStep
 
 pytestmark = pytest.mark.gpu
 
@@ -31,8 +31,8 @@ def repeatable(monkeypatch, caplog):
 
 def train(model, precision, **recipe):
     """Ten steps, each with its own batch and rate, with a new seed halfway as at a new epoch."""
-    feed = SimpleNamespace(assemble=lambda *ticket: ticket)
-    step = Step(model, feed, Train(weight_decay=0.05, **recipe), CUDA, precision)
+    loader = SimpleNamespace(assemble=lambda *batch: batch)
+    step = TrainingStep(model, loader, Train(weight_decay=0.05, **recipe), CUDA, precision)
     random = torch.Generator().manual_seed(0)
     losses = []
     for number in range(10):

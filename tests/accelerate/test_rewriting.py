@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from engine.accelerate import lay_out, rewrite, stock_state
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 
 
 def resnet():

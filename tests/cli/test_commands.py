@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from engine.presets import preset_paths
+from engine.spec.presets import preset_paths
 from engine.spec.reading import load_spec
 
 

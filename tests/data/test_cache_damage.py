@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from engine import leases
-from engine.data import cache_manifest
-from engine.data.cache import cached
+from engine.base import cache_manifest, leases
+from engine.base.cache import cached
 from engine.runner.kernel_cache import discard_damaged_kernels
 
 FILES = {"large": bytes(range(256)) * 400, "small": b"a few bytes"}

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from engine.data.cache import silent
+from engine.base.cache import silent
+from engine.base.errors import BadInput
 from engine.data.deep_images import DeepImage
 from engine.data.image_decoding import decode_image
 from engine.data.images import open_splits
 from engine.data.pixel_range import find_range, misfit, to_bytes
 from engine.data.sources import prepare
-from engine.errors import BadInput
 from engine.spec import Spec
 
 RAMP = np.arange(256).reshape(16, 16)

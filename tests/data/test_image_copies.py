@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from engine.data.cache import silent
+from engine.base.cache import silent
+from engine.base.errors import BadInput
 from engine.data.images import choose_rows, open_splits
 from engine.data.sources import prepare
-from engine.errors import BadInput
+from engine.records.data import DataInfo
+from engine.records.run import Run
+from engine.results.same_data import same_test_data
 from engine.spec import Data, Spec
-from engine.store.data_records import DataInfo
-from engine.store.records import Run
-from engine.store.same_data import same_test_data
 
 
 def spec_for(root, **data):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from engine.base.errors import BadInput
 from engine.data.image_files import list_images
-from engine.delivery.new_files import gather_files
-from engine.errors import BadInput
+from engine.results.new_files import gather_files
 
 
 def lay_out(root, folders):

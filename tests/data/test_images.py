@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engine import limits
-from engine.data.cache import cached, silent
+from engine.base import limits
+from engine.base.cache import cached, silent
+from engine.base.errors import BadInput
 from engine.data.image_cache import cache_builtin, cache_folder
 from engine.data.image_decoding import decode_image
 from engine.data.image_files import list_images
 from engine.data.images import describe_images, open_splits
-from engine.errors import BadInput
 from engine.spec import Data
 
 

@@ -5,10 +5,10 @@ from itertools import groupby, pairwise
 import numpy as np
 import pytest
 
+from engine.base.errors import BadInput
 from engine.data.labels.alignment import Clock, align, fitted
 from engine.data.labels.reader import read_label_file
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order
-from engine.errors import BadInput
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pytest
 
+from engine.base.errors import BadInput
 from engine.data.labels.alignment import Clock, align, fitted
 from engine.data.labels.folder import find_annotations, label_files
 from engine.data.labels.reader import read_label_file
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
-from engine.errors import BadInput
 
 NTSC = 30000 / 1001
 SEGMENTS = [(0, 19, "Video Start"), (20, 64, "Hole 1"), (65, 119, "Task End")]

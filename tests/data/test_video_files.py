@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engine.data.cache import silent
+from engine.base.cache import silent
+from engine.base.errors import BadInput
 from engine.data.sources import outline, prepare
 from engine.data.videos.decoding import sample
-from engine.data.videos.footage import inspect, pictures
 from engine.data.videos.prepared import open_videos
-from engine.errors import BadInput
+from engine.data.videos.video_file import inspect, scaled_frames
 from engine.spec import Spec
 
 RAMP = np.linspace(0, 1, 256).reshape(16, 16)
@@ -39,8 +39,10 @@ def greys(count):
 
 
 def every_frame(path, size=16, pixel_range=None):
-    footage = inspect(path)
-    return np.stack(list(pictures(footage, np.arange(footage.clock.frames), size, pixel_range)))
+    video_file = inspect(path)
+    return np.stack(
+        list(scaled_frames(video_file, np.arange(video_file.clock.frames), size, pixel_range))
+    )
 
 
 def make_lab(root, write_one):
@@ -78,8 +80,8 @@ def test_timestamps_that_jump_backwards_are_refused(tmp_path):
 
 
 def test_a_slow_video_has_no_jumps(tmp_path):
-    footage = inspect(write(tmp_path / "lapse.mkv", greys(5), 120_000 * np.arange(5)))
-    assert sample(footage, 1 / 120).tolist() == [0, 1, 2, 3, 4]
+    video_file = inspect(write(tmp_path / "lapse.mkv", greys(5), 120_000 * np.arange(5)))
+    assert sample(video_file, 1 / 120).tolist() == [0, 1, 2, 3, 4]
 
 
 def test_a_short_pause_is_a_still_picture_and_the_plan_says_so(tmp_path):
@@ -145,9 +147,9 @@ def write_fields(path, count):
 @pytest.mark.parametrize("suffix", [".mts", ".mp4", ".mkv", ".avi"])
 def test_two_fields_count_as_one_frame(tmp_path, suffix):
     path = write_fields(tmp_path / f"a{suffix}", 20)
-    footage = inspect(path)
-    assert (footage.clock.frames, footage.fps) == (20, pytest.approx(25))
-    assert footage.clock.times == pytest.approx(np.arange(21) / 25)
+    video_file = inspect(path)
+    assert (video_file.clock.frames, video_file.fps) == (20, pytest.approx(25))
+    assert video_file.clock.times == pytest.approx(np.arange(21) / 25)
     brightness = every_frame(path).mean(axis=(1, 2, 3))
     assert brightness == pytest.approx(8 * np.arange(20) * 255 / 219, abs=3)
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from engine.base.errors import BadInput
 from engine.data.videos import decoding
-from engine.data.videos.footage import inspect, pictures
+from engine.data.videos.indexing import index_videos
 from engine.data.videos.prepared import open_videos, prepare_videos
-from engine.data.videos.survey import survey_videos
-from engine.errors import BadInput
+from engine.data.videos.video_file import inspect, scaled_frames
 from engine.spec import Spec
 
 FRAMES = 120
@@ -121,7 +121,7 @@ def test_a_folder_of_frames_is_read_in_numeric_order(lab):
 @pytest.mark.skipif(not hasattr(av.VideoStream, "set_display_rotation"), reason="needs newer PyAV")
 def test_rotation_metadata_is_honoured(tmp_path):
     write_video(tmp_path / "phone.mp4", rotation=-90)
-    [picture] = pictures(inspect(tmp_path / "phone.mp4"), np.array([15]), 32)
+    [picture] = scaled_frames(inspect(tmp_path / "phone.mp4"), np.array([15]), 32)
     # A clockwise quarter turn takes the bright right half to the bottom.
     assert picture[:14].mean() < 20 and picture[18:].mean() > 200
 
@@ -146,9 +146,9 @@ def test_a_prepared_folder_stands_alone(lab, tmp_path):
 
 def test_a_survey_counts_what_decoding_gives_without_decoding(lab, tmp_path):
     root = lab()
-    survey = survey_videos(spec_for(root, fps=15))
+    video_index = index_videos(spec_for(root, fps=15))
     assert not (tmp_path / "cache" / "video-frames").exists()
-    assert survey.frames_by_phase("train") == [4, 3] * 8 + [4, 0, 0]
+    assert video_index.frames_by_phase("train") == [4, 3] * 8 + [4, 0, 0]
 
 
 def write_splits(root, **lists):
@@ -160,7 +160,7 @@ def write_splits(root, **lists):
 def test_split_lists_may_give_file_names_or_paths(lab):
     root = lab()
     write_splits(root, train="C.mp4\r\n\r\n", val="# held out\nvideos/a.mp4", test="b")
-    videos = survey_videos(spec_for(root)).videos
+    videos = index_videos(spec_for(root)).videos
     assert [video.split for video in videos] == ["val", "test", "train"]
 
 

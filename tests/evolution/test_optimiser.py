@@ -5,7 +5,7 @@ from benchmarks.search_table import OBJECTIVES, evaluations_needed, read_table, 
 from engine.evolution.choices import ChoiceSpace
 from engine.evolution.forecast import REMEMBERED
 from engine.evolution.history import Settings
-from engine.evolution.optimiser import Optimiser
+from engine.evolution.optimiser import SearchOptimiser
 from engine.evolution.surrogate import Surrogate
 
 
@@ -17,7 +17,7 @@ def scores(genome):
 @pytest.mark.parametrize("strategy", ["guided", "paper", "random"])
 def test_a_small_space_is_exhausted_without_repeats_or_barred_genomes(strategy):
     space = ChoiceSpace(["012"] * 3, lambda genome: None if genome[0] == "2" else {})
-    optimiser = Optimiser(space, Settings(OBJECTIVES, strategy, population=4))
+    optimiser = SearchOptimiser(space, Settings(OBJECTIVES, strategy, population=4))
     seen = []
     while batch := list(filter(None, [optimiser.ask() for _ in range(3)])):
         for proposal in reversed(batch):
@@ -28,7 +28,9 @@ def test_a_small_space_is_exhausted_without_repeats_or_barred_genomes(strategy):
 
 @pytest.mark.parametrize("strategy", ["guided", "paper"])
 def test_one_slow_candidate_holds_up_no_other(strategy):
-    optimiser = Optimiser(ChoiceSpace(["0123"] * 6), Settings(OBJECTIVES, strategy, population=4))
+    optimiser = SearchOptimiser(
+        ChoiceSpace(["0123"] * 6), Settings(OBJECTIVES, strategy, population=4)
+    )
     optimiser.ask()
     for _ in range(16):
         proposal = optimiser.ask()
@@ -39,8 +41,8 @@ def test_one_slow_candidate_holds_up_no_other(strategy):
 
 def test_the_surrogate_stays_small_in_a_long_search(monkeypatch):
     space = ChoiceSpace(["0123"] * 10)
-    earlier = Optimiser(space, Settings(OBJECTIVES, "random"))
-    later = Optimiser(space, Settings(OBJECTIVES, "guided"))
+    earlier = SearchOptimiser(space, Settings(OBJECTIVES, "random"))
+    later = SearchOptimiser(space, Settings(OBJECTIVES, "guided"))
     for _ in range(1_000):
         proposal = earlier.ask()
         later.replay(proposal)

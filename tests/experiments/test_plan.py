@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 from safetensors.numpy import save_file
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.experiments.plan import make_plan
 from engine.spec.reading import load_spec
 from hsx_tui.views.plan import plan_view

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import pytest
 
-from engine.errors import BadInput
-from engine.experiments.document import document
-from engine.experiments.finalists import find_candidate, study_of
+from engine.base.errors import BadInput
 from engine.experiments.plan import make_plan
-from engine.experiments.search import Search
-from engine.models.genome import parse_genome, plan_genome, total_cost
+from engine.experiments.search.candidates import find_candidate, study_of
+from engine.experiments.search.experiment import Search
+from engine.genomes.genome import parse_genome, plan_genome, total_cost
+from engine.records.data import DataInfo
+from engine.records.events import DataPrepared, TrialEnded
+from engine.records.run import Outcome, Run
+from engine.results.document import document
 from engine.spec.reading import load_spec
-from engine.store.data_records import DataInfo
-from engine.store.events import DataPrepared, TrialEnded
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
 from engine.store.reading import load_run
-from engine.store.records import Outcome, Run
-from engine.training.jobs import Inputs
+from engine.training.jobs import RunInputs
 
 DATA = DataInfo(
     video=False,
@@ -87,7 +87,7 @@ def conduct(folder, workers=1, events=10**6, measure=measure):
             record(event)
 
         journal.record = mortal
-        search = Search(journal, Inputs(DATA, Path()))
+        search = Search(journal, RunInputs(DATA, Path()))
         running = []
         while True:
             while len(running) < workers and (job := search.next_job()):
@@ -188,7 +188,7 @@ def test_waiting_for_a_device_is_not_charged_to_the_minutes(tmp_path, monkeypatc
     now = [0]
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     with closing(Journal(new_run(tmp_path, "search.minutes=1"))) as journal:
-        search = Search(journal, Inputs(DATA, Path()))
+        search = Search(journal, RunInputs(DATA, Path()))
         now[0] += 3_600
         assert search.next_job() and search.next_job()
 

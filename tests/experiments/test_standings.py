@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from engine.experiments.standings import effects, front_volume, standings
+from engine.experiments.search.ranking import effects, front_volume, rank_candidates
+from engine.records.search import Candidate, Measures
 from engine.spec.search import Weights
-from engine.store.search_records import Candidate, Measures
 
 
 def candidate(name, blocks=(), epochs=3, **measures):
@@ -24,7 +24,7 @@ def test_fitness_is_the_papers_weighted_sum_and_a_constant_term_is_neutral():
     expected = (
         0.4 * 0.75 + 0.3 * (0.8 * 0.75 + 0.2 * 0.5) + 0.2 * 0.5 + 0.1 * (0.7 * 0.75 + 0.3 * 0.25)
     )
-    assert standings(found, weights).fitness["c"] == pytest.approx(expected)
+    assert rank_candidates(found, weights).fitness["c"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -39,27 +39,27 @@ def test_the_front_is_exactly_the_non_dominated_set_ties_included(seed):
         for n, point in enumerate(points)
         if not any(other != point and np.less_equal(other, point).all() for other in points)
     }
-    assert {each.id for each in standings(found, Weights()).front} == expected
+    assert {each.id for each in rank_candidates(found, Weights()).front} == expected
 
 
 def test_results_of_different_budgets_are_never_ranked_together():
     screened = candidate("short", epochs=1, accuracy=99)
     promoted = candidate("long", accuracy=60, screening=Measures(epochs=1, accuracy=40))
-    assert standings([screened, promoted], Weights()).ranked == [promoted]
-    first = standings([screened, promoted], Weights(), first=True)
+    assert rank_candidates([screened, promoted], Weights()).ranked == [promoted]
+    first = rank_candidates([screened, promoted], Weights(), first=True)
     assert [each.accuracy for each in first.ranked] == [99, 40]
 
 
 def test_the_knee_is_where_the_front_bends_and_the_fittest_follows_the_weights():
     rows = {"tiny": (50, 1), "bend": (88, 2), "huge": (90, 10)}
     found = [candidate(n, accuracy=a, latency_ms=ms) for n, (a, ms) in rows.items()]
-    ranking = standings(found, Weights(accuracy=1, efficiency=0.01))
+    ranking = rank_candidates(found, Weights(accuracy=1, efficiency=0.01))
     assert (ranking.holder("knee").id, ranking.holder("fittest").id) == ("bend", "huge")
 
 
 def test_a_typical_cost_lies_halfway_along_its_axis_of_the_hypervolume():
     found = [candidate("a", accuracy=80, latency_ms=3)]
-    assert front_volume(standings(found, Weights()), found) == pytest.approx(0.8 * 0.5)
+    assert front_volume(rank_candidates(found, Weights()), found) == pytest.approx(0.8 * 0.5)
 
 
 @pytest.mark.parametrize("merit", [0, 5])

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from engine.experiments import statistics
-from engine.experiments.statistics import compare
+from engine.experiments.study import statistics
+from engine.experiments.study.statistics import compare
 
 
 def by_seed(scores):

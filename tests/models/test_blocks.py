@@ -3,8 +3,8 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from engine.models.blocks import BLOCKS
-from engine.models.blocks.layers import Shape
+from engine.genomes.blocks import BLOCKS
+from engine.genomes.blocks.layers import Shape
 from engine.models.network import build_layer
 
 

@@ -5,12 +5,12 @@ import torch
 from safetensors.torch import save_file
 from torch.testing import assert_close
 
-from engine.errors import BadInput
-from engine.experiments.setup_notes import adaptation_notes
+from engine.base.errors import BadInput
 from engine.models.catalogue import build
 from engine.models.fitting import find_adaptation
 from engine.models.user_code import leave_namespace
-from engine.store.records import Network
+from engine.records.run import Network
+from engine.results.setup_notes import adaptation_notes
 
 PEOPLE = Path(__file__).with_name("people.py")
 SHAPE = [3, 4, 4]

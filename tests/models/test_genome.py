@@ -3,8 +3,8 @@ import json
 import pytest
 import torch
 
-from engine.errors import BadInput
-from engine.models.genome import parse_genome, read_genome
+from engine.base.errors import BadInput
+from engine.genomes.genome import parse_genome, read_genome
 from engine.models.network import build_network
 
 PAPER = """

@@ -6,14 +6,15 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from engine.errors import BadInput
-from engine.models.activations import ACTIVATIONS, build_activation
+from engine.base.errors import BadInput
+from engine.genomes.activations import ACTIVATIONS
+from engine.models.activations import build_activation
 from engine.models.catalogue import build_stock
-from engine.models.labelling import find_sites
 from engine.models.proof import idle_sites
+from engine.models.site_naming import find_sites
 from engine.models.sites import select
 from engine.models.swap import swap_sites
-from engine.store.records import Network
+from engine.records.run import Network
 
 IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 

@@ -8,12 +8,12 @@ import torch
 from safetensors.torch import save_file
 from torchvision.models import resnet18
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.models.catalogue import build, build_stock
 from engine.models.checkpoints import read_state_dict
 from engine.models.fitting import find_adaptation
 from engine.models.pretrained import find_weights, normalisation_of
-from engine.store.records import Network
+from engine.records.run import Network
 
 SHAPE = [3, 32, 32]
 

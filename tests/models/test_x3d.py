@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch import nn
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.models.catalogue import build
 from engine.models.x3d import create_x3d
-from engine.store.records import Network
+from engine.records.run import Network
 
 SHAPE = [3, 4, 32, 32]
 

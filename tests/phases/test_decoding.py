@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.phases.decoders import Decoder, candidates
 from engine.phases.probabilities import (
     TrialProbabilities,
@@ -10,9 +10,9 @@ from engine.phases.probabilities import (
     write_probabilities,
 )
 from engine.phases.result import phase_result
-from engine.phases.segments import to_labels, to_segments
 from engine.phases.smoothing import moving_average
 from engine.phases.sweep import decode_split
+from engine.records.segments import to_labels, to_segments
 
 
 def random_probabilities(seed, frames, phases=3):

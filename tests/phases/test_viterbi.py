@@ -5,8 +5,8 @@ import pytest
 
 from engine.phases.decoders import VITERBI
 from engine.phases.evidence import log_evidence, support
-from engine.phases.segments import to_segments
 from engine.phases.viterbi import learn_transitions, log_move_chances, viterbi
+from engine.records.segments import to_segments
 
 RED, GREEN, BLUE = range(3)
 

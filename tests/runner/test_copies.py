@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import hsx as api
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.experiments.plan import make_plan
 from engine.runner.launch import launch
 from engine.spec.reading import load_spec

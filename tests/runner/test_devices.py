@@ -4,13 +4,14 @@ import os
 
 import pytest
 
-from engine.errors import BadInput
-from engine.runner import local, machine, slots
+from engine.base.errors import BadInput
+from engine.runner import local, slots
 from engine.runner.diagnosis import TorchView, gpu_problems
-from engine.runner.machine import Gpu
-from engine.runner.queue import take_ticket
+from engine.runner.queue import join_queue
 from engine.spec import Spec
 from engine.store.folder import RunFolder
+from engine.system import devices
+from engine.system.devices import Gpu
 
 GPUS = [
     Gpu(f"cuda:{number}", f"GPU-{number}{number}", "Test", 80 * 10**9, free * 10**9, 0)
@@ -30,8 +31,8 @@ def three_gpus(monkeypatch, tmp_path):
 
     monkeypatch.setenv("HSX_CACHE", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(machine, "present_gpus", lambda: GPUS)
-    monkeypatch.setattr(machine, "torch_cuda_version", lambda: "13.0")
+    monkeypatch.setattr(devices, "present_gpus", lambda: GPUS)
+    monkeypatch.setattr(devices, "torch_cuda_version", lambda: "13.0")
     monkeypatch.setattr(slots, "cores", lambda: list(range(6)))
     monkeypatch.setattr(local, "most_workers", lambda spec: 99)
     monkeypatch.setattr(local, "Worker", Idle)
@@ -44,7 +45,7 @@ class Job:
 
 
 def pool_for(name, tmp_path, **settings):
-    return local.LocalPool(Spec(**settings), RunFolder(tmp_path), take_ticket(name))
+    return local.LocalPool(Spec(**settings), RunFolder(tmp_path), join_queue(name))
 
 
 def fill(pool):
@@ -73,20 +74,20 @@ def test_a_run_spreads_over_the_gpus_emptiest_first_and_avoids_a_filled_one(tmp_
 )
 def test_cuda_visible_devices_chooses_and_numbers_the_gpus(monkeypatch, allowed, uuids):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", allowed)
-    found = {gpu.label: gpu.uuid for gpu in machine.chosen_gpus("auto")}
+    found = {gpu.label: gpu.uuid for gpu in devices.chosen_gpus("auto")}
     assert found == {f"cuda:{number}": uuid for number, uuid in enumerate(uuids)}
 
 
 def test_a_gpu_that_is_not_there_is_refused():
     with pytest.raises(BadInput, match="cuda:3 was asked for"):
-        machine.chosen_gpus("cuda:3")
+        devices.chosen_gpus("cuda:3")
 
 
 def test_runs_get_a_device_in_the_order_submitted(tmp_path):
     first, second, third = (pool_for(name, tmp_path, device="cuda:0") for name in "abc")
     assert third.arrange(9) == "waiting for cuda:0, in use by run a"
     assert first.arrange(9) is None
-    os.close(first._ticket.descriptor)
+    os.close(first._entry.descriptor)
     assert third.arrange(9) == "waiting for cuda:0, in use by run b"
     assert second.arrange(9) is None
 
@@ -102,7 +103,7 @@ def test_running_out_of_memory_thins_a_gpu_out_until_one_job_has_it_alone(tmp_pa
     pool = pool_for("a", tmp_path, device="cuda:0")
     pool.arrange(50)
     assert len(fill(pool)) == 3
-    assert [pool.thin_out(Job(number)) for number in range(3)] == [True, True, False]
+    assert [pool.reduce_concurrency(Job(number)) for number in range(3)] == [True, True, False]
     pool.arrange(50)
     assert not pool.has_room()
 

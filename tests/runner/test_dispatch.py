@@ -6,14 +6,14 @@ import time
 import pytest
 
 from engine.experiments.plan import make_plan
+from engine.records.events import TrialEnded
+from engine.records.run import Outcome, Run
 from engine.runner.coordinator import Coordinator
 from engine.runner.pool import JobEnded, fault_of
 from engine.spec.reading import load_spec
-from engine.store.events import TrialEnded
 from engine.store.folder import RunFolder
 from engine.store.journal import write_database
 from engine.store.reading import load_run
-from engine.store.records import Outcome, Run
 
 OUTCOME = Outcome(accuracy=50, val_accuracy=50, best_epoch=1, train_seconds=1, params=1)
 
@@ -33,7 +33,7 @@ class PlayedPool:
         messages, self.messages = self.messages, []
         return messages
 
-    def thin_out(self, job):
+    def reduce_concurrency(self, job):
         self.neighbours -= 1
         return self.neighbours >= 0
 

@@ -98,7 +98,7 @@ def own_queue(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("own_queue")
 def test_a_run_with_no_sign_of_life_is_passed_over_until_it_gives_one():
-    ahead, behind = queue.take_ticket("a"), queue.take_ticket("b")
+    ahead, behind = queue.join_queue("a"), queue.join_queue("b")
     ahead.claim(["cpu:0"], active_at=time.monotonic() - queue.PATIENCE - 1)
     assert behind.taken(["cpu:0"]) == ({}, {"a"})
     ahead.claim(["cpu:0"])
@@ -110,11 +110,11 @@ def test_a_run_whose_trials_all_hang_lets_the_next_have_its_devices(tmp_path, mo
     monkeypatch.setattr(local, "TETHER", ["sh", "-c", "exec sleep 600"])
     monkeypatch.setattr(queue, "PATIENCE", 0.2)
     spec = Spec(device="cpu", threads=len(os.sched_getaffinity(0)))
-    hung, waiting = (local.LocalPool(spec, RunFolder(tmp_path), queue.take_ticket(n)) for n in "ab")
+    hung, waiting = (local.LocalPool(spec, RunFolder(tmp_path), queue.join_queue(n)) for n in "ab")
     with closing(hung), closing(waiting):
         hung.arrange(1)
         hung.submit(LatencyJob("latency", spec, None, {}))
         until(lambda: hung.poll(0.01) or "latency took no step" in caplog.text)
-        hung._renew_ticket()
+        hung._renew_entry()
         assert waiting.arrange(1) is None
     assert "run a seems hung or stopped" in caplog.text

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.errors import BadInput
-from engine.presets import preset_paths
+from engine.base.errors import BadInput
 from engine.spec import Spec
 from engine.spec.fields import settings
+from engine.spec.presets import preset_paths
 from engine.spec.reading import BadSpec, build_spec, load_spec
 from engine.spec.writing import to_command, to_toml
 

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
+from engine.records.events import LatencyMeasured, StatusChanged, TrialEnded, TrialsAdded
+from engine.records.run import Network, Run, Trial, Variant
 from engine.spec import Spec
-from engine.store.events import LatencyMeasured, StatusChanged, TrialEnded, TrialsAdded
 from engine.store.folder import RunFolder
 from engine.store.index import RunIndex
 from engine.store.journal import Journal, write_database
 from engine.store.reading import load_run
-from engine.store.records import Network, Run, Trial, Variant
 
 NAMES = ("baseline", "other")
 EVENTS = [

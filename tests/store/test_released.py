@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from engine.experiments.document import document
-from engine.store.base import FORMAT
+from engine.records.base import FORMAT
+from engine.results.document import document
+from engine.results.export import export_run
+from engine.results.report import write_report
 from engine.store.folder import RunFolder
 from engine.store.journal import write_database
 from engine.store.reading import load_run
-from hsx_tui.exporting import export_run
-from hsx_tui.report import write_report
 from hsx_tui.views.run import run_view
 
 RELEASED = Path(__file__).with_name("released")

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tinydb import TinyDB
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
+from engine.records.base import FORMAT
+from engine.records.events import LossesSeen, StatusChanged, TrialsAdded, TrialStarted
+from engine.records.run import Epoch, Run, Trial
 from engine.spec import Spec
-from engine.store.base import FORMAT
-from engine.store.events import LossesSeen, StatusChanged, TrialsAdded, TrialStarted
 from engine.store.folder import Notes, RunFolder
 from engine.store.index import RunIndex, find_run
 from engine.store.journal import Journal, write_database
 from engine.store.reading import Follower, load_run
-from engine.store.records import Epoch, Run, Trial
 
 ADDED = TrialsAdded(trials=[Trial(id="t", variant="baseline", seed=0, planned_epochs=9)])
 

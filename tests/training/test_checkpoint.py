@@ -8,16 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
-from engine.store.records import Epoch
+from engine.records.run import Epoch
 from engine.training.checkpoint import Checkpoint, CheckpointWriter, read_checkpoint, write_tensors
-from engine.training.jobs import CHECKPOINT, Workplace
+from engine.training.jobs import CHECKPOINT, WorkerContext
 
 EPOCHS = [Epoch(number=1, train_loss=1, val_loss=2, val_accuracy=3, seconds=4)]
 MODEL = {"weight": torch.ones(2, 3).bfloat16(), "steps": torch.tensor(7), "none": torch.ones(0)}
 
 
 def saved(folder):
-    place = Workplace(folder, "cpu", "cpu", print)
+    place = WorkerContext(folder, "cpu", "cpu", print)
     with closing(CheckpointWriter(place)) as writer:
         writer.write(Checkpoint(EPOCHS, MODEL, {"momentum": torch.ones(6)}, MODEL, "a setting"))
     return place
@@ -53,7 +53,7 @@ def test_a_sound_checkpoint_reads_back_as_written(tmp_path):
 def test_a_checkpoint_without_a_checksum_is_used(tmp_path):
     about = {"epochs": "[]", "setting": "a setting"}
     write_tensors(tmp_path / CHECKPOINT, {"model/weight": torch.ones(3)}, about)
-    assert read_checkpoint(Workplace(tmp_path, "cpu", "cpu", print)).setting == "a setting"
+    assert read_checkpoint(WorkerContext(tmp_path, "cpu", "cpu", print)).setting == "a setting"
 
 
 @given(st.data(), st.booleans())

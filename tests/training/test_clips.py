@@ -6,8 +6,8 @@ from engine.data.sources import prepare
 from engine.data.videos.prepared import open_videos
 from engine.phases.probabilities import read_probabilities
 from engine.spec import Spec
-from engine.training.clips import ClipFeed
-from engine.training.jobs import PROBABILITIES, Inputs
+from engine.training.clips import ClipLoader
+from engine.training.jobs import PROBABILITIES, RunInputs
 
 
 @pytest.fixture
@@ -28,7 +28,9 @@ def make_feed(tmp_path, monkeypatch):
         data = prepare(spec, lambda *_: None)
         for video in open_videos(data.entry).videos:
             np.save(video.path, pattern + video.labels.astype(np.uint8)[:, None, None, None])
-        return ClipFeed(Inputs(data.info, data.entry), spec, seed, torch.device("cpu"), tmp_path)
+        return ClipLoader(
+            RunInputs(data.info, data.entry), spec, seed, torch.device("cpu"), tmp_path
+        )
 
     return make
 
@@ -39,16 +41,16 @@ def phases_shown(inputs):
 
 @pytest.mark.parametrize("head", ["frame", "clip"])
 def test_targets_are_the_phases_of_the_frames_in_the_clip(make_feed, head):
-    feed = make_feed(head)
-    for ticket in feed.tickets(0):
-        inputs, targets = feed.assemble(*ticket)
+    loader = make_feed(head)
+    for batch in loader.training_batches(0):
+        inputs, targets = loader.assemble(*batch)
         shown = phases_shown(inputs)
         assert targets.equal(shown if head == "frame" else shown[:, 2])
 
 
 def test_augmentation_differs_between_clips_but_not_within_one(make_feed):
-    feed = make_feed()
-    inputs, _ = feed.assemble(*next(feed.tickets(0)))
+    loader = make_feed()
+    inputs, _ = loader.assemble(*next(loader.training_batches(0)))
     patterns = inputs[:, 1] - inputs[:, 0]
     torch.testing.assert_close(patterns, patterns[:, :1].expand_as(patterns))
     assert (patterns - patterns[:1]).abs().max() > 0.5
@@ -56,7 +58,9 @@ def test_augmentation_differs_between_clips_but_not_within_one(make_feed):
 
 def test_clips_depend_on_the_seed_and_the_epoch_alone(make_feed):
     def targets(seed, epoch):
-        return torch.cat([ticket[1] for ticket in make_feed(seed=seed).tickets(epoch)]).tolist()
+        return torch.cat(
+            [batch[1] for batch in make_feed(seed=seed).training_batches(epoch)]
+        ).tolist()
 
     assert targets(0, 1) == targets(0, 1)
     assert targets(0, 1) not in (targets(1, 1), targets(0, 2))
@@ -66,12 +70,12 @@ def test_test_videos_appear_only_at_the_end(make_feed, tmp_path):
     def oracle(inputs):
         return 20.0 * torch.nn.functional.one_hot(phases_shown(inputs), 10).movedim(-1, 1)
 
-    feed = make_feed()
-    during = feed.validate(oracle)
+    loader = make_feed()
+    during = loader.validate(oracle)
     assert (during.accuracy, during.phases.test_sweep) == (100, {})
     assert not read_probabilities(tmp_path / PROBABILITIES).of_split("test")
 
-    finding = feed.conclude(oracle, tmp_path, test=True)
+    finding = loader.conclude(oracle, tmp_path, test=True)
     assert (finding.test_accuracy, finding.phases.decoder) == (100, "raw")
     assert finding.phases.test_sweep["causal_w4"] < 100
     assert len(during.phases.timelines) == 5 and len(finding.phases.timelines) == 5 + 7

@@ -6,7 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from engine.spec import Train
-from engine.training.optimiser import Optimiser
+from engine.training.optimiser import TrainingOptimiser
 
 RECIPES = [("sgd", 0.9), ("sgd", 0.0), ("adamw", 0.8)]
 
@@ -40,7 +40,7 @@ def test_steps_match_torch_optim(name, momentum):
         stock = torch.optim.AdamW(theirs.parameters(), 1, (momentum, 0.999), weight_decay=0.1)
 
     train = Train(optimizer=name, momentum=momentum, weight_decay=0.1)
-    advance(ours, Optimiser(ours, train), range(5))
+    advance(ours, TrainingOptimiser(ours, train), range(5))
     for number in range(5):
         stock.zero_grad()
         backward(theirs, number)
@@ -57,7 +57,7 @@ def test_an_activations_own_parameters_decay_only_on_request(name, decay_activat
     nn.init.ones_(model[0].weight)
     train = Train(optimizer=name, momentum=0, weight_decay=0.1, decay_activations=decay_activations)
     (0 * model(-torch.ones(1))).backward()
-    Optimiser(model, train).step(torch.tensor(0.1, dtype=torch.float64))
+    TrainingOptimiser(model, train).step(torch.tensor(0.1, dtype=torch.float64))
     assert [each.item() for each in model.parameters()] == pytest.approx([0.99, slope])
 
 
@@ -65,10 +65,10 @@ def test_an_activations_own_parameters_decay_only_on_request(name, decay_activat
 def test_saved_state_continues_bit_for_bit(name, momentum):
     train = Train(optimizer=name, momentum=momentum, weight_decay=0.1)
     model = network()
-    optimiser = Optimiser(model, train)
+    optimiser = TrainingOptimiser(model, train)
     advance(model, optimiser, range(2))
     resumed_model = copy.deepcopy(model)
-    resumed = Optimiser(resumed_model, train)
+    resumed = TrainingOptimiser(resumed_model, train)
     resumed.load_state(optimiser.state())
 
     advance(model, optimiser, range(2, 5))

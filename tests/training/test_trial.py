@@ -5,22 +5,22 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from engine.data.cache import silent
+from engine.base.cache import silent
 from engine.data.sources import prepare
 from engine.experiments.plan import make_plan
+from engine.records.events import EpochEnded, TrialEnded, TrialStarted
 from engine.spec import Train
 from engine.spec.reading import load_spec
-from engine.store.events import EpochEnded, TrialEnded, TrialStarted
-from engine.training.augment import Pixels, draw_augmentation
-from engine.training.jobs import WEIGHTS, Inputs, TrialJob, Workplace
-from engine.training.recipe import learning_rate
-from engine.training.trial import perform
+from engine.spec.recipe import learning_rate
+from engine.training.augment import Preprocessor, draw_augmentation
+from engine.training.jobs import WEIGHTS, RunInputs, TrialJob, WorkerContext
+from engine.training.trial import execute_job
 
 
 def job_for(spec_file, *assignments):
     plan = make_plan(load_spec(spec_file, ["swap.to=", *assignments]))
     prepared = prepare(plan.spec, silent)
-    inputs = Inputs(prepared.info, prepared.entry)
+    inputs = RunInputs(prepared.info, prepared.entry)
     return TrialJob("t", plan.spec, inputs, plan.variants[0].network, seed=0)
 
 
@@ -32,7 +32,7 @@ def events_of(job, folder, interrupt_at=None):
             raise InterruptedError
         events.append(event)
 
-    perform(job, Workplace(folder, "cpu", "cpu", send))
+    execute_job(job, WorkerContext(folder, "cpu", "cpu", send))
     return events
 
 
@@ -105,7 +105,7 @@ def test_batch_augmentation_equals_padding_cropping_and_flipping_each_image(tiny
     data = job_for(tiny_study).inputs.data.model_copy(update={"mean": [0] * 3, "std": [1] * 3})
     images = random.integers(1, 256, (50, 8, 8, 3), dtype=np.uint8)
     draws = draw_augmentation(random, 50, 8, Train(flip=True, crop=2, cutout=3))
-    found = Pixels(data, "cpu", cutout=3).augmented(torch.tensor(images), torch.tensor(draws))
+    found = Preprocessor(data, "cpu", cutout=3).augmented(torch.tensor(images), torch.tensor(draws))
     for image, (flip, down, right, top, left), result in zip(images, draws, found, strict=True):
         padded = np.pad(image / 255, [(2, 2), (2, 2), (0, 0)], mode="reflect")
         expected = padded[2 + down : 10 + down, 2 + right : 10 + right][:, :: -1 if flip else 1]

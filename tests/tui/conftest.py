@@ -18,12 +18,8 @@ from engine.phases.probabilities import (
     write_probabilities,
 )
 from engine.phases.result import phase_result
-from engine.phases.segments import to_segments
-from engine.spec import Spec
-from engine.store.folder import RunFolder
-from engine.store.journal import Journal, write_database
-from engine.store.phase_records import Video
-from engine.store.records import (
+from engine.records.phases import Video
+from engine.records.run import (
     Comparison,
     DataInfo,
     Epoch,
@@ -34,7 +30,11 @@ from engine.store.records import (
     Trial,
     Variant,
 )
-from engine.store.search_records import Candidate, Generation, Layer
+from engine.records.search import Candidate, Generation, LayerSummary
+from engine.records.segments import to_segments
+from engine.spec import Spec
+from engine.store.folder import RunFolder
+from engine.store.journal import Journal, write_database
 from engine.training.jobs import PROBABILITIES
 from hsx_tui.app import HsxApp
 from hsx_tui.views import meters
@@ -201,7 +201,7 @@ class Records:
                 generation=number // 2,
                 genome=genome,
                 label="Conv(8)",
-                layers=[Layer(label="Conv(8,3)", shape=[8, 4, 4], params=224, flops=3456)],
+                layers=[LayerSummary(label="Conv(8,3)", shape=[8, 4, 4], params=224, flops=3456)],
                 parents=["c0000"] * bool(number),
                 status="finished",
                 epochs=3,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 from rich.text import Text
 
-from engine.runner import machine
+from engine.system import devices
 from hsx_tui.views.canvas import Canvas
 from hsx_tui.views.curves import Curve, Series, curves_plot, mean_curve
 from hsx_tui.views.meters import machine_load
@@ -80,6 +80,6 @@ def test_the_view_stays_within_the_axis_and_holds_the_cursor(moves):
 
 
 def test_the_load_line_gives_each_gpus_load_and_their_memory_together(monkeypatch):
-    gpus = [machine.Gpu("", "", "", 80 * 2**30, 60 * 2**30, load) for load in (93, 0)]
-    monkeypatch.setattr(machine, "visible_gpus", lambda: gpus)
+    gpus = [devices.Gpu("", "", "", 80 * 2**30, 60 * 2**30, load) for load in (93, 0)]
+    monkeypatch.setattr(devices, "visible_gpus", lambda: gpus)
     assert [reading.plain for reading in machine_load()[:2]] == ["gpu 93% 0%", "40.0/160 GiB"]

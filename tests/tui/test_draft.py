@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.errors import BadInput
+from engine.base.errors import BadInput
 from engine.experiments.plan import make_plan
-from engine.presets import preset_paths
+from engine.spec.presets import preset_paths
 from engine.spec.reading import build_spec, load_spec
 from hsx_tui.completion import completions
 from hsx_tui.draft import Draft, preview

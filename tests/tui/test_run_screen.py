@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from engine.store.events import (
+from engine.records.events import (
     CandidateChanged,
     EpochEnded,
     LossesSeen,
@@ -11,9 +11,9 @@ from engine.store.events import (
     TrialsAdded,
     TrialStarted,
 )
+from engine.records.run import Epoch, Trial
 from engine.store.folder import Notes
 from engine.store.reading import load_run
-from engine.store.records import Epoch, Trial
 
 HOSTILE = "x[/tmp/a][bold]網\x1b[31m"
 AS_TEXT = "x[/tmp/a][bold]網␛[31m"

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from engine.store.events import Progressed, StatusChanged
+from engine.records.events import Progressed, StatusChanged
+from engine.records.run import Progress
 from engine.store.folder import Notes
-from engine.store.records import Progress
 
 
 def names_in_order(user, *names):

@@ -3,12 +3,12 @@
 import os
 from contextlib import closing
 
+from engine.records.events import StatusChanged, TrialEnded, TrialsAdded
+from engine.records.run import Run, Trial
 from engine.spec import Spec
-from engine.store.events import StatusChanged, TrialEnded, TrialsAdded
 from engine.store.folder import RunFolder
 from engine.store.index import RunIndex
 from engine.store.journal import Journal, write_database
-from engine.store.records import Run, Trial
 from hsx_tui.views.listing import listing_lines
 from hsx_tui.views.run import heading
 from hsx_tui.widgets.run_rows import run_columns

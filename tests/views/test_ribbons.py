@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from engine.phases.segments import Segment, to_segments
+from engine.records.segments import Segment, to_segments
 from hsx_tui.views.ribbons import legend, ribbon
 
 

@@ -6,17 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from engine.experiments.collapses import suspect_trials
-from engine.experiments.conclusion import conclusion, headline
-from engine.experiments.document import document
-from engine.experiments.study import comparisons
+from engine.experiments.study.conclusion import conclusion, headline
+from engine.experiments.study.experiment import comparisons
+from engine.records.collapses import suspect_trials
+from engine.records.data import DataInfo
+from engine.records.run import Comparison, Epoch, Network, Outcome, Run, Trial, Variant
+from engine.results.document import document
+from engine.results.table_files import Sheet, to_csv, to_latex, to_markdown
 from engine.spec import Spec
-from engine.store.data_records import DataInfo
-from engine.store.records import Comparison, Epoch, Network, Outcome, Run, Trial, Variant
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.run import run_view
-from hsx_tui.views.sheets import Sheet, to_csv, to_latex, to_markdown
 
 
 def study(**scores):

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from engine.base.errors import BadInput
 from engine.data.labels.ambiguity import (
     note_early_end,
     refuse_other_rate,
@@ -15,8 +16,7 @@ from engine.data.labels.ambiguity import (
 )
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.clock import ROUNDING_SECONDS, SLACK_SECONDS, Clock
-from engine.errors import BadInput
-from engine.phases.segments import UNLABELLED, Labels
+from engine.records.segments import UNLABELLED, Labels
 
 # People take 29.97 frames a second for 30.
 SLACK_DRIFT = 0.002

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from engine.base.errors import BadInput
 from engine.data.labels.timing import Timing
-from engine.errors import BadInput
 
 Unit = Literal["frames", "seconds"]
 

@@ -10,7 +10,7 @@ from engine.data.labels.clock import ROUNDING_SECONDS
 from engine.data.labels.columns import words
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.segment_tables import Layout, find_layouts, read_segments
-from engine.data.labels.table import TITLE_ROWS, Row, Table
+from engine.data.labels.table import TITLE_ROWS, Row, TextTable
 
 FORMAT = "BORIS export"
 _PLAYER = re.compile(r"player\s*#?\d+\s*:", re.I)
@@ -40,7 +40,7 @@ class Columns:
         )
 
 
-def read_boris(table: Table) -> list[Annotation] | None:
+def read_boris(table: TextTable) -> list[Annotation] | None:
     for index, (line, header) in enumerate(table.rows[:TITLE_ROWS]):
         headings = [_words(cell) for cell in header]
         if ("behavior",) not in headings:
@@ -63,7 +63,7 @@ def read_boris(table: Table) -> list[Annotation] | None:
 
 
 def _read(
-    table: Table, header: list[str], layout: Layout, columns: Columns, rows: list[Row]
+    table: TextTable, header: list[str], layout: Layout, columns: Columns, rows: list[Row]
 ) -> list[Annotation]:
     states = [(line, cells) for line, cells in rows if _cell(cells, columns.kind) != "point"]
     skipped = ("point events are left out",) if len(states) < len(rows) else ()
@@ -97,7 +97,9 @@ def _read(
     ]
 
 
-def _refuse_unlisted_media(table: Table, columns: Columns, videos: dict[str, list[Row]]) -> None:
+def _refuse_unlisted_media(
+    table: TextTable, columns: Columns, videos: dict[str, list[Row]]
+) -> None:
     """An observation of several media files cannot be divided without their order."""
     first_videos: dict[str, str] = {}
     for video, rows in videos.items():
@@ -114,7 +116,7 @@ def _refuse_unlisted_media(table: Table, columns: Columns, videos: dict[str, lis
                 )
 
 
-def _without_offset(table: Table, layout: Layout, row: Row, offset: float) -> Span:
+def _without_offset(table: TextTable, layout: Layout, row: Row, offset: float) -> Span:
     """An event in the time of its media. BORIS adds the offset to every time that it records."""
     line, cells = row
     moved = list(cells)
@@ -132,7 +134,7 @@ def _without_offset(table: Table, layout: Layout, row: Row, offset: float) -> Sp
 
 
 def _by_medium(
-    table: Table, columns: Columns, row: Row, span: Span, media: list[str]
+    table: TextTable, columns: Columns, row: Row, span: Span, media: list[str]
 ) -> list[tuple[str, Span]]:
     """The parts of an event in each of the media that play one after the other."""
     line, cells = row
@@ -154,7 +156,7 @@ def _by_medium(
     return parts
 
 
-def _offset(table: Table, columns: Columns, row: Row) -> float:
+def _offset(table: TextTable, columns: Columns, row: Row) -> float:
     line, cells = row
     cell = _cell(cells, columns.offset)
     offset = 0 if columns.offset is None else table.number(cell)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.base.errors import BadInput
 from engine.data.labels.timing import Timing
-from engine.errors import BadInput
 
 # People round times: a frame this much before a boundary was meant to be on it.
 ROUNDING_SECONDS = 0.0051

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from itertools import pairwise
 
+from engine.base.errors import BadInput
 from engine.data.labels.columns import (
     DURATION,
     END,
@@ -14,8 +15,7 @@ from engine.data.labels.columns import (
     time_column,
     words,
 )
-from engine.data.labels.table import Row, Table
-from engine.errors import BadInput
+from engine.data.labels.table import Row, TextTable
 
 STEADY_ROWS = 10
 _STARTS = {"start", "begin", "onset", "on"}
@@ -23,7 +23,9 @@ _STOPS = {"stop", "end", "offset", "off"}
 _AS_SEGMENTS = "write a row for each segment under 'start_frame,end_frame,phase'"
 
 
-def check_extra_columns(table: Table, header: list[str], rows: list[Row], frame: int) -> list[str]:
+def check_extra_columns(
+    table: TextTable, header: list[str], rows: list[Row], frame: int
+) -> list[str]:
     """Notes on the columns that are ignored. Where rows keep a steady step, none can matter."""
     frames = [table.frame(line, cells[frame]) for line, cells in rows]
     steps = Counter(after - before for before, after in pairwise(frames))

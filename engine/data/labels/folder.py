@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from engine.base.errors import BadInput
 from engine.data.faults import Faults
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.notes import some
 from engine.data.labels.reader import SUBTITLE_SUFFIXES, SUFFIXES, read_label_file
 from engine.data.labels.vocabulary import MAPPING, plain
-from engine.errors import BadInput
 
 # Cholec80 has `video01-phase.txt`, and HeiChole `Hei-Chole1_Annotation_Phase.csv`.
 _ENDING = re.compile(r"([-_. ](phases?|labels?|annotations?|gt|pred|predictions?)){1,3}$", re.I)

@@ -18,7 +18,7 @@ from engine.data.labels.columns import (
 from engine.data.labels.extra_columns import check_extra_columns
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_prose, refuse_unless_names
-from engine.data.labels.table import TITLE_ROWS, Row, Table
+from engine.data.labels.table import TITLE_ROWS, Row, TextTable
 from engine.data.labels.timing import timing_of_rows
 
 FORMAT = "frame table"
@@ -28,7 +28,7 @@ CONVINCING_REPEATS = 4
 CONVINCING_STEPS = 5
 
 
-def read_frame_table(table: Table) -> list[Annotation] | None:
+def read_frame_table(table: TextTable) -> list[Annotation] | None:
     for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
         frame, phase = frame_column(header), phase_column(header)
         if frame is not None and phase is None and len(header) == 2:
@@ -54,7 +54,7 @@ def read_frame_table(table: Table) -> list[Annotation] | None:
     return [replace(annotation, unit_is_guessed=annotation.sampled_until is None)]
 
 
-def _read_headed(table: Table, index: int, frame: int, phase: int) -> list[Annotation]:
+def _read_headed(table: TextTable, index: int, frame: int, phase: int) -> list[Annotation]:
     _, header = table.rows[index]
     annotations = []
     for video, rows in rows_by_video(table, header, table.below(index, len(header)), frame).items():
@@ -71,7 +71,7 @@ def _read_headed(table: Table, index: int, frame: int, phase: int) -> list[Annot
     return labelled or annotations
 
 
-def _read_frames(table: Table, rows: list[Row], frame: int, phase: int) -> Annotation:
+def _read_frames(table: TextTable, rows: list[Row], frame: int, phase: int) -> Annotation:
     listed = sorted((table.frame(line, cells[frame]), line, cells[phase]) for line, cells in rows)
     frames, lines, phases = zip(*listed, strict=True)
     gaps = [after - before for before, after in pairwise(frames)]

@@ -4,16 +4,16 @@ import re
 from collections import defaultdict
 from itertools import pairwise
 
+from engine.base.errors import BadInput
 from engine.data.labels.columns import RECORDING, video_columns
-from engine.data.labels.table import Row, Table
-from engine.errors import BadInput
+from engine.data.labels.table import Row, TextTable
 
 _IMAGE_FILE = re.compile(r".+\.(jpe?g|png|bmp|tiff?|webp)", re.I)
 _VIDEO_FILE = re.compile(r".+\.(mp4|avi|mov|mkv|m4v|webm|mpe?g|wmv|mts)", re.I)
 
 
 def rows_by_video(
-    table: Table, header: list[str], rows: list[Row], start: int
+    table: TextTable, header: list[str], rows: list[Row], start: int
 ) -> dict[str, list[Row]]:
     """The rows of each video, or all of them under "". The column `start` has their times."""
     if not rows:
@@ -29,7 +29,7 @@ def rows_by_video(
     return groups
 
 
-def _video_column(table: Table, header: list[str], rows: list[Row], start: int) -> int | None:
+def _video_column(table: TextTable, header: list[str], rows: list[Row], start: int) -> int | None:
     _, first = rows[0]
     for column in video_columns(header):
         if not _IMAGE_FILE.fullmatch(first[column]):
@@ -43,7 +43,7 @@ def _video_column(table: Table, header: list[str], rows: list[Row], start: int) 
     return None
 
 
-def _run_side_by_side(table: Table, groups: dict[str, list[Row]], start: int) -> bool:
+def _run_side_by_side(table: TextTable, groups: dict[str, list[Row]], start: int) -> bool:
     """Parts of one video follow each other, whereas each video counts its own time."""
     times = [[table.number(cells[start]) or 0 for _, cells in rows] for rows in groups.values()]
     extents = sorted((min(group), max(group)) for group in times)

@@ -7,14 +7,14 @@ from itertools import takewhile
 from engine.data.labels.annotation import Annotation, merge_runs
 from engine.data.labels.columns import phase_column, video_columns
 from engine.data.labels.other_text import is_name, refuse_unless_frames
-from engine.data.labels.table import TITLE_ROWS, USUAL_TITLES, Table
+from engine.data.labels.table import TITLE_ROWS, USUAL_TITLES, TextTable
 
 MS_TCN_RESULT = "### Frame level recognition: ###"
 
 Lines = list[tuple[int, str]]
 
 
-def read_one_label_a_line(table: Table) -> list[Annotation] | None:
+def read_one_label_a_line(table: TextTable) -> list[Annotation] | None:
     if table.text.startswith(MS_TCN_RESULT):
         return [_in_sequence(table, [(line, cell) for line, cells in table.rows for cell in cells])]
     if _has_columns(table):
@@ -55,7 +55,7 @@ def _lines_above_labels(labels: Lines, counts: Counter[str]) -> int:
     return int(dated_title and counts[labels[0][1]] == 1 and is_name(labels[-1][1]))
 
 
-def _has_columns(table: Table) -> bool:
+def _has_columns(table: TextTable) -> bool:
     """Whether rows hold numbers or headings beside other cells, as no list of names does."""
     rows = [[cell for cell in cells if cell] for _, cells in table.rows[: 2 * TITLE_ROWS]]
     rows = [cells for cells in rows if cells[1:]]
@@ -70,6 +70,6 @@ def _label(line: str) -> str:
     return line.strip().strip(',;"').strip()
 
 
-def _in_sequence(table: Table, labels: Lines) -> Annotation:
+def _in_sequence(table: TextTable, labels: Lines) -> Annotation:
     spans = merge_runs((i, i + 1, label, line) for i, (line, label) in enumerate(labels))
     return Annotation(table.path, "one label a line", "frames", spans, complete=True)

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from engine.base.errors import BadInput
 from engine.data.labels.annotation import Annotation, Span
-from engine.data.labels.table import Table
-from engine.errors import BadInput
+from engine.data.labels.table import TextTable
 
 _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]*$)")
 
@@ -26,7 +26,7 @@ class _Region(BaseModel):
     timelinelabels: list[str] = Field(min_length=1, max_length=1)
 
 
-def read_label_studio(table: Table) -> list[Annotation] | None:
+def read_label_studio(table: TextTable) -> list[Annotation] | None:
     try:
         export = json.loads(table.text)
         entries = export if isinstance(export, list) else [export]

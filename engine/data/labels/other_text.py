@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from engine.data.labels.table import Table
+from engine.base.errors import BadInput
+from engine.data.labels.table import TextTable
 from engine.data.labels.vocabulary import plain
-from engine.errors import BadInput
 
 Named = Sequence[tuple[int, str]]
 """Would-be phases, each after the number of its line."""
@@ -42,7 +42,7 @@ FEWEST_LINES = 6
 FEW_LINES = 15
 
 
-def refuse_documents(table: Table) -> None:
+def refuse_documents(table: TextTable) -> None:
     text = table.text.lstrip()
     for kind, opening in _DOCUMENTS.items():
         if opening.match(text):
@@ -53,17 +53,17 @@ def is_name(text: str) -> bool:
     return not any(pattern.search(text) for pattern in _NEVER_IN_A_NAME.values())
 
 
-def refuse_unless_names(table: Table, names: Named) -> None:
+def refuse_unless_names(table: TextTable, names: Named) -> None:
     """Without a header, only the look of the text shows that it names phases."""
     _refuse_matches(table, names, _NEVER_IN_A_NAME)
 
 
-def refuse_prose(table: Table, names: Named) -> None:
+def refuse_prose(table: TextTable, names: Named) -> None:
     """A numbered list of anything looks like a table of frames."""
     _refuse_matches(table, names, _NEVER_IN_A_NAME | _PROSE)
 
 
-def refuse_unless_frames(table: Table, names: Named) -> None:
+def refuse_unless_frames(table: TextTable, names: Named) -> None:
     """The labels of a video's frames come in runs. Lines that do not must be few plain names."""
     refuse_unless_names(table, names)
     repeats = sum(names[index][1] == names[index - 1][1] for index in range(1, len(names)))
@@ -80,7 +80,7 @@ def refuse_unless_frames(table: Table, names: Named) -> None:
         )
 
 
-def _refuse_matches(table: Table, names: Named, patterns: dict[str, re.Pattern[str]]) -> None:
+def _refuse_matches(table: TextTable, names: Named, patterns: dict[str, re.Pattern[str]]) -> None:
     first_lines = {name: line for line, name in reversed(names)}
     for name, line in sorted(first_lines.items(), key=lambda item: item[1]):
         for kind, pattern in patterns.items():

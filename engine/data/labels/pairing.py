@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from engine import limits
+from engine.base import limits
+from engine.base.errors import BadInput
 from engine.data.labels.alignment import fitted
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.clock import SLACK_FRAMES, Clock
 from engine.data.labels.probability_tables import ProbabilityTable
 from engine.data.labels.timing import Timing
-from engine.errors import BadInput
 
 Prediction = ProbabilityTable | Annotation
 # Predictions and labels whose ends differ by more than this share may count at different rates.

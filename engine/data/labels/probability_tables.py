@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from engine import limits
+from engine.base import limits
+from engine.base.errors import BadInput
 from engine.data.labels.columns import (
     END,
     START,
@@ -15,10 +16,9 @@ from engine.data.labels.columns import (
     video_columns,
     words,
 )
-from engine.data.labels.table import TITLE_ROWS, Row, Table, read_text
+from engine.data.labels.table import TITLE_ROWS, Row, TextTable, read_text
 from engine.data.labels.timing import Timing, timing_of_rows
-from engine.errors import BadInput
-from engine.phases.segments import Probabilities
+from engine.records.segments import Probabilities
 
 _NO_CLASS = {
     *("frame", "frames", "frameid", "framenumber", "frameno", "framenum", "frameidx"),
@@ -45,7 +45,7 @@ def read_probability_table(path: Path) -> ProbabilityTable | None:
         return _checked(path, _ids(values.shape[1]), values, np.arange(len(values)))
     if path.suffix.lower() == ".json":
         return None
-    table = Table(path, read_text(path))
+    table = TextTable(path, read_text(path))
     for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
         following = table.rows[index + 1 : index + 10]
         if _heads_classes(table, header, following):
@@ -57,7 +57,7 @@ def read_probability_table(path: Path) -> ProbabilityTable | None:
     return None
 
 
-def _heads_classes(table: Table, header: list[str], rows: list[Row]) -> bool:
+def _heads_classes(table: TextTable, header: list[str], rows: list[Row]) -> bool:
     columns = _class_columns(header)
     if not rows or len(columns) < 2 or (table.separator == " " and len(rows[0][1]) != len(header)):
         return False
@@ -83,7 +83,7 @@ def _is_class(heading: str) -> bool:
     )
 
 
-def _sum_to_one(table: Table, rows: list[Row], columns: list[int]) -> bool:
+def _sum_to_one(table: TextTable, rows: list[Row], columns: list[int]) -> bool:
     totals = (
         sum(table.number(cells[column]) or 0 for column in columns if column < len(cells))
         for _, cells in rows
@@ -92,7 +92,7 @@ def _sum_to_one(table: Table, rows: list[Row], columns: list[int]) -> bool:
     return len(columns) > 1 and numeric and all(abs(total - 1) < 0.05 for total in totals)
 
 
-def _read_rows(table: Table, header: list[str], rows: list[Row]) -> ProbabilityTable:
+def _read_rows(table: TextTable, header: list[str], rows: list[Row]) -> ProbabilityTable:
     columns = _class_columns(header)
     values = np.empty((len(rows), len(columns)))
     for index, (line, cells) in enumerate(rows):
@@ -124,7 +124,7 @@ def _read_rows(table: Table, header: list[str], rows: list[Row]) -> ProbabilityT
     return replace(checked, timing=timing_of_rows(table, header, rows, frames.tolist()))
 
 
-def _refuse_other_numbers(table: Table, names: list[str], values: Probabilities) -> None:
+def _refuse_other_numbers(table: TextTable, names: list[str], values: Probabilities) -> None:
     """A count or a time beside probabilities would win every frame if taken for a class."""
     shares = ((values >= 0) & (values <= 1)).all(axis=0)
     if 1 < shares.sum() < len(names) and np.allclose(values[:, shares].sum(axis=1), 1, atol=0.05):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from engine.base.errors import BadInput
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.boris import read_boris
 from engine.data.labels.columns import END, FRAME, START, TIME, phase_column, time_column
@@ -12,10 +13,9 @@ from engine.data.labels.label_studio import read_label_studio
 from engine.data.labels.other_text import WAY_OUT, refuse_documents
 from engine.data.labels.segment_tables import read_jigsaws, read_ranges, read_segment_table
 from engine.data.labels.subtitles import read_subtitles
-from engine.data.labels.table import TITLE_ROWS, Table, read_text
-from engine.errors import BadInput
+from engine.data.labels.table import TITLE_ROWS, TextTable, read_text
 
-Format = Callable[[Table], list[Annotation] | None]
+Format = Callable[[TextTable], list[Annotation] | None]
 """Gives one annotation for each video in the file, or None if the file is of another format."""
 
 # The more particular formats come first.
@@ -36,7 +36,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".json", *SUBTITLE_SUFFIXES, "")
 
 
 def read_label_file(path: Path) -> list[Annotation]:
-    table = Table(path, read_text(path))
+    table = TextTable(path, read_text(path))
     if not table.text.strip():
         raise BadInput(f"{path}: is empty; label the video, or leave it out")
     kind = path.suffix.lower() if path.suffix.lower() in FORMATS else "text"
@@ -53,7 +53,7 @@ def read_label_file(path: Path) -> list[Annotation]:
     raise BadInput(f"{path}: found no phases{cause}; {WAY_OUT}")
 
 
-def _missing_column(table: Table) -> str:
+def _missing_column(table: TextTable) -> str:
     """What keeps a table from being read, as the end of a sentence."""
     for _, header in table.rows[:TITLE_ROWS]:
         ended = time_column(header, END) is not None

@@ -16,7 +16,7 @@ from engine.data.labels.columns import (
 )
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_unless_names
-from engine.data.labels.table import TITLE_ROWS, Row, Table
+from engine.data.labels.table import TITLE_ROWS, Row, TextTable
 from engine.data.labels.timing import Timing
 
 _TIME = r"\d+(?::\d+)*(?:\.\d+|,\d+(?=[-–—;\s]))?"
@@ -34,7 +34,7 @@ class Layout:
     """`frames`, `seconds` or `milliseconds`, if the header says."""
 
 
-def read_segment_table(table: Table) -> list[Annotation] | None:
+def read_segment_table(table: TextTable) -> list[Annotation] | None:
     for index in range(min(TITLE_ROWS, len(table.rows))):
         if layouts := find_layouts(table, index):
             return _read_headed(table, index, layouts)
@@ -42,7 +42,7 @@ def read_segment_table(table: Table) -> list[Annotation] | None:
     return [_by_values(table, "segment table", Layout(), rows)] if rows else None
 
 
-def read_jigsaws(table: Table) -> list[Annotation] | None:
+def read_jigsaws(table: TextTable) -> list[Annotation] | None:
     rows = _rows_without_header(table)
     if not rows:
         return None
@@ -52,7 +52,7 @@ def read_jigsaws(table: Table) -> list[Annotation] | None:
     return [_by_values(table, "JIGSAWS", Layout(), rows, from_one=True)]
 
 
-def read_ranges(table: Table) -> list[Annotation] | None:
+def read_ranges(table: TextTable) -> list[Annotation] | None:
     """Lines such as `1-100 idle`, as in the Breakfast data set, or `0:00 - 0:04 idle`."""
     opening = [_RANGE.fullmatch(line) for line in table.opening]
     found = [match.group(1, 2) for match in opening if match]
@@ -75,7 +75,7 @@ def read_ranges(table: Table) -> list[Annotation] | None:
     return [_by_values(table, "ranges", Layout(), rows, from_one=_may_count_from_one(rows))]
 
 
-def find_layouts(table: Table, index: int) -> list[Layout]:
+def find_layouts(table: TextTable, index: int) -> list[Layout]:
     """If row `index` heads segments, a layout for each pair of a start and an end in one unit."""
     line, header = table.rows[index]
     ends = time_columns(header, END)
@@ -105,7 +105,7 @@ def find_layouts(table: Table, index: int) -> list[Layout]:
     return layouts
 
 
-def read_segments(table: Table, format: str, layout: Layout, rows: list[Row]) -> Annotation:
+def read_segments(table: TextTable, format: str, layout: Layout, rows: list[Row]) -> Annotation:
     if layout.unit is None:
         return _by_values(table, format, layout, rows)
     spans = []
@@ -125,7 +125,7 @@ def read_segments(table: Table, format: str, layout: Layout, rows: list[Row]) ->
     return Annotation(table.path, format, "frames" if layout.unit == "frames" else "seconds", spans)
 
 
-def _read_headed(table: Table, index: int, layouts: list[Layout]) -> list[Annotation]:
+def _read_headed(table: TextTable, index: int, layouts: list[Layout]) -> list[Annotation]:
     _, header = table.rows[index]
     layout = layouts[0]
     notes = choice_of_phase_column(header)
@@ -140,7 +140,7 @@ def _read_headed(table: Table, index: int, layouts: list[Layout]) -> list[Annota
     return annotations
 
 
-def _frame_as_start(table: Table, index: int) -> list[int]:
+def _frame_as_start(table: TextTable, index: int) -> list[int]:
     """Beside an end, a column headed `frame` holds starts, unless it counts frame by frame."""
     column = frame_column(table.rows[index][1])
     if column is None:
@@ -151,7 +151,7 @@ def _frame_as_start(table: Table, index: int) -> list[int]:
     return [] if counts else [column]
 
 
-def _timing(table: Table, layouts: list[Layout], rows: list[Row]) -> Timing | None:
+def _timing(table: TextTable, layouts: list[Layout], rows: list[Row]) -> Timing | None:
     """When the frames appear, if the rows give their bounds both in frames and in time."""
     framed = next((one for one in layouts if one.unit == "frames"), None)
     timed = next((one for one in layouts if one.unit != "frames"), None)
@@ -172,7 +172,7 @@ def _timing(table: Table, layouts: list[Layout], rows: list[Row]) -> Timing | No
     return Timing.through({frame: time / per_second for frame, time in times.items()})
 
 
-def _rows_without_header(table: Table) -> list[Row]:
+def _rows_without_header(table: TextTable) -> list[Row]:
     first = table.first_data_row(numbers=2)
     if first is None:
         return []
@@ -186,7 +186,7 @@ def _may_count_from_one(rows: list[Row]) -> bool:
 
 
 def _by_values(
-    table: Table, format: str, layout: Layout, rows: list[Row], from_one: bool = False
+    table: TextTable, format: str, layout: Layout, rows: list[Row], from_one: bool = False
 ) -> Annotation:
     """Clock times and fractions are seconds. Whole numbers are frames, unless the video objects."""
     in_seconds = read_segments(table, format, replace(layout, unit="seconds"), rows)

@@ -4,16 +4,16 @@ import html
 import io
 import re
 
+from engine.base.errors import BadInput
 from engine.data.labels.annotation import Annotation, Span
-from engine.data.labels.table import Table
-from engine.errors import BadInput
+from engine.data.labels.table import TextTable
 
 _STAMP = r"(\d+:)?\d\d:\d\d[.,]\d{3}"
 _CUE_TIMES = re.compile(rf"{_STAMP} *--> *{_STAMP}( +\w+:\S+)*")
 _STYLING = re.compile(r"<[^<>]*>|\{\\[^{}]*\}")
 
 
-def read_subtitles(table: Table) -> list[Annotation] | None:
+def read_subtitles(table: TextTable) -> list[Annotation] | None:
     is_webvtt = table.text.lstrip().startswith("WEBVTT")
     if not is_webvtt and not any(map(_CUE_TIMES.fullmatch, table.opening[:2])):
         return None
@@ -41,7 +41,7 @@ def read_subtitles(table: Table) -> list[Annotation] | None:
     return [Annotation(table.path, "subtitles", "seconds", spans)]
 
 
-def _demux(table: Table, format: str) -> list[tuple[float, float, str]]:
+def _demux(table: TextTable, format: str) -> list[tuple[float, float, str]]:
     """Each cue's start, end and text. FFmpeg passes over a damaged cue without a word."""
     import av
 

@@ -9,10 +9,10 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from engine import limits
+from engine.base import limits
+from engine.base.errors import BadInput
 from engine.data.labels.columns import FRAME, START, TIME, phase_column, time_column, words
 from engine.data.labels.separator import find_separator
-from engine.errors import BadInput
 
 Row = tuple[int, list[str]]
 """A line's number, from 1, and its cells."""
@@ -48,7 +48,7 @@ def read_text(path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     path: Path
     text: str
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.labels.columns import TIME, time_column, unit_of
-from engine.data.labels.table import Row, Table
+from engine.data.labels.table import Row, TextTable
 
 Values = NDArray[np.float64]
 
@@ -66,7 +66,7 @@ class Timing:
 
 
 def timing_of_rows(
-    table: Table, header: list[str], rows: list[Row], frames: Sequence[int]
+    table: TextTable, header: list[str], rows: list[Row], frames: Sequence[int]
 ) -> Timing | None:
     """From the column of times, if there is one, in a table whose rows are the `frames`."""
     column = time_column(header, (*TIME, "seconds", "sec"))

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from engine import limits
+from engine.base import limits
+from engine.base.errors import BadInput, suggest
 from engine.data.labels.annotation import Annotation
-from engine.data.labels.table import Table, read_text
-from engine.errors import BadInput, suggest
+from engine.data.labels.table import TextTable, read_text
 
 MAPPING = "mapping.txt"
 
@@ -31,7 +31,7 @@ def read_mapping(*folders: Path) -> dict[str, str]:
     path = next((folder / MAPPING for folder in folders if (folder / MAPPING).is_file()), None)
     if path is None:
         return {}
-    table = Table(path, read_text(path))
+    table = TextTable(path, read_text(path))
     names: dict[str, str] = {}
     for line, (number, *name) in table.rows:
         if number.isdigit() and any(name) and number not in names:

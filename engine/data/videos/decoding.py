@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from engine import limits
-from engine.data.cache import Progress, cache_root, cached, content_digest, silent, stamp
-from engine.data.first_release import pictures as first_release_pictures
-from engine.data.pictures import write_pictures
+from engine.base import limits
+from engine.base.cache import Progress, cache_root, cached, content_digest, silent, stamp
+from engine.base.errors import BadInput
+from engine.data.first_release import scaled_frames as first_release_frames
+from engine.data.image_arrays import write_images
 from engine.data.pixel_range import PixelRange
-from engine.data.videos.footage import VERSION, Footage, Picture, pictures
-from engine.errors import BadInput
+from engine.data.videos.video_file import VERSION, Frame, VideoFile, scaled_frames
 
 FRAMES = "frames.npy"
 DIGEST = "digest"
@@ -26,20 +26,20 @@ PARALLEL_VIDEOS = 8
 LATENESS = 0.25
 
 
-def sample(footage: Footage, fps: float) -> NDArray[np.intp]:
+def sample(video_file: VideoFile, fps: float) -> NDArray[np.intp]:
     """For each tick of a steady clock, the number of the frame on screen."""
-    times = footage.clock.times
-    if times is None or footage.fps is None:
-        return np.arange(footage.clock.frames)
-    lateness = LATENESS / max(footage.fps, fps)
+    times = video_file.clock.times
+    if times is None or video_file.fps is None:
+        return np.arange(video_file.clock.frames)
+    lateness = LATENESS / max(video_file.fps, fps)
     count = max(1, math.ceil((times[-1] - lateness) * fps))
     if count > limits.VIDEO_FRAMES:
-        raise BadInput(f"{footage.path}: would have {count:,} frames; lower phases.fps")
+        raise BadInput(f"{video_file.path}: would have {count:,} frames; lower phases.fps")
     return times[:-1].searchsorted(np.arange(count) / fps + lateness, "right") - 1
 
 
 def decode_videos(
-    footages: Sequence[Footage],
+    video_files: Sequence[VideoFile],
     fps: float,
     size: int,
     progress: Progress = silent,
@@ -48,23 +48,23 @@ def decode_videos(
 ) -> list[Path]:
     """Each video's cache entry, with its `FRAMES` and a `DIGEST` of its source."""
     reading = () if first_release else (pixel_range, VERSION)
-    keys = [f"video-frames/{stamp(one.files, one.fps, fps, size, *reading)}" for one in footages]
+    keys = [f"video-frames/{stamp(one.files, one.fps, fps, size, *reading)}" for one in video_files]
     missing = [
-        one for one, key in zip(footages, keys, strict=True) if not (cache_root() / key).is_dir()
+        one for one, key in zip(video_files, keys, strict=True) if not (cache_root() / key).is_dir()
     ]
-    total = sum(len(sample(footage, fps)) for footage in missing)
+    total = sum(len(sample(video_file, fps)) for video_file in missing)
     require_space(total, size)
-    done = [0] * len(footages)
+    done = [0] * len(video_files)
     abandoned = threading.Event()
 
     def entry(index: int) -> Path:
-        footage = footages[index]
+        video_file = video_files[index]
 
-        def counted(wanted: NDArray[np.intp]) -> Iterator[Picture]:
+        def counted(wanted: NDArray[np.intp]) -> Iterator[Frame]:
             if first_release:
-                frames = first_release_pictures(footage, wanted, size)
+                frames = first_release_frames(video_file, wanted, size)
             else:
-                frames = pictures(footage, wanted, size, pixel_range)
+                frames = scaled_frames(video_file, wanted, size, pixel_range)
             for picture in frames:
                 done[index] += 1
                 if abandoned.is_set():
@@ -72,14 +72,14 @@ def decode_videos(
                 yield picture
 
         def fill(folder: Path) -> None:
-            wanted = sample(footage, fps)
-            write_pictures(folder / FRAMES, counted(wanted), len(wanted), size)
-            (folder / DIGEST).write_text(content_digest(footage.files))
+            wanted = sample(video_file, fps)
+            write_images(folder / FRAMES, counted(wanted), len(wanted), size)
+            (folder / DIGEST).write_text(content_digest(video_file.files))
 
         return cached(keys[index], fill)
 
     with ThreadPoolExecutor(min(PARALLEL_VIDEOS, os.cpu_count() or 1)) as pool:
-        futures = [pool.submit(entry, index) for index in range(len(footages))]
+        futures = [pool.submit(entry, index) for index in range(len(video_files))]
         try:
             pending = set(futures)
             while pending:

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.base.cache import Progress, cached, silent, stamp
+from engine.base.errors import BadInput
 from engine.data import needle
-from engine.data.cache import Progress, cached, silent, stamp
 from engine.data.deep_images import DeepImage
-from engine.data.pictures import write_pictures
+from engine.data.image_arrays import write_images
 from engine.data.pixel_range import (
     IMAGES_IN_SAMPLE,
     PixelRange,
@@ -22,15 +23,14 @@ from engine.data.pixel_range import (
     find_range,
     needs_range,
 )
-from engine.data.splits import SPLITS, Split
+from engine.data.splits import SPLITS, SplitName
 from engine.data.videos.decoding import DIGEST, FRAMES, decode_videos, require_space
-from engine.data.videos.footage import VERSION, pause_notes, read_frames
-from engine.data.videos.survey import Survey, survey_videos
-from engine.errors import BadInput
-from engine.phases.segments import UNLABELLED, Labels, to_labels, to_segments
+from engine.data.videos.indexing import VideoIndex, index_videos
+from engine.data.videos.video_file import VERSION, pause_notes, read_frames
+from engine.records.data import DataInfo
+from engine.records.phases import Video
+from engine.records.segments import UNLABELLED, Labels, to_labels, to_segments
 from engine.spec import Spec
-from engine.store.data_records import DataInfo
-from engine.store.phase_records import Video
 
 # The statistics that the Kinetics-400 weights were trained with.
 MEAN = [0.45, 0.45, 0.45]
@@ -42,7 +42,7 @@ RANGE = "range.json"
 @dataclass(frozen=True, eq=False)
 class DecodedVideo:
     name: str
-    split: Split
+    split: SplitName
     labels: Labels
     path: Path
 
@@ -104,27 +104,32 @@ def prepare_videos(spec: Spec, progress: Progress = silent, first_release: bool 
 
     `first_release` asks for the frames as a run of hsx 0.1 had them.
     """
-    survey = survey_videos(spec, progress)
-    contents = _contents(survey)
-    files = [file for footage in survey.footages for file in footage.files]
-    rates = [footage.fps for footage in survey.footages]
+    video_index = index_videos(spec, progress)
+    contents = _contents(video_index)
+    files = [file for video_file in video_index.video_files for file in video_file.files]
+    rates = [video_file.fps for video_file in video_index.video_files]
 
     def build(folder: Path) -> None:
-        pixel_range = None if first_release else _training_range(survey, spec, progress)
-        if survey.synthetic:
-            sources = _render_needle(survey, folder, progress)
+        pixel_range = None if first_release else _training_range(video_index, spec, progress)
+        if video_index.synthetic:
+            sources = _render_needle(video_index, folder, progress)
         else:
             entries = decode_videos(
-                survey.footages, survey.fps, survey.size, progress, pixel_range, first_release
+                video_index.video_files,
+                video_index.fps,
+                video_index.size,
+                progress,
+                pixel_range,
+                first_release,
             )
-            sources = _link_decoded(survey, folder, entries)
+            sources = _link_decoded(video_index, folder, entries)
         about: dict[str, object] = {"fingerprint": _digest([contents, sources])}
         if not first_release:
             notes = [describe_range(pixel_range)] if pixel_range else []
             about |= {
-                "test_fingerprint": _test_fingerprint(survey, sources),
+                "test_fingerprint": _test_fingerprint(video_index, sources),
                 "pixel_range": pixel_range,
-                "notes": notes + pause_notes(survey.footages),
+                "notes": notes + pause_notes(video_index.video_files),
             }
         (folder / CONTENTS).write_text(json.dumps(contents | about))
 
@@ -141,16 +146,16 @@ def open_videos(folder: Path) -> VideoSet:
     return VideoSet(**contents, videos=videos)
 
 
-def _contents(survey: Survey) -> dict[str, object]:
+def _contents(video_index: VideoIndex) -> dict[str, object]:
     return {
-        "phases": survey.phases,
-        "fps": survey.fps,
-        "size": survey.size,
-        "background": survey.background,
-        "synthetic": survey.synthetic,
+        "phases": video_index.phases,
+        "fps": video_index.fps,
+        "size": video_index.size,
+        "background": video_index.background,
+        "synthetic": video_index.synthetic,
         "videos": [
             (video.name, video.split, len(video.labels), to_segments(video.labels))
-            for video in survey.videos
+            for video in video_index.videos
         ],
     }
 
@@ -159,55 +164,57 @@ def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:20]
 
 
-def _test_fingerprint(survey: Survey, sources: list[str]) -> str:
+def _test_fingerprint(video_index: VideoIndex, sources: list[str]) -> str:
     """Phases go by name, since their numbers depend on the training videos too."""
-    if survey.synthetic:
-        sources = [f"{sources[0]} {video.name}" for video in survey.videos]
+    if video_index.synthetic:
+        sources = [f"{sources[0]} {video.name}" for video in video_index.videos]
     tested = [
-        (source, [(a, b, survey.phases[phase]) for a, b, phase in to_segments(video.labels)])
-        for source, video in zip(sources, survey.videos, strict=True)
+        (source, [(a, b, video_index.phases[phase]) for a, b, phase in to_segments(video.labels)])
+        for source, video in zip(sources, video_index.videos, strict=True)
         if video.split == "test"
     ]
     return _digest(sorted(tested))
 
 
-def _training_range(survey: Survey, spec: Spec, progress: Progress) -> PixelRange | None:
-    if survey.synthetic or not needs_range({one.depth: one.path for one in survey.footages}):
+def _training_range(video_index: VideoIndex, spec: Spec, progress: Progress) -> PixelRange | None:
+    if video_index.synthetic or not needs_range(
+        {one.depth: one.path for one in video_index.video_files}
+    ):
         return None
-    pairs = zip(survey.footages, survey.videos, strict=True)
-    training = evenly_spread([footage for footage, video in pairs if video.split == "train"])
+    pairs = zip(video_index.video_files, video_index.videos, strict=True)
+    training = evenly_spread([video_file for video_file, video in pairs if video.split == "train"])
 
     def frames() -> Iterator[DeepImage]:
-        for done, footage in enumerate(training):
+        for done, video_file in enumerate(training):
             progress("finding the range of the pixels", done, len(training))
             wanted = evenly_spread(
-                range(footage.clock.frames), IMAGES_IN_SAMPLE // len(training) + 1
+                range(video_file.clock.frames), IMAGES_IN_SAMPLE // len(training) + 1
             )
-            read = read_frames(footage, np.array(wanted), survey.size)
+            read = read_frames(video_file, np.array(wanted), video_index.size)
             yield from (frame for frame in read if isinstance(frame, DeepImage))
 
     def build(folder: Path) -> None:
         (folder / RANGE).write_text(json.dumps(find_range(frames(), spec.data.source)))
 
-    files = [file for footage in training for file in footage.files]
+    files = [file for video_file in training for file in video_file.files]
     entry = cached(f"video-ranges/{stamp(files, VERSION)}", build)
     low, high = json.loads((entry / RANGE).read_bytes())
     return low, high
 
 
-def _render_needle(survey: Survey, folder: Path, progress: Progress) -> list[str]:
-    require_space(sum(len(video.labels) for video in survey.videos), survey.size)
-    for index, video in enumerate(survey.videos):
-        frames = needle.render(needle.video_number(video.name), survey.fps, survey.size)
-        write_pictures(folder / f"{index}.npy", frames, len(video.labels), survey.size)
-        progress("drawing synthetic videos", index + 1, len(survey.videos))
+def _render_needle(video_index: VideoIndex, folder: Path, progress: Progress) -> list[str]:
+    require_space(sum(len(video.labels) for video in video_index.videos), video_index.size)
+    for index, video in enumerate(video_index.videos):
+        frames = needle.render(needle.video_number(video.name), video_index.fps, video_index.size)
+        write_images(folder / f"{index}.npy", frames, len(video.labels), video_index.size)
+        progress("drawing synthetic videos", index + 1, len(video_index.videos))
     return [f"{needle.NAME} {needle.VERSION}"]
 
 
-def _link_decoded(survey: Survey, folder: Path, entries: list[Path]) -> list[str]:
+def _link_decoded(video_index: VideoIndex, folder: Path, entries: list[Path]) -> list[str]:
     """Frames are shared through hard links, so new labels or splits cost no decoding or space."""
     digests = [(entry / DIGEST).read_text() for entry in entries]
-    _refuse_copies_across_splits(survey, digests)
+    _refuse_copies_across_splits(video_index, digests)
     for index, entry in enumerate(entries):
         try:
             (folder / f"{index}.npy").hardlink_to(entry / FRAMES)
@@ -216,12 +223,15 @@ def _link_decoded(survey: Survey, folder: Path, entries: list[Path]) -> list[str
     return digests
 
 
-def _refuse_copies_across_splits(survey: Survey, digests: list[str]) -> None:
+def _refuse_copies_across_splits(video_index: VideoIndex, digests: list[str]) -> None:
     first_with: dict[str, int] = {}
     for index, digest in enumerate(digests):
-        video, twin = survey.videos[index], survey.videos[first_with.setdefault(digest, index)]
+        video, twin = (
+            video_index.videos[index],
+            video_index.videos[first_with.setdefault(digest, index)],
+        )
         if twin.split != video.split:
             raise BadInput(
-                f"{survey.footages[index].path} ({video.split}) is a copy of '{twin.name}' "
+                f"{video_index.video_files[index].path} ({video.split}) is a copy of '{twin.name}' "
                 f"({twin.split}); remove one, or put both in the same split"
             )

@@ -4,19 +4,19 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from engine.base.errors import BadInput, suggest
 from engine.data.faults import SHOWN, Faults
 from engine.data.labels.folder import VideoNames
 from engine.data.labels.notes import some
 from engine.data.labels.table import read_text
-from engine.data.splits import SPLIT_SPELLINGS, Split
-from engine.data.videos.footage import visible_entries
-from engine.errors import BadInput, suggest
+from engine.data.splits import SPLIT_SPELLINGS, SplitName
+from engine.data.videos.video_file import visible_entries
 from engine.spec import Data
 
 
 def split_videos(
     folder: Path, videos: Sequence[str], data: Data
-) -> tuple[dict[str, Split], list[str]]:
+) -> tuple[dict[str, SplitName], list[str]]:
     """The split of each video in use, and notes on whatever hsx decided itself."""
     splits = _listed(folder, videos) if folder.is_dir() else {}
     notes = []
@@ -27,7 +27,7 @@ def split_videos(
 
     # An order that ignores the seed, so that every trial and every later run has the same split.
     training = sorted((name for name in splits if splits[name] == "train"), key=_shuffled)
-    held_out: dict[Split, float] = {"test": data.test_share, "val": data.val_share}
+    held_out: dict[SplitName, float] = {"test": data.test_share, "val": data.val_share}
     for split, share in held_out.items():
         if split not in splits.values():
             count = max(1, round(share * len(training)))
@@ -43,9 +43,9 @@ def split_videos(
     return {name: splits[name] for name in videos if name in splits and name not in spare}, notes
 
 
-def _listed(folder: Path, videos: Sequence[str]) -> dict[str, Split]:
+def _listed(folder: Path, videos: Sequence[str]) -> dict[str, SplitName]:
     names = VideoNames(videos)
-    splits: dict[str, Split] = {}
+    splits: dict[str, SplitName] = {}
     places: dict[str, str] = {}
     faults = Faults()
     for path in visible_entries(folder):

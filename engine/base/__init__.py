@@ -1,0 +1,1 @@
+"""Errors, files, locks, limits, child processes and the cache."""

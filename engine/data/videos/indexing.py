@@ -1,0 +1,212 @@
+"""What a set of videos holds, learnt without decoding a frame."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import median, median_low
+
+import numpy as np
+
+from engine.base.cache import Progress, silent
+from engine.base.errors import BadInput
+from engine.data import needle
+from engine.data.faults import Faults
+from engine.data.labels.alignment import align, fitted
+from engine.data.labels.annotation import Annotation
+from engine.data.labels.folder import VideoNames, find_annotations, label_files
+from engine.data.labels.notes import reading_notes
+from engine.data.labels.other_text import WAY_OUT
+from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
+from engine.data.splits import SPLITS, SplitName
+from engine.data.videos.decoding import PARALLEL_VIDEOS, sample
+from engine.data.videos.splits import split_videos
+from engine.data.videos.video_file import VIDEO_SUFFIXES, VideoFile, inspect, visible_entries
+from engine.records.segments import UNLABELLED, Labels
+from engine.spec import Spec
+
+LARGEST_AUTO_SIZE = 224
+TYPICAL_FRAMES = 2000
+ASSUMED_FPS = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyedVideo:
+    name: str
+    split: SplitName
+    labels: Labels
+    """Of the sampled frames."""
+    label_format: str
+
+
+@dataclass(frozen=True)
+class VideoIndex:
+    phases: list[str]
+    fps: float
+    size: int
+    videos: list[SurveyedVideo]
+    video_files: list[VideoFile] = field(default_factory=list)
+    """One for each of `videos`, unless they are synthetic."""
+    notes: list[str] = field(default_factory=list)
+    background: int | None = None
+
+    @property
+    def synthetic(self) -> bool:
+        return not self.video_files
+
+    def of_split(self, split: str) -> list[SurveyedVideo]:
+        return [video for video in self.videos if video.split == split]
+
+    def frames_by_phase(self, split: str) -> list[int]:
+        """Each phase's frames, and last the unlabelled ones."""
+        labels = np.concatenate([video.labels for video in self.of_split(split)])
+        bins = len(self.phases) + 1
+        return np.bincount(labels % bins, minlength=bins).tolist()
+
+
+def index_videos(spec: Spec, progress: Progress = silent) -> VideoIndex:
+    if spec.data.source == needle.NAME:
+        video_index = _survey_needle(spec)
+    else:
+        try:
+            video_index = _survey_folder(Path(spec.data.source), spec, progress)
+        except (PermissionError, NotADirectoryError) as error:
+            raise BadInput(f"{error.filename}: {error.strerror}; check that path") from None
+    background = Vocabulary(video_index.phases, {}).background(spec.phases.background)
+    return replace(video_index, background=background)
+
+
+def _survey_needle(spec: Spec) -> VideoIndex:
+    fps = spec.phases.fps or needle.FPS
+    splits = [split for split in SPLITS for _ in range(needle.VIDEOS[split])]
+    videos = [
+        SurveyedVideo(needle.video_name(number), split, needle.labels(number, fps), "generated")
+        for number, split in enumerate(splits)
+        if split != "train" or number < (spec.data.subset or len(splits))
+    ]
+    return VideoIndex(list(needle.PHASES), fps, spec.data.size or needle.SIZE, videos)
+
+
+def _survey_folder(root: Path, spec: Spec, progress: Progress) -> VideoIndex:
+    paths = _find_videos(root / "videos")
+    splits, notes = split_videos(root / "splits", list(paths), spec.data)
+    faults = Faults()
+    found = _find_labels(root / "labels", paths, list(splits), faults)
+    wanted = {name: paths[name] for name in splits}
+    readable = _inspect_all(wanted, spec.phases.folder_fps, progress, faults)
+    label_fps = spec.phases.label_fps
+    annotations = []
+    for name, video_file in readable.items():
+        if name in found:
+            with faults.collecting():
+                annotations.append(fitted(found[name], video_file.clock, label_fps))
+    with faults.collecting():
+        mapping = read_mapping(root / "labels", root)
+    faults.raise_any()
+    video_files = list(readable.values())
+    notes = reading_notes(annotations) + notes
+    vocabulary = Vocabulary(phases_in_order(annotations, mapping), mapping)
+
+    fps = spec.phases.fps or _automatic_fps(video_files)
+    if any(video_file.fps is None for video_file in video_files):
+        notes.append(
+            f"Folders of frames are used whole and taken to run at {fps:g} fps; "
+            "phases.folder_fps gives their true rate."
+        )
+    videos = []
+    for name, video_file, annotation in zip(splits, video_files, annotations, strict=True):
+        labels = align(annotation, video_file.clock, vocabulary.index, label_fps)
+        described = f"{annotation.format} in {annotation.unit}"
+        videos.append(SurveyedVideo(name, splits[name], labels[sample(video_file, fps)], described))
+
+    own_size = median_low(video_file.short_side for video_file in video_files)
+    size = spec.data.size or min(own_size, LARGEST_AUTO_SIZE)
+    video_index = VideoIndex(vocabulary.names, fps, size, videos, video_files)
+    _require_labelled_frames(video_index, root)
+    return replace(video_index, notes=notes + _unlearnable_phases(video_index))
+
+
+def _find_videos(folder: Path) -> dict[str, Path]:
+    videos: dict[str, Path] = {}
+    for path in visible_entries(folder):
+        if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES:
+            name = path.name if path.is_dir() else path.stem
+            if videos.setdefault(name, path) != path:
+                raise BadInput(f"{path}: has the same name as {videos[name].name}; rename one")
+    if not videos:
+        raise BadInput(
+            f"{folder}: holds no videos; add {', '.join(VIDEO_SUFFIXES)} files or folders of frames"
+        )
+    return videos
+
+
+def _find_labels(
+    folder: Path, paths: dict[str, Path], wanted: list[str], faults: Faults
+) -> dict[str, Annotation]:
+    if not folder.is_dir():
+        faults.add(f"{folder}: no such folder; make it, with a label file for each video")
+        return {}
+    names = VideoNames(paths)
+    namesakes = {names.meant_by(path.name): path for path in visible_entries(folder)}
+
+    def missing(video: str) -> str:
+        if video in namesakes:
+            return f"{namesakes[video]}: hsx reads no labels from this kind of file; {WAY_OUT}"
+        return (
+            f"{paths[video]}: no label file; add {folder / video}.csv (or .txt or .json), "
+            "or leave the video out"
+        )
+
+    return find_annotations(label_files(folder), paths, wanted, faults, missing)
+
+
+def _inspect_all(
+    paths: dict[str, Path], folder_fps: float | None, progress: Progress, faults: Faults
+) -> dict[str, VideoFile]:
+    """The videos that can be read, by name."""
+    video_files = {}
+    with ThreadPoolExecutor(PARALLEL_VIDEOS) as pool:
+        futures = {name: pool.submit(inspect, path, folder_fps) for name, path in paths.items()}
+        try:
+            for done, (name, future) in enumerate(futures.items(), 1):
+                with faults.collecting():
+                    video_files[name] = future.result()
+                progress("reading videos", done, len(paths))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return video_files
+
+
+def _automatic_fps(video_files: Sequence[VideoFile]) -> float:
+    """The videos' own rate over a whole number, so that sampled frames are evenly spaced."""
+    timed = [
+        (video_file.fps, video_file.clock.frames) for video_file in video_files if video_file.fps
+    ]
+    if not timed:
+        return ASSUMED_FPS
+    own = median_low(fps for fps, _ in timed)
+    frames = own * median(frames / fps for fps, frames in timed)
+    return own / max(1, min(math.ceil(frames / TYPICAL_FRAMES), round(own)))
+
+
+def _require_labelled_frames(video_index: VideoIndex, root: Path) -> None:
+    for split in SPLITS:
+        if all((video.labels == UNLABELLED).all() for video in video_index.of_split(split)):
+            raise BadInput(
+                f"{root}: at {video_index.fps:g} fps no frame of the {split} videos has a label; "
+                "label more of them, or raise phases.fps"
+            )
+    if len(video_index.phases) < 2:
+        raise BadInput(
+            f"{root / 'labels'}: '{video_index.phases[0]}' is the only phase; label at least two"
+        )
+
+
+def _unlearnable_phases(video_index: VideoIndex) -> list[str]:
+    counts = {split: video_index.frames_by_phase(split) for split in SPLITS}
+    return [
+        f"'{name}' is in no training frame, so it cannot be learnt; check its spelling."
+        for index, name in enumerate(video_index.phases)
+        if not counts["train"][index] and counts["val"][index] + counts["test"][index]
+    ]

@@ -1,1 +1,0 @@
-"""What leaves a run: its trained networks, as modules, files and predictions."""

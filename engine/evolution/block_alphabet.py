@@ -1,0 +1,59 @@
+"""Drawing new blocks, and changing one gene of a block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log
+from random import Random
+from typing import Any
+
+from engine.genomes.blocks.base import Block
+from engine.genomes.blocks.classic import Pooling
+
+
+def next_value(current: Any, values: Sequence[Any], random: Random) -> Any:
+    """A neighbour of a number, or any other value of a name."""
+    others = [value for value in values if value != current]
+    if isinstance(current, int | float) and not isinstance(current, bool):
+        below = [value for value in others if value < current]
+        others = below[-1:] + others[len(below) :][:1]
+    return random.choice(others or values)
+
+
+def can_shrink(kind: type[Block]) -> bool:
+    return kind is Pooling or "stride" in kind.genes()
+
+
+@dataclass(frozen=True)
+class BlockAlphabet:
+    kinds: Sequence[type[Block]]
+    width: float
+    """About how many channels the network has where the block will stand."""
+
+    def draw(self, random: Random, replaced: Block | None = None) -> Block:
+        if replaced is None:
+            return self.new(random, self.kinds, shrinks=False)
+        shrinks = isinstance(replaced, Pooling) or getattr(replaced, "stride", 1) > 1
+        return self.new(random, self.kinds, shrinks)
+
+    def new(self, random: Random, kinds: Sequence[type[Block]], shrinks: bool) -> Block:
+        kind = random.choices(kinds, [kind.odds for kind in kinds])[0]
+        genes = {name: random.choice(gene.values) for name, gene in kind.genes().items()}
+        if "filters" in genes:
+            wanted = self.width * 2 ** random.uniform(-0.4, 0.6)
+            widths: Any = kind.genes()["filters"].values
+            genes["filters"] = min(widths, key=lambda filters: abs(log(filters / wanted)))
+        if "stride" in genes:
+            genes["stride"] = 2 if shrinks else 1
+        return kind.model_validate(genes)
+
+    def alter(self, item: Block, random: Random) -> Block:
+        genes = {
+            name: gene
+            for name, gene in item.genes().items()
+            if gene.values != (getattr(item, name),)
+        }
+        if not genes:
+            return item
+        # Widths have the longest ranges, so they get the most steps.
+        name = random.choices(list(genes), [1 + 2 * gene.is_width for gene in genes.values()])[0]
+        return item.changed(**{name: next_value(getattr(item, name), genes[name].values, random)})

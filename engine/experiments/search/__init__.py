@@ -1,0 +1,1 @@
+"""A search evolves networks, and then trains its finalists."""

@@ -1,0 +1,153 @@
+"""A search's candidates, ranked: fitness, front, knee, and what goes with better results."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.evolution.objectives import Array, Objective, fitness, to_losses
+from engine.evolution.pareto import front_of, hypervolume, knee_of
+from engine.records.search import Candidate, Measures
+from engine.spec.search import Weights
+
+OBJECTIVES = {
+    goal.name: goal
+    for goal in (
+        Objective("accuracy", is_score=True, ideal=100),
+        Objective("latency_ms"),
+        Objective("memory_mb"),
+        Objective("params"),
+        Objective("flops"),
+        Objective("robustness", is_score=True, ideal=100),
+        Objective("scaled_accuracy_change", is_score=True, ideal=100),
+        Objective("scaled_cost_change", ideal=-100),
+    )
+}
+FEWEST_TO_COMPARE = 3
+
+
+def objectives_of(weights: Weights) -> list[Objective]:
+    return [replace(OBJECTIVES[name], weight=value) for name, value in weights.by_measure().items()]
+
+
+def losses_of(results: Iterable[Measures], objectives: Sequence[Objective]) -> Array:
+    return to_losses(map(vars, results), objectives)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    epochs: int
+    """The budget that is ranked."""
+    objectives: list[Objective]
+    ranked: list[Candidate]
+    """The fittest first."""
+    fitness: dict[str, float]
+    front: list[Candidate]
+    """The non-dominated, the most accurate first."""
+    knee: Candidate | None
+
+    def holder(self, role: str) -> Candidate | None:
+        """The fittest, the knee or the most accurate."""
+        if role == "knee" or not self.ranked:
+            return self.knee
+        if role == "accurate":
+            return max(self.ranked, key=lambda found: found.accuracy or 0)
+        return self.ranked[0]
+
+
+def rank_candidates(
+    candidates: Iterable[Candidate], weights: Weights, *, first: bool = False
+) -> Ranking:
+    """Rank the candidates that had the longest schedule, or with `first` all on their first.
+
+    The weights need not be the run's own. Terms that the run did not measure are left out.
+    """
+    finished = [found for found in candidates if found.status == "finished"]
+    if first:
+        finished = [as_first_measured(found) for found in finished]
+    epochs = max((found.epochs for found in finished), default=0)
+    peers = [found for found in finished if found.epochs == epochs]
+    objectives = [
+        goal
+        for goal in objectives_of(weights)
+        if all(getattr(found, goal.name) is not None for found in peers)
+    ] or [replace(OBJECTIVES["accuracy"], weight=0)]
+    if not peers:
+        return Ranking(epochs, objectives, [], {}, [], None)
+    losses = losses_of(peers, objectives)
+    merit = dict(
+        zip([found.id for found in peers], fitness(losses, objectives).tolist(), strict=True)
+    )
+    return Ranking(
+        epochs,
+        objectives,
+        ranked=sorted(peers, key=lambda found: -merit[found.id]),
+        fitness=merit,
+        front=sorted((peers[row] for row in front_of(losses)), key=lambda c: -(c.accuracy or 0)),
+        knee=peers[knee_of(losses)],
+    )
+
+
+def as_first_measured(candidate: Candidate) -> Candidate:
+    return (
+        candidate.model_copy(update=vars(candidate.screening)) if candidate.screening else candidate
+    )
+
+
+def front_volume(table: Ranking, yardsticks: Sequence[Measures]) -> float:
+    """The front's hypervolume in the unit cube, on scales that stay put while a search runs.
+
+    A score's axis is its distance from 100, over 100 (200 for a change). A cost has no worst
+    value, so it becomes cost / (cost + typical), where typical is the median of `yardsticks`.
+    """
+    if not table.front:
+        return 0.0
+    points = losses_of(table.front, table.objectives)
+    typical = np.median(losses_of(yardsticks, table.objectives), axis=0)
+    for axis, goal in enumerate(table.objectives):
+        if goal.is_score:
+            points[:, axis] /= 200 if goal.name.endswith("change") else 100
+        else:
+            points[:, axis] /= points[:, axis] + max(typical[axis], 1e-12)
+    return hypervolume(points, 1.0)
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How the candidates that have a block, or an activation somewhere, differ from the rest."""
+
+    name: str
+    count: int
+    on_front: int
+    accuracy: float
+    """Points above the rest, after allowing for FLOPs. It is an association, not a cause."""
+    standard_error: float
+
+
+def ingredients(candidate: Candidate) -> set[str]:
+    genome = candidate.genome
+    if "blocks" in genome:
+        return {block["type"] for block in genome["blocks"][:-1]}
+    return {f"{activation}@{cell}" for cell, activation in genome.items()}
+
+
+def effects(candidates: Iterable[Candidate], front: Iterable[Candidate]) -> list[Effect]:
+    """The best first. Each comes from a regression of accuracy on the ingredient and log FLOPs."""
+    finished = [found for found in candidates if found.status == "finished"]
+    contents = [ingredients(found) for found in finished]
+    front_contents = [ingredients(found) for found in front]
+    accuracy = np.array([found.first.accuracy for found in finished], dtype=float)
+    size = np.log([max(found.flops or 1, 1) for found in finished])
+    found_effects = []
+    for name in sorted(set().union(*contents)):
+        has = np.array([name in content for content in contents], dtype=float)
+        if min(has.sum(), (1 - has).sum()) < FEWEST_TO_COMPARE:
+            continue
+        design = np.column_stack([has, np.ones_like(has), size - size.mean()])
+        solver = np.linalg.pinv(design, rcond=1e-9)
+        fit = solver @ accuracy
+        variance = ((accuracy - design @ fit) ** 2).sum() / (len(has) - design.shape[1])
+        error = float(np.sqrt(variance * (solver[0] ** 2).sum()))
+        on_front = sum(name in content for content in front_contents)
+        found_effects.append(Effect(name, int(has.sum()), on_front, float(fit[0]), error))
+    return sorted(found_effects, key=lambda effect: -effect.accuracy)

@@ -1,0 +1,1 @@
+"""A study compares variants with a baseline over seeds."""

@@ -1,0 +1,98 @@
+"""A study's result in words."""
+
+from engine.records.collapses import suspect_trials
+from engine.records.run import BASELINE, Run, Variant
+
+
+def conclusion(run: Run) -> str:
+    """One plain sentence."""
+    sentence = _finding(run)
+    lost = [trial for trial in run.trials.values() if trial.status in ("failed", "diverged")]
+    if lost and len(lost) < len(run.trials):
+        sentence += f" (not counting {_count(len(lost), 'trial')} that diverged or failed)"
+    if suspects := suspect_trials(run):
+        trials = [run.trials[name] for name in suspects]
+        named = ", ".join(f"{trial.variant} seed {trial.seed}" for trial in trials[:3])
+        sentence += f"; but {_doubt(run)} ({named}{', ...' * (len(trials) > 3)})"
+    if any(not trial.ended for trial in run.trials.values()) and _any_score(run):
+        return f"So far, {sentence}."
+    starts_with_a_name = sentence.startswith(tuple(run.variants))
+    return (sentence if starts_with_a_name else sentence[0].upper() + sentence[1:]) + "."
+
+
+def headline(run: Run) -> str:
+    """A few words for the list of runs."""
+    return ", ".join(filter(None, [_short_finding(run), _doubt(run)]))
+
+
+def _doubt(run: Run) -> str:
+    outcomes = [run.trials[name].outcome for name in suspect_trials(run)]
+    constant = sum(outcome.only_class is not None for outcome in outcomes if outcome)
+    counts = {"collapsed": len(outcomes) - constant, "predicted only one class": constant}
+    return " and ".join(f"{_count(n, 'trial')} {what}" for what, n in counts.items() if n)
+
+
+def _short_finding(run: Run) -> str:
+    if not _any_score(run):
+        return ""
+    better, worse = _with_verdict(run, "better"), _with_verdict(run, "worse")
+    if better:
+        return f"{better[0].name} {better[0].comparison.delta:+.2f}, better"
+    accuracy = run.variants[BASELINE].comparison.accuracy
+    words = "no baseline" if accuracy is None else f"baseline {accuracy:.2f}%"
+    counts = {"worse": len(worse), "unstable": len(_with_verdict(run, "unstable"))}
+    if any(counts.values()):
+        return ", ".join([words, *(f"{n} {verdict}" for verdict, n in counts.items() if n)])
+    return f"{words}, inconclusive" if _with_verdict(run, "inconclusive") else words
+
+
+def _finding(run: Run) -> str:
+    if not _any_score(run):
+        return "no trial has finished" + (" yet" if run.live else "")
+    accuracy = run.variants[BASELINE].comparison.accuracy
+    if accuracy is None:
+        return "the baseline has no finished trial to compare with"
+    if len(run.variants) == 1:
+        seeds = sum(trial.status == "finished" for trial in run.trials.values())
+        return f"the baseline reaches {accuracy:.2f}% test accuracy over {_count(seeds, 'seed')}"
+
+    baseline = f"the baseline's {accuracy:.2f}%"
+    better, worse = _with_verdict(run, "better"), _with_verdict(run, "worse")
+    open_ones = _with_verdict(run, "inconclusive")
+    if better:
+        gain = f"{better[0].comparison.delta:.2f} points"
+        others = f", and {_names(better[1:])} also better" if better[1:] else ""
+        return f"{better[0].name} beats {baseline} by {gain}{others}"
+    lost = {"worse": worse, "unstable": _with_verdict(run, "unstable")}
+    if faults := [f"{_names(found)} {verdict}" for verdict, found in lost.items() if found]:
+        return f"no variant is shown to beat {baseline}, and {' and '.join(faults)}"
+    if not open_ones:
+        return f"one seed cannot tell a variant from {baseline}, so add seeds for a verdict"
+    nearest = min(open_ones, key=lambda variant: variant.comparison.seeds_needed or float("inf"))
+    needed = nearest.comparison.seeds_needed
+    outlook = (
+        f"about {needed} seeds would settle {nearest.name}"
+        if needed
+        else "the differences are too small for even 1,000 seeds to settle"
+    )
+    return f"no variant differs from {baseline} by more than seed noise; {outlook}"
+
+
+def _any_score(run: Run) -> bool:
+    return any(variant.comparison.accuracy is not None for variant in run.variants.values())
+
+
+def _with_verdict(run: Run, verdict: str) -> list[Variant]:
+    """Largest difference first."""
+    found = [variant for variant in run.variants.values() if variant.comparison.verdict == verdict]
+    return sorted(found, key=lambda variant: -abs(variant.comparison.delta or 0))
+
+
+def _names(variants: list[Variant]) -> str:
+    if len(variants) > 2:
+        return f"{len(variants)} variants are"
+    return " and ".join(each.name for each in variants) + (" is" if len(variants) == 1 else " are")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""The values that describe a run: its trials, their configs and metrics, and its events."""

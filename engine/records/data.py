@@ -1,0 +1,29 @@
+"""What a run stores about its data."""
+
+from engine.records.base import Record
+
+
+class DataInfo(Record):
+    video: bool
+    synthetic: bool = False
+    classes: list[str]
+    shape: list[int]
+    """Of one input: (C, H, W), or (C, T, H, W) for a clip."""
+    counts: dict[str, int]
+    """Images, or labelled frames, in `train`, `val` and `test`."""
+    mean: list[float]
+    std: list[float]
+    """By channel, of pixels scaled to [0, 1]. Networks see (pixel - mean) / std."""
+    fingerprint: str
+    """Of all the data as decoded, whatever its place and dates."""
+    test_fingerprint: str = ""
+    """Of the test examples, at their own size, and their labels. A run of hsx 0.1 has none."""
+    pixel_range: tuple[float, float] | None = None
+    """The values that became black and white, if the pixels were not 8-bit."""
+    notes: list[str] = []
+    """Whole sentences on how the data was read and on what was left out."""
+
+    @property
+    def is_format_1(self) -> bool:
+        """Whether the run began in format 1, so that its new trials must match its first ones."""
+        return not self.test_fingerprint

@@ -1,0 +1,70 @@
+"""What a run stores about a network."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from engine.records.base import Record
+from engine.records.data import DataInfo
+from engine.spec.names import MODELS
+from engine.spec.paths import relocated
+
+Mode = Literal["training", "evaluation"]
+
+
+class FinalCall(Record):
+    """A softmax or sigmoid that turns a network's logits into probabilities."""
+
+    function: str
+    owner: str
+    """The module whose `forward` calls the function."""
+    index: int
+    calls: int
+    """How often the owner calls this function in one pass. `index` counts these calls from 0."""
+    mode: Mode
+
+
+class Adaptation(Record):
+    """How a network that hsx did not write is made to return logits for the data's classes."""
+
+    class_argument: str | None = None
+    """The argument of the user's function that takes the number of classes."""
+    classifiers: list[str] = []
+    """The last layers, if they must be rebuilt for the number of classes."""
+    outputs: dict[Mode, int | str] = {}
+    """Where the logits are, in each mode in which the network returns several things."""
+    skipped: list[FinalCall] = []
+    reshapes: bool = False
+    """Whether the logits can lack the batch axis, or have further axes of size 1."""
+    pads: bool = False
+    """Whether the network fails on a batch of one, so that a single input is given twice."""
+
+
+class Network(Record):
+    """All that it takes to build one network and to prepare its input, given the data."""
+
+    model: str
+    genome: Any = None
+    head: Literal["frame", "clip"] = "frame"
+    """What a video model labels: every frame of a clip, or the clip."""
+    swaps: dict[str, str] = {}
+    """The activation at each site that differs from the stock network."""
+    adaptation: Adaptation | None = None
+    """None for hsx's own networks, and for all networks of a run that began in format 1."""
+    normalisation: tuple[list[float], list[float]] | None = None
+    """The pixel mean and deviation that its starting weights expect. None takes the data's."""
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether its code is a library's or the user's, and so may do anything."""
+        return self.genome is None and self.model not in MODELS
+
+    def view_of(self, data: DataInfo) -> DataInfo:
+        """`data`, with the mean and deviation that this network's input is normalised by."""
+        mean, std = self.normalisation or (data.mean, data.std)
+        return data.model_copy(update={"mean": mean, "std": std})
+
+    def relocated(self, copies: Mapping[str, Path]) -> "Network":
+        """The same network, built from the `copies` of the user's files."""
+        swaps = {site: relocated(name, copies) for site, name in self.swaps.items()}
+        return self.model_copy(update={"model": relocated(self.model, copies), "swaps": swaps})

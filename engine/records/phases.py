@@ -1,0 +1,42 @@
+"""What a run on video stores beyond a run on images."""
+
+from typing import Literal
+
+from engine.records.base import Record
+
+Segments = list[tuple[int, int, int]]
+"""(start, end, phase) in predicted frames, half-open. Unlabelled frames lie in no segment."""
+
+
+class Video(Record):
+    """A validation or test video and its true phases."""
+
+    name: str
+    split: Literal["val", "test"]
+    frames: int
+    fps: float
+    """Predicted frames a second."""
+    truth: Segments
+
+
+class Timeline(Record):
+    raw: Segments
+    smoothed: Segments
+
+
+class PhaseResult(Record):
+    """A trial's segmentation: of the validation videos as it trains, of all at its end."""
+
+    decoder: str
+    """The one that validation chose: `raw`, `centred_w8`, `causal_w8` or `viterbi`."""
+    val_sweep: dict[str, float]
+    """Accuracy by decoder."""
+    test_sweep: dict[str, float] = {}
+    metrics: dict[str, float] = {}
+    """On the test videos with the chosen decoder, under the keys of `hsx score`."""
+    raw_metrics: dict[str, float] = {}
+    """The same without smoothing."""
+    confusion: list[list[int]] = []
+    """Frames, by true phase and then by predicted phase."""
+    timelines: dict[str, Timeline]
+    """By video."""

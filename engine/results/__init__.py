@@ -1,0 +1,1 @@
+"""What leaves a run: tables, the JSON document, the report, networks and predictions."""

@@ -1,0 +1,135 @@
+"""Writing a part of a run to a file, in the format that the file's suffix names."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from engine.base.child import call_in_child
+from engine.base.errors import BadInput, suggest
+from engine.base.files import write_atomically
+from engine.experiments.copies import edited_code
+from engine.models.descriptions import describe
+from engine.records.run import Run
+from engine.records.selection import best_variant
+from engine.results import table_files
+from engine.results.choice import choose, choose_variant
+from engine.results.document import document
+from engine.spec.writing import to_toml
+from engine.store.folder import RunFolder
+from engine.store.reading import load_run
+
+Export = Callable[[RunFolder, Run, str | None], tuple[bytes, str]]
+"""From a run and the wanted variant or candidate, to a file's content and what that is."""
+
+
+def export_run(
+    folder: RunFolder,
+    to: Path,
+    variant: str | None = None,
+    candidate: str | None = None,
+    *,
+    force: bool = False,
+) -> str:
+    """Returns a line that says what was written."""
+    if variant and candidate:
+        raise BadInput("give a variant or a candidate, not both")
+    suffix = to.suffix.lower()
+    if suffix not in FORMATS:
+        raise BadInput(f"cannot tell a format from the name {to.name}; {suggest(suffix, FORMATS)}")
+    check_destination(to, force=force)
+    content, what = FORMATS[suffix](folder, load_run(folder), variant or candidate)
+    save(to, content)
+    return f"wrote {what} to {to}"
+
+
+def check_destination(to: Path, *, force: bool) -> None:
+    if to.exists() and not to.is_file():
+        raise BadInput(f"{to} is not a file; name a file to write")
+    if to.exists() and to.stat().st_size and not force:
+        raise BadInput(f"{to} exists; choose another name, or replace it with --force")
+
+
+def save(to: Path, content: bytes) -> None:
+    try:
+        to.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(to, content)
+    except OSError as error:
+        raise BadInput(f"cannot write {to}: {error.strerror}") from None
+
+
+def _weights(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+    from safetensors.numpy import load_file, save
+
+    choice = choose(folder, run, wanted)
+    what = f"the weights of {choice.describe()}"
+    if choice.network.swaps:
+        what += " (they need its swapped activations, which the file's metadata lists)"
+    return save(load_file(choice.weights), choice.metadata()), what
+
+
+def _onnx(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+    choice = choose(folder, run, wanted)
+    content = call_in_child("engine.results.onnx_file:to_onnx", choice)
+    return content, f"{choice.describe()}, checked against onnxruntime,"
+
+
+def _genome(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+    """By default, the network whose weights the other formats hold."""
+    wanted = wanted or best_variant(run)
+    if run.spec.kind == "search" and wanted not in run.variants:
+        from engine.experiments.search.candidates import find_candidate, network_of
+
+        candidate = find_candidate(run, wanted or "fittest")
+        name, network = candidate.id, network_of(run, folder.path, candidate)
+    else:
+        name = choose_variant(run, wanted)
+        network = run.variants[name].network
+    copies, remark = _copies_of_edited_code(folder, run)
+    content = json.dumps(describe(network.relocated(copies)), indent=2).encode() + b"\n"
+    return content, f"the genome of {name}{remark}"
+
+
+def _spec(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+    spec, what = run.spec, "the spec that repeats this run"
+    if wanted is not None and spec.kind == "study":
+        raise BadInput("a study's spec holds all of its variants; leave out the variant")
+    if wanted is not None:
+        from engine.experiments.search.candidates import find_candidate, study_of
+
+        candidate = find_candidate(run, wanted)
+        spec, what = study_of(run, candidate), f"a study of {candidate.id}"
+    copies, remark = _copies_of_edited_code(folder, run)
+    return to_toml(spec, copies=copies).encode(), what + remark
+
+
+def _copies_of_edited_code(folder: RunFolder, run: Run) -> tuple[dict[str, Path], str]:
+    """Once the user's code has changed, only the run's copy still gives the run's networks."""
+    if not (edited := edited_code(folder)):
+        return {}, ""
+    remark = f" (it names the run's copy of your code, as {edited[0]} has changed or moved)"
+    return run.copies_in(folder.path), remark
+
+
+def _table(write: Callable[[table_files.Sheet], str]) -> Export:
+    def export(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+        if wanted:
+            raise BadInput(
+                "a table holds all of a run's results; leave out the variant or candidate"
+            )
+        sheet = table_files.results_sheet(document(run))
+        if not any(trial.outcome for trial in run.trials.values()):
+            raise BadInput(f"run {run.id} has no results yet; see `hsx show {run.id}`")
+        return write(sheet).encode(), "the results"
+
+    return export
+
+
+FORMATS: dict[str, Export] = {
+    ".safetensors": _weights,
+    ".onnx": _onnx,
+    ".json": _genome,
+    ".toml": _spec,
+    ".csv": _table(table_files.to_csv),
+    ".md": _table(table_files.to_markdown),
+    ".tex": _table(table_files.to_latex),
+}

@@ -1,0 +1,39 @@
+"""A run as one self-contained HTML file."""
+
+from pathlib import Path
+
+from engine.results.export import check_destination, save
+from engine.results.report.page import MARK, SavedFigure, page
+from engine.store.folder import RunFolder
+from engine.store.reading import load_run
+
+
+def write_report(
+    folder: RunFolder, to: Path, figures: Path | None = None, *, force: bool = False
+) -> None:
+    """An earlier report on the same run is replaced; any other file only with `force`."""
+    from engine.results.report.sections import sections
+
+    force = force or _is_report_on(folder, to)
+    check_destination(to, force=force)
+    run = load_run(folder)
+    parts = sections(run)
+    pictures = [part for _, members in parts for part in members if isinstance(part, SavedFigure)]
+    files = {
+        figures / f"{picture.name}.{suffix}": content
+        for picture in pictures
+        for suffix, content in (("svg", picture.svg), ("pdf", picture.pdf))
+        if figures
+    }
+    for path in files:
+        check_destination(path, force=force)
+    files[to] = page(run, folder.notes(), parts).encode()
+    for path, content in files.items():
+        save(path, content)
+
+
+def _is_report_on(folder: RunFolder, path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return MARK.format(folder.id).encode() in file.read(500)

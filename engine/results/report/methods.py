@@ -1,0 +1,98 @@
+"""A methods paragraph, written from the run's own record."""
+
+from pathlib import Path
+
+from engine.experiments.plan import model_names
+from engine.records.run import Run
+from engine.results.setup_notes import augmentations, run_notes
+from hsx_tui.views.text import counted
+
+
+def methods(run: Run) -> str:
+    sentences = [_data(run), _recipe(run), *run_notes(run), _choices(run)]
+    sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
+    return " ".join(filter(None, [*sentences, _provenance(run)]))
+
+
+def _data(run: Run) -> str:
+    if run.data is None:
+        return ""
+    data = run.data
+    source = Path(run.spec.data.source).name + " (synthetic)" * data.synthetic
+    train, val, test = (data.counts.get(split, 0) for split in ("train", "val", "test"))
+    unit, kinds = ("labelled frames", "phases") if data.video else ("images", "classes")
+    side = f"{data.shape[-1]} × {data.shape[-1]} pixels"
+    shape = f"in clips of {data.shape[1]} frames of {side}" if data.video else f"of {side}"
+    return (
+        f"We used {source}, with {len(data.classes)} {kinds}: {train:,} training, {val:,} "
+        f"validation and {test:,} test {unit} {shape}{', split by video' * data.video}."
+    )
+
+
+def _recipe(run: Run) -> str:
+    spec, train = run.spec, run.spec.train
+    subject = next((Path(name).name for name in model_names(spec)), "Each finalist")
+    starts = {"none": "from scratch", "pretrained": "from pretrained weights"}
+    start = starts.get(spec.model.weights, f"from {Path(spec.model.weights).name}")
+    optimiser = "AdamW" if train.optimizer == "adamw" else f"SGD (momentum {train.momentum:g})"
+    settings = {
+        "peak learning rate": train.lr,
+        "batch size": train.batch_size,
+        "weight decay": train.weight_decay,
+        "label smoothing": train.label_smoothing,
+    }
+    details = [f"{name} {value:g}" for name, value in settings.items() if value]
+    details.append(f"the {train.schedule} schedule after a warm-up of {train.warmup:.0%}")
+    used = _listed(augmentations(train)) or "no augmentation"
+    return (
+        f"{subject} was trained {start if model_names(spec) else starts['none']} for "
+        f"{counted(train.epochs, 'epoch')} with {optimiser}, {_listed(details)}, and with {used}."
+    )
+
+
+def _choices(run: Run) -> str:
+    chosen = "epoch and decoder were" if run.data and run.data.video else "epoch was"
+    return f"Each trial's {chosen} chosen on validation data; test data only reports."
+
+
+def _comparison(run: Run) -> str:
+    seeds = counted(run.spec.seeds, "seed")
+    if len(run.variants) < 2:
+        return f"The score is the mean over {seeds}."
+    return (
+        f"Every variant ran with the same {seeds}, which fix initial weights, data order and "
+        "augmentation. Intervals are paired t intervals over seeds at 95%, with Bonferroni's "
+        f"correction for {counted(len(run.variants) - 1, 'comparison')}; they cover seed noise, "
+        "not the choice of test set."
+    )
+
+
+def _search(run: Run) -> str:
+    search = run.spec.search
+    weights = _listed([f"{name} {w:g}" for name, w in search.weights.by_measure().items()])
+    first, full = (
+        search.first_epochs(run.spec.train.epochs),
+        search.full_epochs(run.spec.train.epochs),
+    )
+    promoted = f", and the promising ones again for {full}" if first < full else ""
+    return (
+        f"The {search.strategy} strategy searched the {search.space} space with a population of "
+        f"{search.population} over {counted(len(run.generations), 'generation')}. It trained "
+        f"{counted(len(run.candidates), 'candidate')} for {counted(first, 'epoch')}{promoted}. "
+        f"The fitness weighed {weights}."
+    )
+
+
+def _provenance(run: Run) -> str:
+    facts = dict(run.provenance)
+    device, commit = facts.pop("device", None), facts.pop("git", None)
+    precisions = _listed(sorted({t.precision for t in run.trials.values() if t.precision}))
+    parts = [f"Training ran on {device} in {precisions}" if device and precisions else ""]
+    parts.append("software: " + ", ".join(f"{k} {v}" for k, v in facts.items()) if facts else "")
+    parts.append(f"data fingerprint {run.data.fingerprint}" if run.data else "")
+    parts.append(f"commit of the working folder {commit}" if commit else "")
+    return "; ".join(filter(None, parts)) + "." if any(parts) else ""
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -1,0 +1,73 @@
+"""Figures for a study on video: accuracy against window, and timelines."""
+
+from statistics import fmean
+
+from matplotlib.patches import Patch
+from rich.color import Color
+
+from engine.phases.decoders import Decoder
+from engine.records.run import Run, Trial
+from engine.results.report.drawing import add_legend, label, line_style, new_figure, save_figure
+from engine.results.report.page import SavedFigure
+from hsx_tui.views.phases import Results, pick_ribbons
+from hsx_tui.views.ribbons import phase_mark, phase_style
+
+SHOWN_VIDEOS = 5
+SHARE_THAT_FITS_A_LETTER = 0.018
+
+
+def windows(results: Results, fps: float) -> SavedFigure | None:
+    decoders = [Decoder.named(name) for name in next(iter(results.values()))[0].test_sweep]
+    methods = [way for way in ("centred", "causal") if any(d.method == way for d in decoders)]
+    if not methods:
+        return None
+    figure = new_figure(3.4)
+    [panels] = figure.subplots(1, len(methods), sharey=True, squeeze=False)
+    for axes, method in zip(panels, methods, strict=True):
+        shown = [decoder for decoder in decoders if decoder.method in ("raw", method)]
+        for number, seeds in enumerate(results.values()):
+            means = [fmean(seed.test_sweep[decoder.name] for seed in seeds) for decoder in shown]
+            axes.plot(means, marker=".", **line_style(number))
+        ticks = [f"{decoder.window}\n{decoder.window / fps:.2g} s" for decoder in shown]
+        axes.set_xticks(range(len(shown)), ticks)
+        axes.set_xlabel(f"{method} window, in frames and seconds")
+        axes.grid()
+    panels[0].set_ylabel("test accuracy, %")
+    add_legend(figure, panels[0].lines, list(results))
+    caption = "Accuracy by smoothing window. It only reports: validation data made the choice."
+    return save_figure(figure, "windows", caption)
+
+
+def timelines(run: Run, trial: Trial) -> SavedFigure:
+    assert run.data and trial.phases
+    shown = pick_ribbons(run, trial, SHOWN_VIDEOS)
+    figure = new_figure(0.7 + 1.15 * len(shown))
+    panels = figure.subplots(len(shown), squeeze=False)[:, 0]
+    for axes, ribbons in zip(panels, shown, strict=True):
+        video, timeline = ribbons.video, ribbons.timeline
+        for row, segments in enumerate((video.truth, timeline.raw, timeline.smoothed)):
+            spans = [(start / video.fps, (stop - start) / video.fps) for start, stop, _ in segments]
+            colours = [_colour(phase) for *_, phase in segments]
+            axes.broken_barh(spans, (row - 0.42, 0.84), facecolors=colours)
+            for start, stop, phase in segments:
+                if stop - start >= SHARE_THAT_FITS_A_LETTER * video.frames:
+                    middle = (start + stop) / 2 / video.fps
+                    axes.text(middle, row, phase_mark(phase), ha="center", va="center", size=7)
+        axes.set_yticks(range(3), ["truth", "raw", "smoothed"])
+        axes.set(xlim=(0, video.frames / video.fps), ylim=(2.5, -0.5))
+        axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+        accuracy = ribbons.accuracy(timeline.smoothed) or 0
+        axes.set_title(f"{label(video.name)}: {accuracy:.1f}%", loc="left", size=9)
+    panels[-1].set_xlabel("seconds")
+    phases = run.data.classes
+    swatches = [Patch(color=_colour(phase)) for phase in range(len(phases))]
+    add_legend(figure, swatches, [f"{phase_mark(n)}  {name}" for n, name in enumerate(phases)])
+    kind = f"{'synthetic ' * run.data.synthetic}{'test' if trial.phases.metrics else 'validation'}"
+    decoder = Decoder.named(trial.phases.decoder).describe(shown[0].video.fps)
+    caption = f"{trial.variant}, seed {trial.seed}, on {kind} videos from best to worst; {decoder}."
+    return save_figure(figure, "timelines", caption)
+
+
+def _colour(phase: int) -> str:
+    return (phase_style(phase).bgcolor or Color.default()).get_truecolor().hex

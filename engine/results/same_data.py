@@ -1,0 +1,32 @@
+"""Whether two runs were tested on the same data, so that their scores can be compared."""
+
+from engine.records.run import Run
+from engine.spec.names import SOURCES
+
+
+def same_test_data(a: Run, b: Run) -> bool | None:
+    """Whether both have the same test examples and labels, or None if their records cannot tell."""
+    if a.data is None or b.data is None:
+        return None
+    if a.data.test_fingerprint and b.data.test_fingerprint:
+        return a.data.test_fingerprint == b.data.test_fingerprint
+
+    # A run of hsx 0.1 has only a fingerprint of all its data, at the size that it trained at.
+    if (a.data.video, a.data.counts["test"]) != (b.data.video, b.data.counts["test"]):
+        return False
+    if set(a.data.classes).isdisjoint(b.data.classes) or _test_phases(a) != _test_phases(b):
+        return False
+    if a.spec.data.source in SOURCES and b.spec.data.source in SOURCES:
+        return a.spec.data.source == b.spec.data.source
+    if a.data.fingerprint == b.data.fingerprint:
+        return a.data.classes == b.data.classes
+    return None
+
+
+def _test_phases(run: Run) -> list[list[tuple[int, int, str]]]:
+    assert run.data
+    return sorted(
+        [(start, end, run.data.classes[phase]) for start, end, phase in video.truth]
+        for video in run.videos.values()
+        if video.split == "test"
+    )

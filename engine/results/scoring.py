@@ -1,0 +1,161 @@
+"""Score any model's predictions against true labels, from files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engine.base.errors import BadInput
+from engine.data.faults import Faults
+from engine.data.labels.alignment import align
+from engine.data.labels.annotation import Annotation
+from engine.data.labels.folder import (
+    VideoNames,
+    find_annotations,
+    label_files,
+    taken_for,
+    video_name,
+)
+from engine.data.labels.notes import reading_notes
+from engine.data.labels.pairing import Fitted, Prediction, fit
+from engine.data.labels.probability_tables import ProbabilityTable, read_probability_table
+from engine.data.labels.reader import SUFFIXES, read_label_file
+from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
+from engine.phases.decoders import RAW, Decoder
+from engine.phases.metrics import Pair, Scores, confusion, score
+from engine.records.segments import UNLABELLED
+
+NO_PREDICTION = "(no prediction)"
+
+
+@dataclass(frozen=True)
+class Scoring:
+    decoder: Decoder = RAW
+    background: str | None = None
+    fps: float | None = None
+    """Of the predictions."""
+    label_fps: float | None = None
+
+
+@dataclass(frozen=True)
+class Scored:
+    scores: Scores
+    phases: list[str]
+    confusion: list[list[int]]
+    videos: int
+    notes: list[str]
+
+
+def score_files(predictions: Path, labels: Path, scoring: Scoring) -> Scored:
+    """Each of the two paths is a file, or a folder whose files are matched by name."""
+    faults = Faults()
+    paths = _prediction_files(predictions, faults)
+    truths, notes = _find_truths(labels, paths, predictions.is_file(), faults)
+    videos = []
+    for name, path in paths.items():
+        with faults.collecting():
+            predicted = _read_prediction(path)
+            if name in truths:
+                videos.append(fit(path, predicted, truths[name], scoring.fps, scoring.label_fps))
+    faults.raise_any()
+
+    vocabulary = _vocabulary(videos, labels)
+    hard = [video.predicted for video in videos if isinstance(video.predicted, Annotation)]
+    notes += reading_notes((video.truth for video in videos), "the labels ")
+    notes += reading_notes(hard, "the predictions ")
+    background = vocabulary.background(scoring.background)
+    if background is not None:
+        notes.append(f"Edit and F1 leave out the background, '{vocabulary.names[background]}'.")
+
+    pairs = [_pair(video, vocabulary, scoring) for video in videos]
+    if all((truth == UNLABELLED).all() for truth, _ in pairs):
+        raise BadInput(f"{labels}: no predicted frame has a label; check the frame numbers")
+    # The extra row and column are where `UNLABELLED`, as an index, lands.
+    counts = confusion(pairs, len(vocabulary.names) + 1)
+    phases = [*vocabulary.names, NO_PREDICTION] if counts[:, -1].any() else vocabulary.names
+    counts = counts[: len(phases), : len(phases)]
+    return Scored(score(pairs, background), phases, counts.tolist(), len(pairs), notes)
+
+
+def _files(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
+    if not path.exists():
+        raise BadInput(f"{path}: no such file or folder; check the path")
+    files = label_files(path, suffixes) if path.is_dir() else [path]
+    if not files:
+        raise BadInput(
+            f"{path}: holds no {', '.join(filter(None, suffixes))} files; check the path"
+        )
+    return files
+
+
+def _prediction_files(predictions: Path, faults: Faults) -> dict[str, Path]:
+    paths: dict[str, Path] = {}
+    for path in _files(predictions, (*SUFFIXES, ".npy")):
+        if (other := paths.setdefault(video_name(path), path)) != path:
+            faults.add(f"{path}: is for the same video as {other.name}; keep one")
+    return paths
+
+
+def _find_truths(
+    labels: Path, paths: dict[str, Path], alone: bool, faults: Faults
+) -> tuple[dict[str, Annotation], list[str]]:
+    files = _files(labels)
+    if labels.is_file():
+        annotations = []
+        with faults.collecting():
+            annotations = read_label_file(labels)
+        if not annotations or (alone and len(annotations) == 1):
+            return {name: taken_for(name, one) for name in paths for one in annotations}, []
+
+    def missing(name: str) -> str:
+        return f"{paths[name]}: {labels} has no labels for '{name}'; add them, or move it away"
+
+    truths = find_annotations(files, paths, paths, faults, missing)
+    names = VideoNames(paths)
+    used = {truth.path for truth in truths.values()}
+    spare = [file for file in files if file not in used and not names.meant_by(file.name)]
+    note = f"Not scored, as they have no predictions: {len(spare)} of {len(files)} label files."
+    return truths, [note] if spare else []
+
+
+def _read_prediction(path: Path) -> Prediction:
+    if table := read_probability_table(path):
+        return table
+    annotations = read_label_file(path)
+    if len(annotations) > 1:
+        raise BadInput(
+            f"{path}: holds several videos; save the predictions of each in its own file"
+        )
+    return annotations[0]
+
+
+def _vocabulary(videos: list[Fitted], labels: Path) -> Vocabulary:
+    predicted = [video.predicted for video in videos]
+    folder = labels if labels.is_dir() else labels.parent
+    mapping = read_mapping(folder, folder.absolute().parent)
+    columns = [
+        name for one in predicted if isinstance(one, ProbabilityTable) for name in one.classes
+    ]
+    hard = phases_in_order([one for one in predicted if isinstance(one, Annotation)], {})
+    true = phases_in_order([video.truth for video in videos], {})
+
+    offered = Vocabulary([*columns, *hard], mapping)
+    if not any(name in offered for name in true) and max(len(offered.names), len(true)) > 1:
+        raise BadInput(
+            f"the predictions name phases such as '{offered.names[0]}' and the labels ones such as "
+            f"'{true[0]}', with none in common; add a mapping.txt of 'id name' lines to {folder}"
+        )
+    return Vocabulary([*mapping.values(), *columns, *true, *hard], mapping)
+
+
+def _pair(video: Fitted, vocabulary: Vocabulary, scoring: Scoring) -> Pair:
+    predicted = video.predicted
+    true = align(video.truth, video.clock, vocabulary.index, scoring.label_fps)
+    if isinstance(predicted, ProbabilityTable):
+        phases = np.array([vocabulary.index(name) for name in predicted.classes])
+        return true[predicted.frames], phases[scoring.decoder.decode(predicted.probabilities)]
+    hard = align(predicted, video.clock, vocabulary.index)
+    if scoring.decoder == RAW:
+        return true, hard
+    votes = hard[:, None] == np.arange(len(vocabulary.names))
+    return true, np.where(hard == UNLABELLED, hard, scoring.decoder.decode(votes.astype(float)))

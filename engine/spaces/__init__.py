@@ -1,1 +1,0 @@
-"""The two things that a search can evolve: whole networks, and a model's activations."""

@@ -1,0 +1,93 @@
+"""Letting one worker time a network while the others on its device stand still.
+
+Workers share a lock, the room, while they compute. One that wants the room alone first locks the
+door; the others see that between two steps, step out, and wait for the door to open. Both locks
+are leases, so a worker that hangs on either side holds the others up once, and not for long.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from engine.base import locks
+from engine.base.leases import Lease
+from engine.system.devices import machine_folder
+from engine.system.heartbeat import heartbeat
+
+log = logging.getLogger(__name__)
+
+
+class TimingLock:
+    def __init__(self, device: str, settle: Callable[[], None]) -> None:
+        """`settle` waits for the work that this process has queued on the device."""
+        name = device.replace(":", "-")
+        self._device = device
+        self._door = Lease(machine_folder() / f"{name}.door")
+        self._room = Lease(machine_folder() / f"{name}.room")
+        self._settle = settle
+        self._seconds_waited = 0.0
+        self._come_in()
+
+    def give_way(self) -> None:
+        """Call this between steps. It costs five system calls unless someone is waiting."""
+        heartbeat.beat()
+        if self._room.is_valid() and not locks.is_held(self._door.path):
+            return
+        self._step_out()
+        started = time.perf_counter()
+        self._come_in()
+        self._seconds_waited += time.perf_counter() - started
+
+    def hold_on(self) -> None:
+        """Call this between steps while alone, or the others take this worker for hung."""
+        heartbeat.beat()
+        self._door.renew()
+
+    def clock(self) -> float:
+        """Seconds on a clock that stops while this process gives way."""
+        return time.perf_counter() - self._seconds_waited
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """The others stand still meanwhile. If one does not, the log says so."""
+        self._step_out()
+        self._acquire_door(shared=False)
+        try:
+            self.hold_on()
+            self._room.acquire(waiting=self.hold_on)
+            self._room.release()  # It is empty, and the door keeps it so.
+            had_company = self._has_company()
+            yield
+            if had_company or self._has_company():
+                log.warning(
+                    "latency was measured without the others on %s standing still, as a trial "
+                    "there is hung, stopped or very slow; it may be too high",
+                    self._device,
+                )
+        finally:
+            self._pass_door()
+
+    def close(self) -> None:
+        self._door.release()
+        self._room.release()
+
+    def _has_company(self) -> bool:
+        revoked = self._room.has_revoked_holder() or self._door.has_revoked_holder()
+        return revoked or not self._door.is_valid()
+
+    def _step_out(self) -> None:
+        self._settle()
+        self._room.release()
+
+    def _come_in(self) -> None:
+        self._acquire_door(shared=True)
+        self._pass_door()
+
+    def _acquire_door(self, *, shared: bool) -> None:
+        machine_folder()  # It is made again if the cache has been cleared meanwhile.
+        self._door.acquire(shared=shared, waiting=heartbeat.beat)
+
+    def _pass_door(self) -> None:
+        self._room.acquire(shared=True, waiting=self.hold_on)
+        self._door.release()

@@ -1,0 +1,147 @@
+"""Commands that take results away: predictions, exports and reports."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, astuple, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from engine.base.errors import BadInput
+from hsx_tui.cli.options import Json, RunName, Runs, locate
+
+if TYPE_CHECKING:
+    from engine.results.predictions import ImagePrediction, VideoPrediction
+
+Variant = Annotated[str | None, Option(help="A study's variant. Default: the best on validation.")]
+Candidate = Annotated[str | None, Option(metavar="ID", help="A search's candidate.")]
+Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
+
+
+def predict(
+    run: RunName,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Images, videos or folders.")],
+    to: Annotated[
+        Path | None, Option(help="A .csv file; for videos also a folder, to get a file for each.")
+    ] = None,
+    variant: Variant = None,
+    candidate: Candidate = None,
+    decoder: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="For video: raw, centred_w8, causal_w8 (any window) or viterbi. "
+            "Default: the best on validation.",
+        ),
+    ] = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:1.")] = "auto",
+    force: Force = False,
+    runs: Runs = None,
+    as_json: Json = False,
+) -> None:
+    """Classify new images, or segment new videos into phases. Prints CSV."""
+    from engine.base.child import call_in_child
+    from engine.results.choice import choose
+    from engine.results.export import check_destination, save
+    from engine.results.new_files import gather_files
+    from engine.store.reading import load_run
+    from engine.system.devices import roomiest_device
+    from hsx_tui.cli.output import print_json, print_note
+
+    folder = locate(run, runs)
+    choice = choose(folder, load_run(folder), variant or candidate)
+    video = choice.data.video
+    if decoder is not None:
+        from engine.phases.decoders import Decoder
+
+        if not video:
+            raise BadInput(f"--decoder is for video, but run {folder.id} learnt from images")
+        decoder = Decoder.named(decoder).name
+    files = gather_files(files, video=video)
+    targets = _targets(to, files, video=video)
+    for target in targets:
+        check_destination(target, force=force)
+    decoder = decoder or (choice.trial.phases.decoder if choice.trial.phases else None)
+    print_note(f"predicting with {choice.describe()}" + (f" and decoder {decoder}" * video))
+    device = roomiest_device(device)
+    found = call_in_child("engine.results.trained:predict", choice, files, device, decoder)
+
+    as_csv = _segments_csv if video else _classes_csv
+    parts = [found] if len(targets) == 1 else [[each] for each in found]
+    for target, part in zip(targets, parts, strict=False):
+        save(target, as_csv(part).encode())
+    if as_json:
+        print_json([asdict(each) for each in found])
+    elif to:
+        print_note(f"wrote {to}")
+    else:
+        print(as_csv(found), end="")
+
+
+def export(
+    run: RunName,
+    to: Annotated[
+        Path,
+        Option(
+            help="Weights (.safetensors, .onnx), a genome (.json), the spec (.toml), "
+            "or the results (.csv, .md, .tex)."
+        ),
+    ],
+    variant: Variant = None,
+    candidate: Candidate = None,
+    force: Force = False,
+    runs: Runs = None,
+) -> None:
+    """Write weights, a genome, the spec or the results to a file."""
+    from engine.results.export import export_run
+    from hsx_tui.cli.output import print_note
+
+    print_note(export_run(locate(run, runs), to, variant, candidate, force=force))
+
+
+def report(
+    run: RunName,
+    to: Annotated[Path, Option(help="The .html file to write.")],
+    figures: Annotated[
+        Path | None, Option(metavar="DIR", help="Also put each figure here, as PDF and SVG.")
+    ] = None,
+    force: Force = False,
+    runs: Runs = None,
+) -> None:
+    """Write a self-contained HTML report."""
+    from engine.results.report import write_report
+    from hsx_tui.cli.output import print_note
+
+    write_report(locate(run, runs), to, figures, force=force)
+    print_note(f"wrote {to}")
+
+
+def _targets(to: Path | None, files: list[Path], *, video: bool) -> list[Path]:
+    if to is None or to.suffix.lower() == ".csv":
+        return [to] if to else []
+    if not video:
+        raise BadInput(f"--to {to}: predictions for images go to one .csv file")
+    targets = [to / f"{file.name if file.is_dir() else file.stem}.csv" for file in files]
+    for target in targets:
+        if targets.count(target) > 1:
+            raise BadInput(f"two of the videos would be written to {target}; rename one")
+    return targets
+
+
+def _classes_csv(found: list[ImagePrediction]) -> str:
+    from engine.results.table_files import Sheet, to_csv
+
+    rows = [(each.file, each.label, round(each.confidence, 4)) for each in found]
+    return to_csv(Sheet(("file", "class", "confidence"), rows))
+
+
+def _segments_csv(found: list[VideoPrediction]) -> str:
+    """With one video, a label file. With several, a first column names each segment's video."""
+    from engine.results.predictions import PredictedSegment
+    from engine.results.table_files import Sheet, to_csv
+
+    headings = ("video", *(field.name for field in fields(PredictedSegment)))
+    rows = [(Path(each.file).name, *astuple(part)) for each in found for part in each.segments]
+    first = 0 if len(found) > 1 else 1
+    return to_csv(Sheet(headings[first:], [row[first:] for row in rows]))

@@ -1,0 +1,1 @@
+"""Questions and help, shown over a screen."""
