@@ -76,8 +76,8 @@ def conduct(root: str, preset: str, *assignments: str) -> None:
                 key: chance.uniform(1, 2) for key in ("latency_ms", "memory_mb", "robustness")
             }
             outcome = Outcome(
-                accuracy=score,
-                val_accuracy=score,
+                test={"accuracy": score},
+                val={"accuracy": score},
                 best_epoch=1,
                 train_seconds=1,
                 params=1,
@@ -143,9 +143,9 @@ def prepare_videos(root: str) -> None:
 def sweep(count: str) -> None:
     import numpy as np
 
+    from engine.phases import sweep as sweeping
     from engine.phases.decoders import candidates as decoders
     from engine.phases.probabilities import TrialProbabilities, VideoProbabilities
-    from engine.phases.result import phase_result
     from engine.phases.viterbi import learn_transitions
 
     truth = np.arange(1000) // 100
@@ -159,7 +159,7 @@ def sweep(count: str) -> None:
     trial = TrialProbabilities(
         list("abcdefghij"), 1, None, learn_transitions([truth], 10), predicted
     )
-    phase_result(trial, decoders([2, 4, 8, 16, 32, 64, 128]))
+    sweeping.sweep(trial, decoders([2, 4, 8, 16, 32, 64, 128]))
 
 
 def main() -> None:

@@ -25,8 +25,9 @@ from pathlib import Path
 import psutil
 
 from engine.records.events import LossesSeen, Progressed
-from engine.records.run import BASELINE, Epoch, Network, Progress, Run, Trial, Variant
-from engine.spec import Spec
+from engine.records.network import Network
+from engine.records.run import BASELINE, Epoch, Progress, Run, Trial, Variant
+from engine.spec import Spec, Train
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
 
@@ -99,7 +100,7 @@ def made_up_study(variants: int, seeds: int, points: int, share_done: float = 1.
     names = [BASELINE, *(f"hardswish@stage{number}" for number in range(1, variants))]
     at = [round(EPOCHS * (step + 1) / points, 5) for step in range(int(points * share_done))]
     epochs = [
-        Epoch(number=n, train_loss=1 / n, val_loss=1 / n, val_accuracy=95 - 50 / n, seconds=1)
+        Epoch(number=n, train_loss=1 / n, val_loss=1 / n, val_score=95 - 50 / n, seconds=1)
         for n in range(1, int(EPOCHS * share_done) + 1)
     ]
     trials = [
@@ -121,7 +122,10 @@ def made_up_study(variants: int, seeds: int, points: int, share_done: float = 1.
         created=time.time(),
         status="finished" if share_done == 1 else "running",
         spec=Spec(name="made-up", seeds=seeds),
-        variants={name: Variant(name=name, network=Network(model="resnet18")) for name in names},
+        variants={
+            name: Variant(name=name, network=Network(model="resnet18"), train=Train())
+            for name in names
+        },
         trials={trial.id: trial for trial in trials},
     )
 

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from engine.models.sites import Site
+    from engine.records.predictions import Predictions
     from engine.results.trained import Trained
 
-__all__ = ["BadInput", "Run", "find_sites", "open_run", "run", "swap_activations"]
+__all__ = ["BadInput", "Run", "find_sites", "open_run", "run", "score", "swap_activations"]
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,34 @@ class Run:
         restore_imports(trained.module)
         return trained
 
+    def export(self, to: str | Path, variant: str | None = None, *, force: bool = False) -> None:
+        """Write what `hsx export` writes. `variant` may also name a search's candidate."""
+        from engine.results.export import export_run
+
+        export_run(RunFolder(self.path), Path(to), variant, force=force)
+
+    def report(
+        self, to: str | Path, figures: str | Path | None = None, *, force: bool = False
+    ) -> None:
+        """Write the HTML report, and with `figures` each figure into that folder."""
+        from engine.results.report import write_report
+
+        write_report(
+            RunFolder(self.path), Path(to), Path(figures) if figures else None, force=force
+        )
+
+    def predictions(
+        self,
+        variant: str | None = None,
+        seed: int | None = None,
+        split: str = "test",
+        decoder: str | None = None,
+    ) -> Predictions:
+        """A trial's true and predicted labels. On video, `decoder` decodes them afresh."""
+        from engine.results.choice import choose_predictions
+
+        return choose_predictions(RunFolder(self.path), variant, seed, split, decoder)
+
 
 def run(
     spec: str | Path = "demo",
@@ -104,6 +133,13 @@ def run(
 def open_run(name: str = "last", *, runs: str | Path | None = None) -> Run:
     """`name` is an id, a unique prefix, a name or `last`."""
     return Run(find_run(runs_root(runs), name).path)
+
+
+def score(predictions: Predictions) -> dict[str, float]:
+    """Every metric that applies to what `Run.predictions` returns."""
+    from engine.records import metrics
+
+    return metrics.score(predictions)
 
 
 def find_sites(model: nn.Module, example: Tensor) -> list[Site]:

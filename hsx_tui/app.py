@@ -14,11 +14,13 @@ from typing import Any
 from textual.app import App, SystemCommand
 from textual.screen import Screen
 
+from engine.base.text import visible
 from engine.store.folder import RunFolder
 from hsx_tui import themes
 from hsx_tui.keys import bind, commands
+from hsx_tui.requests import OpenSpec
 from hsx_tui.screens.runs import RunsScreen
-from hsx_tui.views.text import visible
+from hsx_tui.tasks import read_in_thread, task
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """At Python's default, reading a large run spends much of its time looking for garbage."""
@@ -65,6 +67,30 @@ class HsxApp(App[None], inherit_bindings=False):
             from hsx_tui.screens.run import open_run
 
             open_run(self, RunFolder(self.root / self._first_run))
+
+    def on_open_spec(self, request: OpenSpec) -> None:
+        self._open_spec(request)
+
+    @task
+    async def _open_spec(self, request: OpenSpec) -> None:
+        from engine.experiments.plan import make_plan
+        from engine.runner.launch import launch
+        from hsx_tui.draft import Draft
+        from hsx_tui.screens.form import FormScreen
+        from hsx_tui.screens.run import open_run
+
+        if not request.start:
+            before = self.screen
+            draft = await read_in_thread(Draft.of_run, request.spec)
+            if self.screen is before:
+                self.push_screen(FormScreen(self.root, draft))
+            return
+        self.notify(f"Starting {request.spec.name}…", timeout=30)
+        try:
+            plan = await read_in_thread(make_plan, request.spec)
+            open_run(self, await asyncio.to_thread(launch, plan, self.root))
+        finally:
+            self.clear_notifications()
 
     def notify(self, message: str, **options: Any) -> None:
         """Messages quote users' names and paths, so they are never read as markup."""

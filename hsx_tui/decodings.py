@@ -4,44 +4,32 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-from numpy.typing import NDArray
-
 from engine.base.errors import BadInput
 from engine.data.labels.vocabulary import Vocabulary
 from engine.phases.decoders import RAW, Decoder
-from engine.phases.metrics import Pair, Scores, confusion, score
 from engine.phases.probabilities import TrialProbabilities, read_probabilities
 from engine.phases.sweep import decode_split
-from engine.records.phases import Segments
+from engine.records.metrics import score, video_accuracy
+from engine.records.predictions import Predictions
 from engine.records.run import Run, Trial
-from engine.records.segments import UNLABELLED, Labels, Segment, to_labels
 from engine.store.folder import RunFolder
 from engine.training.jobs import PROBABILITIES
 
 
 @dataclass(frozen=True, eq=False)
 class Decoded:
-    """Each video's true and predicted labels."""
+    """The predictions of one decoder, with their scores."""
 
-    pairs: list[Pair]
-    phases: int
-    background: int | None
+    predictions: Predictions
 
     @cached_property
     def accuracies(self) -> list[float | None]:
-        """None for a video without labels."""
-        right = [(truth == predicted)[truth != UNLABELLED] for truth, predicted in self.pairs]
-        return [float(100 * each.mean()) if len(each) else None for each in right]
+        """Each video's accuracy, or None for one without labels."""
+        return [video_accuracy(pair) for pair in self.predictions.pairs]
 
     @cached_property
-    def scores(self) -> Scores | None:
-        labelled = any(accuracy is not None for accuracy in self.accuracies)
-        return score(self.pairs, self.background) if labelled else None
-
-    @cached_property
-    def confusion(self) -> NDArray[np.int64]:
-        return confusion(self.pairs, self.phases)
+    def scores(self) -> dict[str, float]:
+        return score(self.predictions) if self.predictions.labelled else {}
 
 
 class Decodings:
@@ -72,24 +60,18 @@ class Decodings:
 
     def under(self, decoder: Decoder) -> Decoded:
         if decoder not in self._decoded:
-            self._decoded[decoder] = Decoded(
-                self._pairs(decoder), len(self.phases), self._background
-            )
+            self._decoded[decoder] = Decoded(self._predictions(decoder))
         return self._decoded[decoder]
 
-    def _pairs(self, decoder: Decoder) -> list[Pair]:
+    def _predictions(self, decoder: Decoder) -> Predictions:
         if self._probabilities and decoder != self.chosen:
             return decode_split(self._probabilities, self.split, decoder)
         pairs = []
         for video in self.videos:
             timeline = self.result.timelines[video.name]
             predicted = timeline.raw if decoder == RAW else timeline.smoothed
-            pairs.append((_labels(video.truth, video.frames), _labels(predicted, video.frames)))
-        return pairs
-
-
-def _labels(stored: Segments, frames: int) -> Labels:
-    return to_labels((Segment(*segment) for segment in stored), frames)
+            pairs.append(video.pair(predicted))
+        return Predictions(pairs, background=self._background)
 
 
 def _background(run: Run, probabilities: TrialProbabilities | None) -> int | None:

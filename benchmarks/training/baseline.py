@@ -20,9 +20,11 @@ def read_jobs() -> list[TrialJob]:
 
 def stock_network(job: TrialJob) -> nn.Module:
     """With the job's activations and starting weights, and no rewrites."""
-    torch.manual_seed(job.seed)
-    data, weights = job.inputs.data, job.inputs.weights.get(job.network.model)
-    return catalogue.build(job.network, data.shape, len(data.classes), weights)
+    torch.manual_seed(job.config.seed)
+    network, given = job.config.network, job.config.input
+    return catalogue.build(
+        network, given.shape, given.classes, job.files.weights.get(network.model)
+    )
 
 
 def stock_optimiser(model: nn.Module, train: Train, fused: bool | None) -> torch.optim.Optimizer:

@@ -18,7 +18,7 @@ from types import SimpleNamespace
 from rich.table import Table
 
 from engine.genomes.blocks import BLOCKS
-from engine.records.run import Network
+from engine.records.network import Network
 from engine.runner.local import worker_environment
 from engine.spec import Train
 from hsx_tui.views.text import table

@@ -29,7 +29,6 @@ from engine.records.run import Run
 from engine.runner.local import worker_environment
 from engine.runner.slots import find_slots
 from engine.spec.reading import build_spec, load_spec
-from engine.spec.recipe import with_optimiser
 from engine.spec.writing import to_toml
 from engine.training.jobs import TrialJob
 from hsx_tui.cli.output import print_note
@@ -87,7 +86,7 @@ def race(title: str, study: dict[str, Any], contest: Contest) -> Table:
         jobs = _jobs(spec, contest.settings)
         (folder / "jobs").write_bytes(pickle.dumps(jobs))
         arguments = [str(folder / "jobs"), contest.device]
-        processes = str(min(len(jobs), len(find_slots(jobs[0].spec))))
+        processes = str(min(len(jobs), len(find_slots(jobs[0].config))))
         tuned = [sys.executable, "-m", "benchmarks.training.tuned", *arguments, processes]
         commands = {"hsx": contest.hsx_run(spec, folder / "runs"), "tuned": tuned}
         if contest.compiling:
@@ -100,7 +99,7 @@ def race(title: str, study: dict[str, Any], contest: Contest) -> Table:
                 if contender != "usual" or number < contest.usual_rounds:
                     laps.setdefault(contender, []).append(_lap(contender, command, folder))
                     print_note(f"{contender}: {laps[contender][-1].seconds:.1f} s")
-    return _standings(f"{title}: {len(jobs)} trials of {jobs[0].spec.train.epochs} epochs", laps)
+    return _ranking(f"{title}: {len(jobs)} trials of {jobs[0].config.train.epochs} epochs", laps)
 
 
 def records(contest: Contest) -> Table:
@@ -124,14 +123,12 @@ def write_spec(study: dict[str, Any], folder: Path) -> Path:
 def _jobs(spec_file: Path, settings: list[str]) -> list[TrialJob]:
     """The study's trials. This also fills the caches, so that every contender starts warm."""
     plan = make_plan(load_spec(spec_file, settings))
-    inputs = gather(Run.model_construct(spec=plan.spec), Path(), silent).inputs
-    jobs = []
-    for seed in range(plan.spec.seeds):
-        for variant in plan.variants:
-            train = with_optimiser(plan.spec.train, video=False, genome=variant.network.genome)
-            spec = plan.spec.model_copy(update={"train": train})
-            jobs.append(TrialJob(variant.name, spec, inputs, variant.network, seed))
-    return jobs
+    inputs, _ = gather(Run.model_construct(spec=plan.spec), Path(), silent)
+    return [
+        TrialJob(variant.name, inputs.config(plan.spec, variant, seed=seed), inputs.files)
+        for seed in range(plan.spec.seeds)
+        for variant in plan.variants
+    ]
 
 
 def _lap(contender: str, command: list[str], folder: Path) -> Lap:
@@ -173,7 +170,7 @@ def _own_memory(process: psutil.Process) -> int:
     return memory.rss - getattr(memory, "shared", 0)
 
 
-def _standings(title: str, laps: dict[str, list[Lap]]) -> Table:
+def _ranking(title: str, laps: dict[str, list[Lap]]) -> Table:
     headings = ">median, s", "laps, s", ">hsx is faster by", ">accuracy", ">largest process, MB"
     result = table("", *headings, title=title)
     medians = {contender: median(lap.seconds for lap in own) for contender, own in laps.items()}

@@ -25,10 +25,10 @@ from engine.training.step import autocast, choose_precision
 
 
 def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
-    train, on_gpu = job.spec.train, device.type == "cuda"
+    train, on_gpu = job.config.train, device.type == "cuda"
     torch.backends.cudnn.benchmark = True
     precision = autocast(device, choose_precision(train, device))
-    loader = ImageLoader(job.inputs, job.spec, job.seed, device)
+    loader = ImageLoader(job.config, job.files.entry, device)
     # The images are channels-last either way. The CPU's fused optimiser wants contiguous weights.
     layout = torch.channels_last if on_gpu else torch.contiguous_format
     model = stock_network(job).to(device, memory_format=layout)
@@ -40,7 +40,9 @@ def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
 
     def score(name: str) -> float:
         with precision:
-            return accuracy(model, ((loader.pixels.plain(x), y) for x, y in loader.batches(name)))
+            return accuracy(
+                model, ((loader.preprocessor.plain(x), y) for x, y in loader.batches(name))
+            )
 
     steps, best = loader.steps_per_epoch, -1.0
     for epoch in range(train.epochs):

@@ -35,7 +35,7 @@ class Images(Dataset):
 
 
 def loaders(job: TrialJob, device: str) -> dict[str, DataLoader]:
-    data, train = job.inputs.data, job.spec.train
+    data, train = job.config.input, job.config.train
     size = data.shape[-1]
     plain = [transforms.ToTensor(), transforms.Normalize(data.mean, data.std)]
     augmented = [
@@ -55,12 +55,12 @@ def loaders(job: TrialJob, device: str) -> dict[str, DataLoader]:
             num_workers=4 if device == "cuda" else 0,  # On a CPU they would slow the step down.
             pin_memory=device == "cuda",
         )
-        for name, split in open_splits(job.inputs.entry, job.spec.data).items()
+        for name, split in open_splits(job.files.entry, data.split).items()
     }
 
 
 def run_trial(job: TrialJob, device: str) -> float:
-    train, loader = job.spec.train, loaders(job, device)
+    train, loader = job.config.train, loaders(job, device)
     model = stock_network(job).to(device)
     optimiser = stock_optimiser(model, train, fused=None)
 

@@ -1,13 +1,17 @@
 """Calling a function in a child process, so that this one need not import torch."""
 
-import importlib
 import os
 import pickle
 import subprocess
 import sys
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 from engine.base.errors import BadInput, describe_error
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _is_child = False
 
@@ -16,38 +20,44 @@ class ChildFailed(OSError):
     """The child ended for a reason other than bad input."""
 
 
-def call_in_child(function: str, *arguments: object) -> Any:
-    """`function` is written as `package.module:name`. A BadInput that it raises is raised here."""
-    if _is_child:
-        return _find(function)(*arguments)
+def in_child(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make a module's function run in a child process. A BadInput that it raises is raised here.
+
+    Its module must not import torch; the function itself imports what it needs.
+    """
+
+    @wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return function(*args, **kwargs) if _is_child else _call(call, args, kwargs)
+
+    return call
+
+
+def _call(function: Any, args: Any, kwargs: Any) -> Any:
     child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, function],
-        input=pickle.dumps(arguments),
+        [sys.executable, "-P", "-c", f"from {__name__} import _answer; _answer()"],
+        input=pickle.dumps((function, args, kwargs)),
         capture_output=True,
     )
     if child.returncode:
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         cause = last_words or f"status {child.returncode}"
-        raise ChildFailed(f"{function} failed ({cause}); `hsx doctor` checks the install")
+        raise ChildFailed(f"{function.__name__} failed ({cause}); `hsx doctor` checks the install")
     answer = pickle.loads(child.stdout)
     if isinstance(answer, BadInput):
         raise answer
     return answer
 
 
-def _find(function: str) -> Any:
-    module, _, name = function.partition(":")
-    return getattr(importlib.import_module(module), name)
-
-
-def _answer(function: str) -> None:
+def _answer() -> None:
     global _is_child
     _is_child = True
     # The user's code and libraries may print, so the answer gets the real output to itself.
     output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     try:
-        answer = _find(function)(*pickle.load(sys.stdin.buffer))
+        function, args, kwargs = pickle.load(sys.stdin.buffer)
+        answer = function(*args, **kwargs)
     except BadInput as error:
         answer = BadInput(str(error))
     except Exception as error:
@@ -55,9 +65,3 @@ def _answer(function: str) -> None:
     with output:
         pickle.dump(answer, output)
     os._exit(0)  # Unloading torch takes half a second.
-
-
-if __name__ == "__main__":
-    from engine.base import child  # Other modules see that one, and not __main__.
-
-    child._answer(sys.argv.pop())

@@ -5,7 +5,6 @@ deep pixels, looked for no copies, and turned video frames without mirroring the
 """
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +18,6 @@ from engine.data.image_decoding import fit_square, on_white, opened_image
 from engine.data.image_files import Listing, label_files
 from engine.data.image_tree import SUFFIXES, is_visible, scan
 from engine.data.splits import SPLIT_SPELLINGS
-from engine.data.videos.containers import decoded_frames, scaled_frame
-from engine.data.videos.video_file import Frame, VideoFile, stretched
 
 
 def cache_images(source: str, size: int, progress: Progress) -> Path:
@@ -40,7 +37,7 @@ def cache_images(source: str, size: int, progress: Progress) -> Path:
     listing = _list_images(Path(source))
 
     def decoded(split: str, number: int) -> np.ndarray:
-        return fit_square(on_white(_upright(listing.files[split][number], 2 * size, "I")), size)
+        return fit_square(on_white(upright(listing.files[split][number], 2 * size, "I")), size)
 
     def from_files(entry: Path) -> None:
         write_arrays(entry, listing.labels, decoded, size, progress)
@@ -50,29 +47,15 @@ def cache_images(source: str, size: int, progress: Progress) -> Path:
     return cached(f"images/{stamp(files, size)}", from_files)
 
 
-def scaled_frames(video_file: VideoFile, wanted: np.ndarray, size: int) -> Iterator[Frame]:
-    if video_file.path.is_dir():
-        frames = (_upright(video_file.files[index], size, "I;16") for index in wanted)
-        return (stretched(frame.convert("RGB"), size) for frame in frames)
-    return decoded_frames(
-        video_file.path,
-        video_file.clock.frames,
-        wanted,
-        lambda frame, scaler: np.rot90(
-            scaled_frame(frame, scaler, size), round(frame.rotation / 90)
-        ),
-    )
-
-
-def _upright(file: str | Path, least_side: int, modes_to_shift: str) -> Image.Image:
+def upright(file: str | Path, least_side: int, modes_to_shift: str) -> Image.Image:
     with opened_image(file) as image:
         if not isinstance(image, Image.Image):
             raise BadInput(f"{file} was added or changed since this run began; start a new run")
         image.draft(None, (least_side, least_side))
-        upright = ImageOps.exif_transpose(image)
-    if upright.mode.startswith(modes_to_shift):
-        return Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return upright
+        turned = ImageOps.exif_transpose(image)
+    if turned.mode.startswith(modes_to_shift):
+        return Image.fromarray((np.asarray(turned) >> 8).astype(np.uint8))
+    return turned
 
 
 def _list_images(path: Path) -> Listing:

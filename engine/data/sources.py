@@ -11,7 +11,6 @@ from engine.data.builtin_images import BUILTIN
 from engine.records.data import DataInfo
 from engine.records.phases import Video
 from engine.spec import Spec
-from engine.spec.names import is_video_source
 
 if TYPE_CHECKING:
     from engine.data.videos.indexing import VideoIndex
@@ -38,7 +37,7 @@ class Prepared:
 def outline(spec: Spec) -> Outline:
     """What the source holds, as far as that shows without decoding or downloading."""
     source, size = spec.data.source, spec.data.size
-    if is_video_source(source):
+    if spec.is_video:
         from engine.data.videos.indexing import index_videos
         from engine.data.videos.video_file import pause_notes
 
@@ -69,7 +68,7 @@ def prepare(spec: Spec, progress: Progress, earlier: DataInfo | None = None) -> 
     """
     data = spec.data
     first_release = earlier is not None and earlier.is_format_1
-    if is_video_source(data.source):
+    if spec.is_video:
         from engine.data.videos.prepared import open_videos, prepare_videos
 
         entry = prepare_videos(spec, progress, first_release)

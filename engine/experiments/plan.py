@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.base import limits
-from engine.base.child import call_in_child
+from engine.base.child import in_child
 from engine.base.errors import BadInput
 from engine.data.sources import Outline, outline
 from engine.experiments.variants import plan_variants
@@ -13,10 +13,10 @@ from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
 from engine.models.inspection import check_swaps, check_weights
 from engine.models.pretrained import has_pretrained
-from engine.records.run import Network, Variant
+from engine.records.network import Network
+from engine.records.run import Variant
 from engine.spec import Model, Spec
 from engine.spec.names import VIDEO_MODELS, WEIGHTS, is_video_source
-from engine.spec.paths import file_of
 from engine.spec.reading import BadSpec
 from engine.spec.recipe import (
     MIRRORED_SOURCES,
@@ -55,12 +55,14 @@ def make_plan(spec: Spec) -> Plan:
     places = len(swap.cells) or len(swap.groups) * max(1, len(swap.bands))
     if spec.kind == "study":
         check_trial_count(spec, 1 + len(swap.to) * places + len(spec.model.others))
-    arguments = (spec, data.shape, data.classes)
-    if code_files(spec):  # One process must try all of the user's code, to see what it imports.
-        networks = call_in_child(f"{__name__}:_plan_networks", *arguments)
-    else:
-        networks = _plan_networks(*arguments)
-    return Plan(spec, data, **networks)
+    # One process must try all of the user's code, to see what it imports.
+    plan_networks = _plan_networks_in_child if spec.code_files else _plan_networks
+    return Plan(spec, data, **plan_networks(spec, data.shape, data.classes))
+
+
+@in_child
+def _plan_networks_in_child(spec: Spec, shape: list[int], classes: int) -> dict[str, Any]:
+    return _plan_networks(spec, shape, classes)
 
 
 def _plan_networks(spec: Spec, shape: list[int], classes: int) -> dict[str, Any]:
@@ -80,7 +82,7 @@ def _plan_networks(spec: Spec, shape: list[int], classes: int) -> dict[str, Any]
         stock = {(each.model, repr(each.genome)): each for each in networks.values()}
         for network in stock.values():
             check_weights(network, shape, classes, Path(spec.model.weights))
-    if named := code_files(spec):
+    if named := spec.code_files:
         from engine.models.code_search import gather_user_code
 
         check_swaps(networks, shape, classes)
@@ -96,25 +98,11 @@ def check_trial_count(spec: Spec, variants: int) -> None:
         )
 
 
-def model_names(spec: Spec) -> list[str]:
-    """The networks that the spec names. A search for blocks makes its own."""
-    if spec.kind == "search" and spec.search.space == "blocks":
-        return []
-    return [spec.model.name, *spec.model.others]
-
-
-def code_files(spec: Spec) -> list[Path]:
-    """The user's own Python files that the spec names."""
-    names = [*model_names(spec), *spec.swap.to, *spec.model.activations.values()]
-    names += spec.search.activations
-    return list(dict.fromkeys(file_of(name) for name in names if ".py:" in name))
-
-
 def _check_pairings(spec: Spec) -> None:
     """Faults that lie between two settings, each of which is fine alone."""
     video = is_video_source(spec.data.source)
     problems = {}
-    for name in model_names(spec):
+    for name in spec.model_names:
         if video != (name in VIDEO_MODELS) and ".py:" not in name:
             holds, way_out = ("videos", "x3d_m") if video else ("images", "resnet18")
             problems["model.name"] = (
@@ -123,7 +111,7 @@ def _check_pairings(spec: Spec) -> None:
             )
         if spec.model.weights == "pretrained" and not has_pretrained(name):
             problems["model.weights"] = f"{name} has no pretrained weights; use none or a file"
-    if not model_names(spec):
+    if not spec.model_names:
         for key in ("name", "weights", "activations"):
             if getattr(spec.model, key) != getattr(Model(), key):
                 problems[f"model.{key}"] = (
@@ -141,7 +129,7 @@ def _resolved(spec: Spec, data: Outline) -> Spec:
     train = with_augmentation(spec.train, size=size, mirror=spec.data.source in MIRRORED_SOURCES)
     if spec.model.weights != "none":
         train = for_fine_tuning(train)
-    names = model_names(spec)
+    names = spec.model_names
     if names and not any(n in spec.model.genomes or n.lower().endswith(".json") for n in names):
         train = with_optimiser(train, video=video)
     phases = spec.phases.model_copy(update={"fps": data.videos.fps} if data.videos else {})

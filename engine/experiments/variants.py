@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from engine.base.errors import BadInput
 from engine.genomes.activations import is_custom
 from engine.models.inspection import NetworkInfo, inspect_network
 from engine.models.pretrained import normalisation_of
 from engine.models.sites import Site, dropped_result, select
-from engine.records.run import BASELINE, Network, Variant
+from engine.records.network import Network
+from engine.records.run import BASELINE, Variant
 from engine.spec import Spec
 from engine.spec.paths import short_name
+from engine.spec.recipe import with_optimiser
 
 
 def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Variant], list[str]]:
     """The variants, baseline first; and those left out, each with its reason."""
     baseline, found = plan_baseline(spec, shape, classes)
-    variants = [Variant(name=BASELINE, network=baseline)]
+    variants = [variant_of(spec, BASELINE, baseline)]
     left_out = []
     for name, activation, selector in _asked_for(spec):
         selected = select(found.sites, selector, spec.swap.define)
@@ -31,7 +34,7 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
             left_out.append(f"{name}: it is the same network as {twin}")
         else:
             sites = [s.name for s in selected if swaps.get(s.name) != baseline.swaps.get(s.name)]
-            variants.append(Variant(name=_unused(name, variants), network=network, sites=sites))
+            variants.append(variant_of(spec, _unused(name, variants), network, sites=sites))
 
     for name, network in _other_networks(spec, baseline):
         network, _ = plan_network(spec, network, shape, classes, with_sites=False)
@@ -40,7 +43,7 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
             left_out.append(f"{name}: it is the same network as {twin}")
         else:
             short = short_name(name).removesuffix(".json")
-            variants.append(Variant(name=_unused(short, variants), network=network))
+            variants.append(variant_of(spec, _unused(short, variants), network))
 
     if left_out and len(variants) == 1:
         reasons = "".join(f"\n  {reason}" for reason in left_out)
@@ -49,6 +52,12 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
             "`hsx sites MODEL` lists the groups and bands"
         )
     return variants, left_out
+
+
+def variant_of(spec: Spec, name: str, network: Network, **fields: Any) -> Variant:
+    """The variant with the spec's recipe, whose open settings its genome or the defaults fill."""
+    train = with_optimiser(spec.train, video=spec.is_video, genome=network.genome)
+    return Variant(name=name, network=network, train=train, **fields)
 
 
 def plan_baseline(spec: Spec, shape: list[int], classes: int) -> tuple[Network, NetworkInfo]:

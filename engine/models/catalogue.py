@@ -14,7 +14,7 @@ from engine.models.swap import swap_sites
 from engine.models.tracing import evaluating
 from engine.models.user_code import call_user_code, find_user_code, pin_imports
 from engine.models.weights import load_weights
-from engine.records.run import Network
+from engine.records.network import Network
 from engine.spec.names import VIDEO_MODELS
 
 

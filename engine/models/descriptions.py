@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from engine.base import limits
 from engine.base.errors import BadInput
-from engine.records.run import Network
+from engine.records.network import Network
 from engine.spec import Model
 
 

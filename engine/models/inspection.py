@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from engine import genomes
 from engine.base.cache import cache_root, stamp
-from engine.base.child import call_in_child
+from engine.base.child import in_child
 from engine.base.files import write_atomically
 from engine.models.sites import Site
 from engine.records.network import Adaptation, Network
@@ -68,16 +69,24 @@ def _ask(function: str, *arguments: object, files: Sequence[Path] = ()) -> Any:
     path = _answer_path(question)
     with suppress(FileNotFoundError, ValueError):  # A damaged answer is worked out again.
         return json.loads(path.read_bytes())
-    answer = call_in_child("engine.models.inspection_child:answer", question)
+    answer = _answer(question)
     if ".py:" not in question:  # There is no telling when the user's code has changed.
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, answer.encode())
     return json.loads(answer)
 
 
+@in_child
+def _answer(question: str) -> str:
+    from engine.models.inspection_child import answer
+
+    return answer(question)
+
+
 def _answer_path(question: str) -> Path:
     libraries = map(importlib.util.find_spec, ("torch", "torchvision", "pytorchvideo", "timm"))
     code = [found.origin for found in libraries if found and found.origin]
-    version = stamp([*code, *sorted(Path(__file__).parent.rglob("*.py"))])
+    own = (Path(__file__).parent, Path(genomes.__file__).parent)
+    version = stamp([*code, *sorted(file for folder in own for file in folder.rglob("*.py"))])
     name = hashlib.sha256(f"{version}{question}".encode()).hexdigest()[:20]
     return cache_root() / "sites" / f"{name}.json"

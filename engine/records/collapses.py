@@ -15,20 +15,20 @@ POINTS_IN_A_STRETCH = 7
 def suspect_trials(run: Run) -> dict[str, str]:
     """For each such trial of a variant or finalist, by its id, what happened to it."""
     found = {
-        trial.id: warning_about(trial, run.data)
+        trial.id: warning_about(trial, run)
         for trial in run.trials.values()
         if trial.variant in run.variants
     }
     return {name: warning for name, warning in found.items() if warning}
 
 
-def warning_about(trial: Trial, data: DataInfo | None) -> str | None:
+def warning_about(trial: Trial, run: Run) -> str | None:
+    data = run.data
     if trial.outcome is None or data is None:
         return None
     if trial.outcome.only_class is not None:
-        return (
-            f"predicts '{trial.outcome.only_class}' for every {'frame' if data.video else 'image'}"
-        )
+        example = "frame" if run.spec.is_video else "image"
+        return f"predicts '{data.classes[trial.outcome.only_class]}' for every {example}"
     fall = _fall_in_accuracy(trial, data) or _rise_in_loss(trial, data)
     return fall and f"collapsed: {fall}"
 
@@ -39,7 +39,7 @@ def _fall_in_accuracy(trial: Trial, data: DataInfo) -> str | None:
     noise = 100 * math.sqrt(0.5 / max(1, data.counts.get("val", 1)))
     best = 0.0
     for epoch in trial.epochs:
-        now = epoch.val_accuracy or 0.0
+        now = epoch.val_score or 0.0
         if best - now > max((best - guessing) / 2, STANDARD_ERRORS * noise, LEAST_FALL):
             return (
                 f"validation accuracy fell from {best:.0f}% to {now:.0f}% in epoch {epoch.number}"

@@ -1,8 +1,10 @@
 """Every change to a run is an event. Its coordinator and its watchers apply the same ones."""
 
+import json
 from bisect import bisect_right
+from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
@@ -98,7 +100,9 @@ class TrialsAdded(Record):
     trials: list[Trial]
 
     def apply(self, run: Run) -> None:
-        run.trials.update({trial.id: trial.model_copy(deep=True) for trial in self.trials})
+        for trial in self.trials:
+            curves = {name: list(getattr(trial, name)) for name in ("loss_at", "losses", "epochs")}
+            run.trials[trial.id] = trial.model_copy(update=curves)
 
 
 class TrialStarted(Record):
@@ -232,8 +236,11 @@ Event = (
 )
 
 
-def parse_event(line: bytes) -> Event:
-    return _adapter().validate_json(line)
+def parse_event(line: bytes, migrate: Callable[[Any], Any] | None = None) -> Event:
+    """`migrate` brings the stored form of an earlier format up to date."""
+    if migrate:
+        return _adapter().validate_python(migrate(json.loads(line)), context={"outdated": []})
+    return _adapter().validate_json(line, context={"outdated": []})
 
 
 @cache

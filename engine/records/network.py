@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from engine.records.base import Record
-from engine.records.data import DataInfo
 from engine.spec.names import MODELS
 from engine.spec.paths import relocated
 
@@ -58,11 +57,6 @@ class Network(Record):
     def is_foreign(self) -> bool:
         """Whether its code is a library's or the user's, and so may do anything."""
         return self.genome is None and self.model not in MODELS
-
-    def view_of(self, data: DataInfo) -> DataInfo:
-        """`data`, with the mean and deviation that this network's input is normalised by."""
-        mean, std = self.normalisation or (data.mean, data.std)
-        return data.model_copy(update={"mean": mean, "std": std})
 
     def relocated(self, copies: Mapping[str, Path]) -> "Network":
         """The same network, built from the `copies` of the user's files."""

@@ -3,6 +3,8 @@
 from typing import Literal
 
 from engine.records.base import Record
+from engine.records.predictions import Pair
+from engine.records.segments import to_labels
 
 Segments = list[tuple[int, int, int]]
 """(start, end, phase) in predicted frames, half-open. Unlabelled frames lie in no segment."""
@@ -17,6 +19,9 @@ class Video(Record):
     fps: float
     """Predicted frames a second."""
     truth: Segments
+
+    def pair(self, predicted: Segments) -> Pair:
+        return to_labels(self.truth, self.frames), to_labels(predicted, self.frames)
 
 
 class Timeline(Record):

@@ -3,8 +3,12 @@
 from pathlib import Path
 from typing import Literal
 
-from engine.records.base import FORMAT, Finite, Record
+from pydantic import AliasChoices, Field
+
+from engine.records.base import FORMAT, Finite, Record, Scores
+from engine.records.config import Setup, TrialConfig, TrialRole
 from engine.records.data import DataInfo
+from engine.records.metrics import ACCURACY, Metric
 from engine.records.network import Network
 from engine.records.phases import PhaseResult, Video
 from engine.records.search import Candidate, Generation
@@ -17,9 +21,9 @@ BASELINE = "baseline"
 
 
 class Comparison(Record):
-    """A variant's test accuracy, and its paired difference from the baseline's."""
+    """A variant's mean test score, and its paired difference from the baseline's."""
 
-    accuracy: Finite = None
+    score: Finite = None
     delta: Finite = None
     interval: tuple[float, float] | None = None
     verdict: Verdict | None = None
@@ -29,9 +33,12 @@ class Comparison(Record):
     """About how many would settle an inconclusive verdict. None if over a thousand."""
 
 
-class Variant(Record):
+class Variant(Setup):
+    """A named setup of a study, or a finalist of a search."""
+
     name: str
-    network: Network
+    candidate: str | None = None
+    """The id of the candidate that a finalist retrains."""
     sites: list[str] = []
     """Those that differ from the baseline."""
     comparison: Comparison = Comparison()
@@ -43,7 +50,8 @@ class Epoch(Record):
     """From 1."""
     train_loss: Finite
     val_loss: Finite
-    val_accuracy: Finite
+    val_score: Finite = Field(validation_alias=AliasChoices("val_score", "val_accuracy"))
+    """The run's metric on validation data. Records and checkpoints of format 1 use the alias."""
     seconds: float
     """Of training, without evaluation."""
 
@@ -51,16 +59,16 @@ class Epoch(Record):
 class Outcome(Record):
     """What a finished trial measured, with the weights of its best epoch on validation."""
 
-    accuracy: Finite = None
-    """On test data. A search's candidates have none."""
-    val_accuracy: Finite
+    val: Scores
+    test: Scores = {}
+    """It is empty for a search's candidates, which never see test data."""
     best_epoch: int
     train_seconds: float
     params: int
-    measured: dict[str, Finite] = {}
-    """A search's other objectives."""
-    only_class: str | None = None
-    """The class that it predicts for every example, if it predicts just one."""
+    measured: Scores = {}
+    """The other objectives of a search."""
+    only_class: int | None = None
+    """The class that it predicts for every test example, if it predicts just one."""
 
 
 class Trial(Record):
@@ -69,6 +77,11 @@ class Trial(Record):
     """A variant's name, or a candidate's id."""
     seed: int
     planned_epochs: int
+    role: TrialRole = "seed"
+    scaled: bool = False
+    """Whether it trains a candidate's scaled-up twin."""
+    config: TrialConfig | None = None
+    """Only a trial that ended in format 1 has none."""
     status: TrialStatus = "queued"
     error: str | None = None
     device: str | None = None
@@ -81,6 +94,18 @@ class Trial(Record):
     outcome: Outcome | None = None
     phases: PhaseResult | None = None
 
+    @classmethod
+    def of(cls, id: str, variant: str, config: TrialConfig, scaled: bool = False) -> "Trial":
+        return cls(
+            id=id,
+            variant=variant,
+            seed=config.seed,
+            planned_epochs=config.train.epochs,
+            role=config.role,
+            scaled=scaled,
+            config=config,
+        )
+
     @property
     def ended(self) -> bool:
         return self.status not in ("queued", "running")
@@ -90,12 +115,6 @@ class Trial(Record):
         if self.ended:
             return self.planned_epochs
         return self.loss_at[-1] if self.loss_at else 0.0
-
-
-def best_trial(trials: list[Trial]) -> Trial | None:
-    """The finished trial that is best on validation; of equals, the one with the lowest seed."""
-    ranked = [(-(t.outcome.val_accuracy or 0), t.seed, t.id, t) for t in trials if t.outcome]
-    return min(ranked)[-1] if ranked else None
 
 
 class Progress(Record):
@@ -136,10 +155,34 @@ class Run(Record):
     generations: list[Generation] = []
     events_read: int = 0
     """How many bytes of the event log this record holds the effect of."""
+    stored_format: int = Field(FORMAT, exclude=True)
+    """The format in which it was read, before any migration."""
+    outdated: list[str] = Field([], exclude=True)
+    """The stored settings that this release lacks or no longer allows."""
 
     @property
     def live(self) -> bool:
         return self.status in ("queued", "running")
+
+    @property
+    def metric(self) -> Metric:
+        """The metric behind its choices and its verdicts."""
+        return ACCURACY
+
+    def is_due(self, trial_id: str) -> bool:
+        """Whether a trial has yet to succeed. One that diverged would only diverge again."""
+        known = self.trials.get(trial_id)
+        return known is None or known.status not in ("finished", "diverged")
+
+    def final_trial(self, candidate: Candidate) -> Trial | None:
+        """The trial in which a finalist is retrained and tested. It has its variant's name."""
+        names = (x.name for x in self.variants.values() if x.candidate == candidate.id)
+        return self.trials.get(next(names, ""))
+
+    def test_score(self, candidate: Candidate) -> float | None:
+        """Only a retrained finalist has one."""
+        trial = self.final_trial(candidate) if candidate.roles else None
+        return trial.outcome.test[self.metric.name] if trial and trial.outcome else None
 
     def networks(self) -> list[Network]:
         return [self.searched] if self.searched else [x.network for x in self.variants.values()]

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from engine.records.base import Finite, Record
+from engine.records.base import Finite, Record, Scores
+from engine.records.metrics import ACCURACY
 
 
 class LayerSummary(Record):
@@ -15,21 +16,16 @@ class LayerSummary(Record):
 
 
 class Measures(Record):
-    """What one schedule gave. A measure with weight 0 is None, unless it comes for free."""
+    """What one schedule gave. A metric with weight 0 is absent, unless it comes for free."""
 
     epochs: int = 0
     """The budget behind the scores. Scores from different budgets are never compared."""
-    accuracy: Finite = None
-    """On validation data."""
-    params: int | None = None
-    flops: int | None = None
-    latency_ms: Finite = None
-    memory_mb: Finite = None
-    robustness: Finite = None
-    scaled_accuracy_change: Finite = None
-    """In points, when the network is scaled up."""
-    scaled_cost_change: Finite = None
-    """Of latency, in percent."""
+    metrics: Scores = {}
+    """Its scores are on validation data."""
+
+    @property
+    def score(self) -> float:
+        return self.metrics.get(ACCURACY.name, 0.0)
 
 
 class Candidate(Measures):
@@ -61,8 +57,6 @@ class Candidate(Measures):
     """Seconds of searching when this record last changed. Time while stopped does not count."""
     roles: list[str] = []
     """Why it is a finalist, if it is one."""
-    test_accuracy: Finite = None
-    """Only a retrained finalist has one."""
 
     @property
     def first(self) -> Measures:

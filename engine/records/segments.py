@@ -32,8 +32,27 @@ def to_segments(labels: Labels) -> list[Segment]:
     return [run for run in runs if run.phase != UNLABELLED]
 
 
-def to_labels(segments: Iterable[Segment], frames: int) -> Labels:
+def to_labels(segments: Iterable[tuple[int, int, int]], frames: int) -> Labels:
     labels = np.full(frames, UNLABELLED, dtype=np.int64)
     for start, stop, phase in segments:
         labels[start:stop] = phase
     return labels
+
+
+def best_overlaps(truth: list[Segment], predicted: list[Segment]) -> NDArray[np.float64]:
+    """For each true segment, the highest IoU in percent among the predicted ones that claim it.
+
+    A predicted segment claims only its best match, and each true segment is claimed once, so the
+    order of the claims does not change the number of hits.
+    """
+    best = np.zeros(len(truth))
+    starts, stops, phases = np.array(truth, dtype=int).reshape(-1, 3).T
+    for start, stop, phase in predicted:
+        touched = slice(stops.searchsorted(start, "right"), starts.searchsorted(stop))
+        shared = np.minimum(stops[touched], stop) - np.maximum(starts[touched], start)
+        union = np.maximum(stops[touched], stop) - np.minimum(starts[touched], start)
+        overlaps = 100 * shared * (phases[touched] == phase) / union
+        if len(overlaps):
+            match = touched.start + overlaps.argmax()
+            best[match] = max(best[match], overlaps.max())
+    return best

@@ -1,15 +1,22 @@
-"""The one rule for which of a run's trained networks is its result. Test scores play no part."""
+"""Which of a run's trained networks is its result. Test scores play no part."""
 
 from collections.abc import Iterable
 from statistics import fmean
 
-from engine.records.run import Run, Trial, best_trial
+from engine.records.run import Run, Trial
 
 
-def mean_validation(trials: Iterable[Trial]) -> float | None:
-    """The mean validation accuracy of the finished trials, each at its best epoch."""
-    scores = [trial.outcome.val_accuracy or 0.0 for trial in trials if trial.outcome]
-    return fmean(scores) if scores else None
+def mean_scores(trials: Iterable[Trial], split: str) -> dict[str, float]:
+    """The `val` or `test` scores that all finished trials have, as means over those trials."""
+    scores = [getattr(trial.outcome, split) for trial in trials if trial.outcome]
+    shared = [name for name in next(iter(scores), ()) if all(name in each for each in scores)]
+    return {name: fmean(each[name] for each in scores) for name in shared}
+
+
+def best_trial(run: Run, trials: Iterable[Trial]) -> Trial | None:
+    """The finished trial that is best on validation, and of equals the one with the lowest seed."""
+    by_seed = sorted(trials, key=lambda trial: trial.seed)
+    return run.metric.best(by_seed, lambda trial: mean_scores([trial], "val").get(run.metric.name))
 
 
 def best_variant(run: Run) -> str | None:
@@ -18,15 +25,14 @@ def best_variant(run: Run) -> str | None:
     A mean over the seeds that survived would flatter a variant that diverged on the others.
     """
     trials = run.trials_by_variant()
-    ranks = {
-        name: (-sum(trial.status == "diverged" for trial in trials[name]), score)
-        for name in run.variants
-        if (score := mean_validation(trials[name])) is not None
+    means = {name: mean_scores(trials[name], "val") for name in run.variants}
+    lost = {
+        name: sum(x.status == "diverged" for x in trials[name]) for name in means if means[name]
     }
-    return max(ranks, key=ranks.__getitem__, default=None)
+    stable = [name for name in lost if lost[name] == min(lost.values())]
+    return run.metric.best(stable, lambda name: means[name].get(run.metric.name))
 
 
 def default_trial(run: Run) -> Trial | None:
     """The trial that `predict` and `export` use unless they are told another."""
-    name = best_variant(run)
-    return None if name is None else best_trial(run.trials_by_variant()[name])
+    return best_trial(run, run.trials_by_variant().get(best_variant(run) or "", []))

@@ -5,12 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.base.errors import BadInput, suggest
+from engine.phases.decoders import Decoder
+from engine.phases.probabilities import read_probabilities
+from engine.phases.sweep import decode_split
 from engine.records.data import DataInfo
-from engine.records.run import Network, Run, Trial, best_trial
-from engine.records.selection import best_variant
+from engine.records.network import Network
+from engine.records.predictions import Predictions, read_predictions
+from engine.records.run import Run, Trial
+from engine.records.selection import best_trial, best_variant, mean_scores
 from engine.spec import Spec
 from engine.store.folder import RunFolder
-from engine.training.jobs import WEIGHTS
+from engine.store.reading import load_run
+from engine.training.jobs import PREDICTIONS, PROBABILITIES, WEIGHTS
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Choice:
         return self.folder / WEIGHTS
 
     def describe(self) -> str:
-        score = self.trial.outcome and self.trial.outcome.val_accuracy
+        score = mean_scores([self.trial], "val")["accuracy"]
         return f"{self.trial.variant}, seed {self.trial.seed} ({score:.2f}% on validation)"
 
     def metadata(self) -> dict[str, str]:
@@ -47,22 +53,28 @@ class Choice:
             "genome": self.network.genome,
             "swaps": {site: Path(name).name for site, name in self.network.swaps.items()},
             **self.data.model_dump(include={"classes", "shape", "mean", "std", "pixel_range"}),
-            "test_accuracy": self.trial.outcome and self.trial.outcome.accuracy,
+            "test_accuracy": mean_scores([self.trial], "test")["accuracy"],
         }
         return {key: json.dumps(value) for key, value in facts.items()}
 
 
 def choose(
-    folder: RunFolder, run: Run, variant: str | None = None, seed: int | None = None
+    folder: RunFolder,
+    run: Run,
+    variant: str | None = None,
+    seed: int | None = None,
+    file: str = WEIGHTS,
 ) -> Choice:
-    """By default the variant that is best on validation, and then its best seed."""
+    """By default the variant that is best on validation, and its best seed that has `file`."""
     name = choose_variant(run, variant)
     finished = [trial for trial in run.trials_by_variant()[name] if trial.outcome]
-    kept = [trial for trial in finished if (folder.trial(trial.id) / WEIGHTS).is_file()]
-    trial = best_trial([each for each in kept if seed in (None, each.seed)])
+    kept = [trial for trial in finished if (folder.trial(trial.id) / file).is_file()]
+    trial = best_trial(run, [each for each in kept if seed in (None, each.seed)])
     if trial is None or run.data is None:
         if not finished:
             raise BadInput(f"{name} has no finished trial; see `hsx show {run.id}`")
+        if file != WEIGHTS:
+            raise BadInput(f"run {run.id} holds no {file} for that trial of {name}")
         seeds = ", ".join(str(each.seed) for each in kept)
         raise BadInput(
             f"run {run.id} holds {f'the weights of seed {seeds} only' if kept else 'no weights'} "
@@ -70,10 +82,11 @@ def choose(
         )
     fps = next((video.fps for video in run.videos.values()), None)
     network = run.variants[name].network
+    mean, std = network.normalisation or (run.data.mean, run.data.std)
     return Choice(
         run=run.id,
         spec=run.spec,
-        data=network.view_of(run.data),
+        data=run.data.model_copy(update={"mean": mean, "std": std}),
         network=network,
         trial=trial,
         folder=folder.trial(trial.id),
@@ -83,11 +96,22 @@ def choose(
     )
 
 
+def choose_predictions(
+    folder: RunFolder, variant: str | None, seed: int | None, split: str, decoder: str | None
+) -> Predictions:
+    if split not in ("val", "test"):
+        raise BadInput(f"there are predictions for val and test, but not for '{split}'")
+    file = PROBABILITIES if decoder else PREDICTIONS
+    path = choose(folder, load_run(folder), variant, seed, file).folder / file
+    if decoder:
+        return decode_split(read_probabilities(path), split, Decoder.named(decoder))
+    return read_predictions(path, split)
+
+
 def _digests_of_uncopied_code(run: Run) -> dict[Path, str]:
-    from engine.experiments.plan import code_files
 
     # The record lists the digests of weights first, and those of code last.
-    pairs = zip(reversed(code_files(run.spec)), reversed(run.file_digests), strict=False)
+    pairs = zip(reversed(run.spec.code_files), reversed(run.file_digests), strict=False)
     return {file: digest for file, digest in pairs if str(file) not in run.copies}
 
 
@@ -99,15 +123,14 @@ def choose_variant(run: Run, wanted: str | None) -> str:
         raise BadInput(f"run {run.id} has no variant '{wanted}'; {suggest(wanted, run.variants)}")
     if wanted is not None:
         from engine.experiments.search.candidates import find_candidate
-        from engine.experiments.search.generations import FINAL
 
-        candidate = find_candidate(run, wanted).id
-        if candidate + FINAL not in run.variants:
+        candidate = find_candidate(run, wanted)
+        if (trial := run.final_trial(candidate)) is None:
             raise BadInput(
-                f"candidate {candidate} is no finalist, so it has no weights; export it to a "
+                f"candidate {candidate.id} is no finalist, so it has no weights; export it to a "
                 ".toml file, and run that to train it"
             )
-        return candidate + FINAL
+        return trial.variant
     if (best := best_variant(run)) is None:
         raise BadInput(f"run {run.id} has no trained network yet; see `hsx show {run.id}`")
     return best

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from engine.base.child import call_in_child
+from engine.base.child import in_child
 from engine.base.errors import BadInput, suggest
 from engine.base.files import write_atomically
 from engine.experiments.copies import edited_code
@@ -12,8 +12,8 @@ from engine.models.descriptions import describe
 from engine.records.run import Run
 from engine.records.selection import best_variant
 from engine.results import table_files
-from engine.results.choice import choose, choose_variant
-from engine.results.document import document
+from engine.results.choice import Choice, choose, choose_variant
+from engine.results.tables import Table
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
@@ -69,8 +69,15 @@ def _weights(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, st
 
 def _onnx(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
     choice = choose(folder, run, wanted)
-    content = call_in_child("engine.results.onnx_file:to_onnx", choice)
+    content = _to_onnx(choice)
     return content, f"{choice.describe()}, checked against onnxruntime,"
+
+
+@in_child
+def _to_onnx(choice: Choice) -> bytes:
+    from engine.results.onnx_file import to_onnx
+
+    return to_onnx(choice)
 
 
 def _genome(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
@@ -110,16 +117,15 @@ def _copies_of_edited_code(folder: RunFolder, run: Run) -> tuple[dict[str, Path]
     return run.copies_in(folder.path), remark
 
 
-def _table(write: Callable[[table_files.Sheet], str]) -> Export:
+def _table(write: Callable[[Table], str]) -> Export:
     def export(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
         if wanted:
             raise BadInput(
                 "a table holds all of a run's results; leave out the variant or candidate"
             )
-        sheet = table_files.results_sheet(document(run))
         if not any(trial.outcome for trial in run.trials.values()):
             raise BadInput(f"run {run.id} has no results yet; see `hsx show {run.id}`")
-        return write(sheet).encode(), "the results"
+        return write(table_files.results_table(run)).encode(), "the results"
 
     return export
 

@@ -1,6 +1,10 @@
 """What a trained network says of a new image or video. Free of torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+from engine.results.tables import Column, Row, Table
 
 
 @dataclass(frozen=True)
@@ -29,3 +33,17 @@ class VideoPrediction:
     file: str
     decoder: str
     segments: list[PredictedSegment]
+
+
+def predictions_table(found: Sequence[ImagePrediction | VideoPrediction]) -> Table:
+    """One video gives a label file. With several, a first column names each segment's video."""
+    rows: list[Row] = []
+    for each in found:
+        if isinstance(each, ImagePrediction):
+            rows.append(
+                {"file": each.file, "class": each.label, "confidence": round(each.confidence, 4)}
+            )
+        else:
+            video = {"video": Path(each.file).name} if len(found) > 1 else {}
+            rows += [video | vars(segment) for segment in each.segments]
+    return Table([Column(key, key) for key in rows[0]], rows)

@@ -12,7 +12,7 @@ def same_test_data(a: Run, b: Run) -> bool | None:
         return a.data.test_fingerprint == b.data.test_fingerprint
 
     # A run of hsx 0.1 has only a fingerprint of all its data, at the size that it trained at.
-    if (a.data.video, a.data.counts["test"]) != (b.data.video, b.data.counts["test"]):
+    if (a.spec.is_video, a.data.counts["test"]) != (b.spec.is_video, b.data.counts["test"]):
         return False
     if set(a.data.classes).isdisjoint(b.data.classes) or _test_phases(a) != _test_phases(b):
         return False

@@ -22,7 +22,8 @@ from engine.data.labels.probability_tables import ProbabilityTable, read_probabi
 from engine.data.labels.reader import SUFFIXES, read_label_file
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
 from engine.phases.decoders import RAW, Decoder
-from engine.phases.metrics import Pair, Scores, confusion, score
+from engine.records.metrics import score
+from engine.records.predictions import Pair, Predictions
 from engine.records.segments import UNLABELLED
 
 NO_PREDICTION = "(no prediction)"
@@ -39,7 +40,7 @@ class Scoring:
 
 @dataclass(frozen=True)
 class Scored:
-    scores: Scores
+    scores: dict[str, float]
     phases: list[str]
     confusion: list[list[int]]
     videos: int
@@ -71,10 +72,11 @@ def score_files(predictions: Path, labels: Path, scoring: Scoring) -> Scored:
     if all((truth == UNLABELLED).all() for truth, _ in pairs):
         raise BadInput(f"{labels}: no predicted frame has a label; check the frame numbers")
     # The extra row and column are where `UNLABELLED`, as an index, lands.
-    counts = confusion(pairs, len(vocabulary.names) + 1)
+    decoded = Predictions(pairs, background=background)
+    counts = decoded.confusion(len(vocabulary.names) + 1)
     phases = [*vocabulary.names, NO_PREDICTION] if counts[:, -1].any() else vocabulary.names
     counts = counts[: len(phases), : len(phases)]
-    return Scored(score(pairs, background), phases, counts.tolist(), len(pairs), notes)
+    return Scored(score(decoded), phases, counts.tolist(), len(pairs), notes)
 
 
 def _files(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:

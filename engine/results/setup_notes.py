@@ -1,21 +1,62 @@
 """What hsx chose for a run, in the words of the plan, the result and the methods paragraph."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
+from engine.base.text import counted, listed
+from engine.records.config import differences
 from engine.records.network import Adaptation, Network
-from engine.records.run import Run
+from engine.records.run import Run, Variant
 from engine.spec import Train
 from engine.spec.paths import short_name
 
 
 def augmentations(train: Train) -> list[str]:
-    crop = train.crop or 0
     used = {
         "mirroring": train.flip,
-        f"shifts of up to {crop} pixel{'s' * (crop != 1)}": crop,
+        f"shifts of up to {counted(train.crop or 0, 'pixel')}": train.crop,
         f"cutout of {train.cutout} pixels": train.cutout,
     }
     return [name for name, is_on in used.items() if is_on]
+
+
+def run_facts(run: Run) -> str:
+    """What was trained, on what and where."""
+    spec, data = run.spec, run.data
+    model = next(map(short_name, spec.model_names), "evolved networks")
+    pretrained = "pretrained " if spec.model.weights != "none" and spec.model_names else ""
+    synthetic = " (synthetic)" if data and data.synthetic else ""
+    parts = [f"{pretrained}{model} on {short_name(spec.data.source)}{synthetic}"]
+    if data:
+        counts = " / ".join(f"{data.counts.get(split, 0):,}" for split in ("train", "val", "test"))
+        parts.append(f"{counts} {'frames' if spec.is_video else 'images'}")
+    used = {f"{trial.device} {trial.precision}" for trial in run.trials.values() if trial.device}
+    return " · ".join([*parts, counted(spec.train.epochs, "epoch"), *sorted(used)])
+
+
+def difference_notes(variants: Sequence[Variant]) -> list[str]:
+    """A sentence for each variant but the first, with every way in which it differs from that."""
+    return [
+        f"{each.name} differs from {variants[0].name} in {changes(variants[0], each) or 'nothing'}."
+        for each in variants[1:]
+    ]
+
+
+def changes(baseline: Variant, variant: Variant) -> str:
+    found = differences(baseline, variant)
+    return "; ".join(filter(None, (_change(key, *values, found) for key, values in found.items())))
+
+
+def _change(key: str, before: Any, after: Any, found: Collection[str]) -> str:
+    if key == "network.swaps":
+        sites = [site for site in before | after if before.get(site) != after.get(site)]
+        counts = Counter(short_name(after.get(site, "the stock activation")) for site in sites)
+        return listed([f"{name} at {counted(count, 'site')}" for name, count in counts.items()])
+    if key in ("network.genome", "network.adaptation"):  # Both follow from the network's name.
+        return "" if "network.model" in found else key.replace("network.", "its ")
+    after, before = (short_name(str("the data's own" if x is None else x)) for x in (after, before))
+    return f"{key.removeprefix('network.')} ({after}, not {before})"
 
 
 def run_notes(run: Run) -> list[str]:

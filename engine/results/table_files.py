@@ -4,10 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
-from hsx_tui.views.text import visible
+from engine.base.text import visible
+from engine.records.metrics import main_metrics
+from engine.records.run import Run
+from engine.results.document import document
+from engine.results.study import study_table
+from engine.results.tables import Column, Row, Table
 
 Cell = str | int | float | None
 
@@ -27,40 +30,34 @@ _LATEX = {
 }
 
 
-@dataclass(frozen=True)
-class Sheet:
-    headings: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
+def results_table(run: Run) -> Table:
+    """A row for each of a study's variants, or for a search's front and finalists.
 
-    def is_figures(self, column: int) -> bool:
-        return not any(isinstance(row[column], str) for row in self.rows)
-
-
-def results_sheet(document: dict[str, Any]) -> Sheet:
-    """A row for each of a study's variants, or for a search's front and finalists."""
-    if document["kind"] == "search":
-        listed = {each["id"]: each for each in [*document["front"], *document["finalists"]]}
-        entries = [each | {"roles": " ".join(each["roles"]) or None} for each in listed.values()]
+    Its columns go by their keys. Scripts read these, so new ones come last.
+    """
+    rows: Sequence[Row]
+    if run.spec.kind == "search":
+        whole = document(run)
+        listed = {each["id"]: each for each in [*whole["front"], *whole["finalists"]]}
+        rows = [each | {"roles": " ".join(each["roles"]) or None} for each in listed.values()]
         keys = ["id", "roles", "epochs", "accuracy", "test_accuracy", "params", "flops"]
         keys += ["latency_ms", "memory_mb", "robustness", "fitness", "label"]
     else:
-        entries = [_flat(variant) for variant in document["variants"]]
+        rows = study_table(run).rows
         keys = ["variant", "seeds", "accuracy", "delta", "low", "high", "verdict"]
-        keys += ["edit", "f1_10", "f1_25", "f1_50"] if (document["data"] or {}).get("video") else []
-        keys += ["train_seconds", "latency_ms"]
-    return Sheet(keys, [[entry.get(key) for key in keys] for entry in entries])
+        keys += ["edit", "f1_10", "f1_25", "f1_50"] * run.spec.is_video
+        keys += ["train_seconds", "latency_ms", *(each.name for each in main_metrics(rows[0]))]
+    words = {key for row in rows for key, value in row.items() if isinstance(value, str)}
+    return Table([Column(k, k, None if k in words else _figure) for k in dict.fromkeys(keys)], rows)
 
 
-def _flat(variant: dict[str, Any]) -> dict[str, Any]:
-    finished = [trial for trial in variant["trials"] if trial["status"] == "finished"]
-    metrics = [trial["phases"]["metrics"] for trial in finished if "phases" in trial]
-    means = {key: sum(m[key] for m in metrics) / len(metrics) for key in next(iter(metrics), {})}
-    low, high = variant["interval"] or (None, None)
-    own = {"variant": variant["name"], "seeds": len(finished), "low": low, "high": high}
-    return means | variant | own
+def _cells(table: Table) -> list[list[Cell]]:
+    """The headings, and then each row's values."""
+    values = ([row.get(column.key) for column in table.columns] for row in table.rows)
+    return [[column.heading for column in table.columns], *values]
 
 
-def to_csv(sheet: Sheet) -> str:
+def to_csv(table: Table) -> str:
     """A spreadsheet would run text that starts like a formula, so an apostrophe goes before it."""
 
     def safe(cell: Cell) -> Cell:
@@ -70,29 +67,29 @@ def to_csv(sheet: Sheet) -> str:
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([safe(cell) for cell in row] for row in [sheet.headings, *sheet.rows])
+    writer.writerows([safe(cell) for cell in row] for row in _cells(table))
     return text.getvalue()
 
 
-def to_markdown(sheet: Sheet) -> str:
+def to_markdown(table: Table) -> str:
     def escaped(cell: Cell) -> str:
         if not isinstance(cell, str):
             return _figure(cell)
         return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _one_line(cell))
 
-    rule = ["---:" if sheet.is_figures(n) else "---" for n in range(len(sheet.headings))]
-    heading, *rows = [list(map(escaped, row)) for row in [sheet.headings, *sheet.rows]]
+    rule = ["---:" if each.is_figures else "---" for each in table.columns]
+    heading, *rows = [list(map(escaped, row)) for row in _cells(table)]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in [heading, rule, *rows])
 
 
-def to_latex(sheet: Sheet) -> str:
+def to_latex(table: Table) -> str:
     def escaped(cell: Cell) -> str:
         if isinstance(cell, str):
             return "".join(_LATEX.get(character, character) for character in _one_line(cell))
         return "" if cell is None else f"${_figure(cell)}$"
 
-    columns = "".join("r" if sheet.is_figures(n) else "l" for n in range(len(sheet.headings)))
-    heading, *rows = [" & ".join(map(escaped, r)) + r" \\" for r in [sheet.headings, *sheet.rows]]
+    columns = "".join("r" if each.is_figures else "l" for each in table.columns)
+    heading, *rows = [" & ".join(map(escaped, r)) + r" \\" for r in _cells(table)]
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows, r"\hline"]
     return "\n".join([*lines, r"\end{tabular}", ""])
 

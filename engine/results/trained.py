@@ -47,7 +47,7 @@ class Trained:
 
     def preprocess(self, files: Sequence[str | Path]) -> Tensor:
         """Image files as one batch of input, prepared as the run prepared its test images."""
-        if self._choice.data.video:
+        if self._choice.spec.is_video:
             raise BadInput(f"run {self._choice.run} learnt from video, so it takes no images")
         size, pixel_range = self.shape[-1], self._choice.data.pixel_range
         return self.normalise(np.stack([decode_image(file, size, pixel_range) for file in files]))
@@ -117,12 +117,3 @@ class Trained:
     def _probabilities(self, inputs: Tensor) -> np.ndarray:
         with torch.inference_mode():
             return self.module(inputs).softmax(dim=1).cpu().numpy()
-
-
-def predict(
-    choice: Choice, files: list[Path], device: str, decoder: str | None = None
-) -> list[ImagePrediction] | list[VideoPrediction]:
-    trained = Trained(choice, device)
-    if choice.data.video:
-        return [trained.segment(file, decoder) for file in files]
-    return trained.classify(files)

@@ -11,9 +11,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from engine.base.errors import describe_error
-from engine.experiments.experiment import open_experiment
-from engine.experiments.inputs import Gathered, gather
-from engine.records.events import ProvenanceNoted, StatusChanged
+from engine.experiments.inputs import RunInputs, gather
+from engine.experiments.scheduler import Scheduler
+from engine.records.events import DataPrepared, ProvenanceNoted, StatusChanged
 from engine.records.run import Status
 from engine.runner.dispatch import DiskFull, Dispatcher
 from engine.runner.logs import log_to_stderr
@@ -24,7 +24,6 @@ from engine.runner.queue import QueueEntry
 from engine.runner.tidying import tidy
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal
-from engine.training.jobs import RunInputs
 
 log = logging.getLogger("engine.coordinator")
 
@@ -82,7 +81,7 @@ class Coordinator:
     def _gather(self, pool: Pool) -> RunInputs:
         """In a thread, so that a stop need not wait for a download or for a long decoding."""
         activity = "preparing the data"
-        done: Future[Gathered] = Future()
+        done: Future[tuple[RunInputs, DataPrepared]] = Future()
 
         def hear(what: str, count: int, total: int) -> None:
             nonlocal activity
@@ -104,13 +103,13 @@ class Coordinator:
             self._arrange(pool, most_at_once)
             if self._progress.due():
                 self._progress.report_activity(activity)
-        gathered = done.result()
-        self._journal.record(gathered.event)
-        return gathered.inputs
+        inputs, event = done.result()
+        self._journal.record(event)
+        return inputs
 
     def _train(self, pool: Pool, inputs: RunInputs) -> None:
-        experiment = open_experiment(self._journal, inputs)
-        dispatcher = Dispatcher(self._journal, experiment, pool)
+        scheduler = Scheduler(self._journal, inputs)
+        experiment, dispatcher = scheduler.experiment, Dispatcher(self._journal, scheduler, pool)
         most_at_once = experiment.most_at_once()
         try:
             while True:

@@ -8,7 +8,7 @@ from importlib import util
 from pathlib import Path
 
 from engine.base.cache import cache_root
-from engine.base.child import ChildFailed, call_in_child
+from engine.base.child import ChildFailed, in_child
 from engine.runner.provenance import provenance
 from engine.store.index import RunIndex
 from engine.system import devices
@@ -54,10 +54,17 @@ class Diagnosis:
     problems: list[Problem] = field(default_factory=list)
 
 
+@in_child
+def probe() -> tuple[int, str, str]:
+    from engine.training.probe import probe
+
+    return probe()
+
+
 def diagnose(root: Path) -> Diagnosis:
     problems = []
     try:
-        view = TorchView(*call_in_child("engine.training.probe:probe"))
+        view = TorchView(*probe())
     except ChildFailed as error:
         view = TorchView()
         cause = str(error).partition(" failed ")[2].rpartition(";")[0]

@@ -1,10 +1,10 @@
-"""Handing an experiment's jobs to a pool, and deciding what follows when one goes wrong."""
+"""Handing the scheduler's jobs to a pool, and deciding what follows when one goes wrong."""
 
 import logging
 from collections import Counter, deque
 
 from engine.base.errors import BadInput
-from engine.experiments.experiment import Experiment
+from engine.experiments.scheduler import Scheduler
 from engine.records.events import TrialEnded, TrialStarted
 from engine.runner.pool import JobEnded, Pool
 from engine.runner.tidying import tidy
@@ -21,8 +21,8 @@ class DiskFull(Exception):
 
 
 class Dispatcher:
-    def __init__(self, journal: Journal, experiment: Experiment, pool: Pool) -> None:
-        self._journal, self._experiment, self._pool = journal, experiment, pool
+    def __init__(self, journal: Journal, scheduler: Scheduler, pool: Pool) -> None:
+        self._journal, self._scheduler, self._pool = journal, scheduler, pool
         self.running: dict[str, Job] = {}
         self._again: deque[Job] = deque()
         self._restarts: Counter[str] = Counter()
@@ -30,7 +30,7 @@ class Dispatcher:
     def hand_out(self) -> bool:
         """Fill the pool. False once there is nothing left to do."""
         while self._pool.has_room():
-            job = self._again.popleft() if self._again else self._experiment.next_job()
+            job = self._again.popleft() if self._again else self._scheduler.next_job()
             if job is None:
                 return bool(self.running)
             self.running[job.id] = job
@@ -58,7 +58,7 @@ class Dispatcher:
                 failure = TrialEnded(trial=job.id, status="failed", error=self._cause(end))
                 self._journal.record(failure)
                 self._log(failure)
-        self._experiment.job_ended(job)
+        self._scheduler.job_ended(job)
         if trial:
             siblings = [each for each in run.trials.values() if each.variant == trial.variant]
             tidy(self._journal.folder, run, siblings)
@@ -66,7 +66,7 @@ class Dispatcher:
     def _deserves_another_try(self, job: Job, end: JobEnded) -> bool:
         if end.fault == "disk_full":
             raise DiskFull
-        if end.fault == "bad_input" and not getattr(job, "candidate", False):
+        if end.fault == "bad_input" and job.config.is_tested:
             raise BadInput(end.cause)
         if end.fault == "out_of_memory" and self._pool.reduce_concurrency(job):
             log.info("%s ran out of memory; running fewer trials at once", job.id)
@@ -89,7 +89,8 @@ class Dispatcher:
         if isinstance(event, TrialStarted):
             what = f"starts epoch {len(event.epochs) + 1} on {event.device} in {event.precision}"
         elif event.outcome:
-            what = f"finished with {event.outcome.val_accuracy:.2f}% on validation"
+            score = event.outcome.val[self._journal.run.metric.name]
+            what = f"finished with {score:.2f}% on validation"
         else:
             what = f"{event.status}: {event.error}"
         log.info("%s (%s, seed %d) %s", trial.id, trial.variant, trial.seed, what)

@@ -11,12 +11,15 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from engine.base.cache import silent
-from engine.base.child import call_in_child
+from engine.base.child import in_child
 from engine.base.errors import BadInput
 from engine.experiments.copies import copy_user_files
-from engine.experiments.plan import Plan, check_trial_count, code_files
+from engine.experiments.inputs import gather
+from engine.experiments.plan import Plan, check_trial_count
 from engine.records.events import FilesCopied, Progressed, SpecChanged, StatusChanged
-from engine.records.run import Network, Run
+from engine.records.network import Network
+from engine.records.run import Run
+from engine.runner import coordinator
 from engine.runner.queue import join_queue
 from engine.spec import Spec
 from engine.spec.names import SOURCES, check_device
@@ -71,12 +74,8 @@ def resume(
         with closing(Journal(folder)) as journal:
             spec = _with_source(_changed(journal.run, seeds, device), data, folder)
             check_hardware(spec, ray)
-            if journal.run.data:
-                # Changed inputs are refused here, so that the record stays as it was. A child
-                # does it, since filling an empty cache may need torchvision.
-                run = journal.run.model_copy(update={"spec": spec})
-                call_in_child("engine.experiments.inputs:gather", run, folder.path, silent)
-            if not journal.run.copies and (copies := _first_copies(folder, journal.run)):
+            copies = _check_and_copy(folder, journal.run.model_copy(update={"spec": spec}))
+            if copies != journal.run.copies:
                 journal.record(FilesCopied(copies=copies))
             folder.stop_request.unlink(missing_ok=True)
             if spec != journal.run.spec:
@@ -122,12 +121,20 @@ def _changed(run: Run, seeds: int | None, device: str | None) -> Spec:
     return spec
 
 
-def _first_copies(folder: RunFolder, run: Run) -> dict[str, str]:
-    code = None
-    if named := code_files(run.spec):
-        networks = run.networks() or [Network(model=run.spec.model.name)]
-        classes = len(run.data.classes) if run.data else 2
-        code = call_in_child("engine.models.code_search:build_and_gather", named, networks, classes)
+@in_child
+def _check_and_copy(folder: RunFolder, run: Run) -> dict[str, str]:
+    """Refuse changed inputs before the record changes, and return the run's copies.
+
+    A child does it, since filling an empty cache may need torchvision.
+    """
+    if run.data:
+        gather(run, folder.path, silent)
+    if run.copies or not (named := run.spec.code_files):
+        return run.copies or copy_user_files(folder, run.spec, None)
+    from engine.models.code_search import build_and_gather
+
+    networks = run.networks() or [Network(model=run.spec.model.name)]
+    code = build_and_gather(named, networks, len(run.data.classes) if run.data else 2)
     return copy_user_files(folder, run.spec, code)
 
 
@@ -146,7 +153,7 @@ def _with_source(spec: Spec, data: Path | None, folder: RunFolder) -> Spec:
 
 
 def _start_coordinator(folder: RunFolder, lock: int, ray: str | None) -> None:
-    command = [sys.executable, "-P", "-m", "engine.runner.coordinator", str(folder.path)]
+    command = [sys.executable, "-P", "-m", coordinator.__name__, str(folder.path)]
     command += ["--lock", str(lock)]
     inherited = [lock]
     with ExitStack() as stack:

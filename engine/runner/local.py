@@ -13,6 +13,7 @@ from pathlib import Path
 
 from engine.base.leases import renewing
 from engine.runner import queue
+from engine.runner import worker as worker_main
 from engine.runner.pool import JobEnded, Message
 from engine.runner.slots import Slot, filled_gpus, find_slots, most_workers
 from engine.spec import Spec
@@ -46,7 +47,7 @@ class Worker:
         visible = {"CUDA_VISIBLE_DEVICES": slot.gpu.uuid if slot.gpu else ""}
         with theirs:
             self._process = subprocess.Popen(
-                [*TETHER, sys.executable, "-P", "-m", "engine.runner.worker",
+                [*TETHER, sys.executable, "-P", "-m", worker_main.__name__,
                  str(theirs.fileno()), slot.label],
                 pass_fds=[theirs.fileno()],
                 env=os.environ | worker_environment(threads) | visible,

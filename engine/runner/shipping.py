@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.base.cache import cache_root, cached, content_digest, stamp
 from engine.models.code_files import CodeCopy
-from engine.training.jobs import Job
+from engine.training.jobs import InputFiles, Job
 
 CHUNK_BYTES = 32_000_000
 
@@ -34,9 +34,9 @@ def read_chunk(path: Path, offset: int) -> bytes:
 
 
 def manifest_of(job: Job) -> Manifest:
-    copy = next(filter(None, map(CodeCopy.around, job.inputs.copies.values())), None)
-    files = [*job.inputs.weights.values(), *(copy.files() if copy else ())]
-    entry = job.inputs.entry
+    copy = next(filter(None, map(CodeCopy.around, job.files.copies.values())), None)
+    files = [*job.files.weights.values(), *(copy.files() if copy else ())]
+    entry = job.files.entry
     key = str(entry.relative_to(cache_root()))
     digests = {path: _digest(path) for path in files}
     return Manifest(key, sorted(entry.iterdir()), digests, copy.folder if copy else None)
@@ -67,14 +67,14 @@ def localised(job: Job, manifest: Manifest, read: Read) -> Job:
         contents = [(str(path.relative_to(root)), manifest.digests[path]) for path in sources]
         return entry(f"shipped/{stamp([], contents)}", sources, root)
 
-    inputs, copies = job.inputs, {}
+    inputs, copies = job.files, {}
     if code := manifest.code:
         folder = own_copy([path for path in manifest.digests if path.is_relative_to(code)], code)
         named = {name: path for name, path in inputs.copies.items() if path.is_relative_to(code)}
         copies = {name: folder / path.relative_to(code) for name, path in named.items()}
     weights = {name: own_copy([x], x.parent) / x.name for name, x in inputs.weights.items()}
     data = entry(manifest.data_key, manifest.data_files, inputs.entry)
-    return replace(job, inputs=replace(inputs, entry=data, weights=weights, copies=copies))
+    return replace(job, files=InputFiles(data, weights, copies))
 
 
 def _digest(path: Path) -> str:

@@ -3,17 +3,19 @@
 import shutil
 from contextlib import suppress
 
-from engine.records.run import Run, Trial, best_trial
+from engine.records.config import TESTED_ROLES
+from engine.records.run import Run, Trial
+from engine.records.selection import best_trial
 from engine.store.folder import RunFolder
 from engine.training.jobs import CHECKPOINT, WEIGHTS
 
 
 def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
     """`trials` are those of one variant or candidate. A study's failed one may yet be resumed."""
-    best = best_trial(trials)
+    best = best_trial(run, trials)
     for trial in trials:
         place = folder.trial(trial.id)
-        if trial.ended and trial.variant not in run.variants:
+        if trial.ended and trial.role not in TESTED_ROLES:
             shutil.rmtree(place, ignore_errors=True)
         elif trial.ended and trial.status != "failed":
             unwanted = [place / CHECKPOINT, *place.glob(".*.partial"), *place.glob(".tmp*")]

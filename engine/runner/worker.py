@@ -1,7 +1,6 @@
 """A worker process: it imports torch once, then does one job after another."""
 
 import gc
-import importlib
 import os
 import queue
 import sys
@@ -23,7 +22,8 @@ def main(descriptor: int, device_label: str) -> None:
 
     # The imports make a million objects that live for good; collecting them is wasted time.
     gc.disable()
-    importlib.import_module("engine.training.trial")
+    import engine.training.trial  # noqa: F401
+
     gc.freeze()
     gc.enable()
 

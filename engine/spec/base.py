@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -35,6 +36,24 @@ class Section(BaseModel):
         return {
             key: value for key, value in given.items() if not (key in automatic and value == "auto")
         }
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_stored_settings(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
+        """A stored spec opens even if it breaks today's rules. Its context lists what does."""
+        try:
+            return validate(given)
+        except ValidationError as error:
+            outdated = (info.context or {}).get("outdated")
+            problems = error.errors()
+            if outdated is None or any(x["type"].endswith(("_type", "_parsing")) for x in problems):
+                raise
+        outdated += [".".join(map(str, x["loc"])) or x["msg"] for x in problems]
+        known = {name: value for name, value in given.items() if name in cls.model_fields}
+        for name, value in known.items():
+            if isinstance(default := cls.model_fields[name].default, Section):
+                known[name] = default.model_validate(value, context=info.context)
+        return cls.model_construct(**known)
 
     @field_validator("*", mode="before")
     @classmethod

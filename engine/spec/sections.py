@@ -1,5 +1,6 @@
 """The spec, and the sections that every kind of run uses."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, model_validator
@@ -8,6 +9,7 @@ from engine.base import limits
 from engine.genomes.blocks import BLOCKS, block_name
 from engine.spec import names
 from engine.spec.base import ACTIVATION_NAMES, ActivationName, Section, Several, one_of, setting
+from engine.spec.paths import file_of
 from engine.spec.search import Search
 from engine.spec.video import Phases
 
@@ -75,7 +77,7 @@ class Model(Section):
 
 
 class Train(Section):
-    """The recipe, the same for every variant."""
+    """The recipe. Variants share it, except where a genome fills in an open setting."""
 
     epochs: int = setting(10, "Passes over the training set.", basic=True, ge=1, le=100_000)
     batch_size: int | None = setting(
@@ -98,7 +100,7 @@ class Train(Section):
     decay_activations: bool = setting(False, "Apply weight decay to activations' parameters too.")
     schedule: Literal["onecycle", "cosine", "step", "constant"] = setting(
         "onecycle",
-        "After the warm-up the rate falls to zero in a line (onecycle) or a cosine, "
+        "After a linear warm-up, the rate falls to zero in a line (onecycle) or a cosine, "
         "falls tenfold at one half and at three quarters (step), or stays.",
     )
     warmup: float = setting(0.2, "Share of all steps in which the rate rises.", ge=0, lt=1)
@@ -107,7 +109,9 @@ class Train(Section):
         None, "Mirror half of the examples. Auto: on for cifar10 and cifar100, else off."
     )
     crop: int | None = setting(
-        None, "Shift each example by up to this many pixels. Auto: an eighth of its side.", ge=0
+        None,
+        "Shift each example by up to this many pixels, at its size. Auto: an eighth of a side.",
+        ge=0,
     )
     cutout: int = setting(0, "Side of a square blanked in each example, in pixels.", ge=0)
     precision: Literal["auto", "bf16", "fp32"] = setting(
@@ -188,3 +192,22 @@ class Spec(Section):
     swap: Swap = Swap()
     phases: Phases = Phases()
     search: Search = Search()
+
+    @property
+    def model_names(self) -> list[str]:
+        """The networks that it names. A search for blocks makes its own."""
+        if self.kind == "search" and self.search.space == "blocks":
+            return []
+        return [self.model.name, *self.model.others]
+
+    @property
+    def code_files(self) -> list[Path]:
+        """The user's own Python files that it names."""
+        used = [*self.model_names, *self.swap.to, *self.model.activations.values()]
+        used += self.search.activations
+        return list(dict.fromkeys(file_of(name) for name in used if ".py:" in name))
+
+    @property
+    def is_video(self) -> bool:
+        """A planned spec knows by its frame rate, wherever its data has gone since."""
+        return self.phases.fps is not None or names.is_video_source(self.data.source)

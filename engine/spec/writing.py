@@ -11,7 +11,6 @@ from typing import Any
 import tomli_w
 
 from engine.spec.fields import Setting, sections, settings
-from engine.spec.names import VIDEO_MODELS
 from engine.spec.paths import relocated, with_each_text
 from engine.spec.sections import Spec
 
@@ -33,8 +32,9 @@ def to_toml(
 
     Files that have `copies` are named by those.
     """
-    video = spec.model.name in VIDEO_MODELS or spec.phases != Spec().phases
-    relevant = [each for each in settings().values() if each.applies(spec.kind, video=video)]
+    relevant = [
+        each for each in settings().values() if each.applies(spec.kind, video=spec.is_video)
+    ]
     lines: list[str] = []
     for section, members in groupby(relevant, key=lambda setting: setting.section):
         if section:

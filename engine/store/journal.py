@@ -6,6 +6,7 @@ import os
 import time
 from contextlib import suppress
 
+from engine.base.errors import BadInput
 from engine.base.files import write_atomically
 from engine.records.events import (
     SNAPSHOT,
@@ -39,6 +40,11 @@ class Journal:
         self.folder = folder
         reading = read_record(folder)
         self.run = reading.run
+        if self.run.outdated:
+            raise BadInput(
+                f"run {folder.id} has a setting that this hsx cannot follow "
+                f"({self.run.outdated[0]}); resume it with the hsx that began it"
+            )
         self._last_saved = None if reading.damage else self._database_state()
         self._log = os.open(folder.events, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         self._next_save = time.monotonic() + SECONDS_BETWEEN_SAVES

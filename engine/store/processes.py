@@ -9,8 +9,6 @@ from pathlib import Path
 
 import psutil
 
-COORDINATOR = "engine.runner.coordinator"
-
 
 def wake_coordinator(lock: Path) -> None:
     """Let it continue if a signal has stopped it."""
@@ -34,7 +32,7 @@ def _coordinators(lock: Path) -> list[psutil.Process]:
         with suppress(psutil.Error, OSError, ValueError, IndexError):
             process = psutil.Process(pid)
             words = process.cmdline()
-            if COORDINATOR in words and _has_open(process, words[words.index("--lock") + 1], lock):
+            if "--lock" in words and _has_open(process, words[words.index("--lock") + 1], lock):
                 found.append(process)
     return found
 

@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from engine.base.errors import BadInput
-from engine.records.events import Event, StatusChanged, parse_event
+from engine.records.events import Event, StatusChanged
 from engine.records.run import Run, Status
 from engine.store.database import read_tables
 from engine.store.folder import RunFolder
-from engine.store.migrations import migrate
-from engine.store.recovery import Unrecoverable, check_format, recover
+from engine.store.parsing import check_format, event_parser, parse_run
+from engine.store.recovery import Unrecoverable, recover
 
 KEYED_TABLES = {"variants": "name", "trials": "id", "videos": "name", "candidates": "id"}
 """The parts of a `Run` that are tables of their own, and the field that identifies a row."""
@@ -61,12 +61,9 @@ def read_record(folder: RunFolder) -> Reading:
     try:
         run = read_database(folder)
     except Damaged as damage:
-        reading = _recovered(folder, str(damage))
-    else:
-        replay(folder, run)
-        reading = Reading(run)
-    migrate(reading.run)
-    return reading
+        return _recovered(folder, str(damage))
+    replay(folder, run)
+    return Reading(run)
 
 
 def read_database(folder: RunFolder) -> Run:
@@ -78,7 +75,7 @@ def read_database(folder: RunFolder) -> Run:
             fields[name] = {row[key]: row for row in tables[name]}
         fields["generations"] = tables["generations"]
         # The folder names the run, so that a copy under another name is a run of its own.
-        return Run.model_validate(fields | {"id": folder.id})
+        return parse_run(fields | {"id": folder.id})
     except FileNotFoundError:
         raise Damaged(f"{folder.database} is missing") from None
     except OSError as error:
@@ -114,12 +111,12 @@ def replay(folder: RunFolder, run: Run) -> list[Event]:
         return []
     whole = unread[: unread.rfind(b"\n") + 1]
     run.events_read += len(whole)
-    events = []
+    events, parse = [], event_parser(run)
     for line in whole.splitlines():
         try:
-            event = parse_event(line)
+            event = parse(line)
             event.apply(run)
-        except (ValidationError, KeyError):
+        except (ValueError, LookupError, TypeError):
             continue  # A snapshot changes nothing, and a damaged line must not hide the rest.
         events.append(event)
     return events

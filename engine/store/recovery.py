@@ -5,11 +5,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from engine.base.errors import BadInput
-from engine.records.base import FORMAT
-from engine.records.events import SNAPSHOT, Snapshot, SpecChanged, StatusChanged, parse_event
+from engine.records.events import SNAPSHOT, SpecChanged, StatusChanged, parse_event
 from engine.records.run import Run
 from engine.store.folder import RunFolder
+from engine.store.parsing import check_format, event_parser, parse_run
 
 LEADING_FIELDS = ("format", "created", "spec", "left_out", "events_read", "variants")
 """What a recovery can use of `db.json`, in the order of the file."""
@@ -37,22 +36,14 @@ def recover(folder: RunFolder) -> tuple[Run, bool]:
     else:
         run = _from_remains(folder, remains, lines)
     run.id, run.events_read = folder.id, len(log)
+    parse = event_parser(run)
     for line in lines:
         try:
-            parse_event(line).apply(run)
-        except (ValidationError, KeyError):
+            parse(line).apply(run)
+        except (ValueError, LookupError, TypeError):
             return run, False
     covered = remains.get("events_read")
     return run, not isinstance(covered, int) or covered <= len(log)
-
-
-def check_format(run_id: str, version: object) -> None:
-    """A record from a later release is not damaged, and must not be repaired."""
-    if isinstance(version, int) and version > FORMAT:
-        raise BadInput(
-            f"run {run_id} has format version {version}, but this hsx reads up to {FORMAT}; "
-            "upgrade hsx"
-        )
 
 
 def _remains(folder: RunFolder) -> dict[str, Any]:
@@ -76,8 +67,9 @@ def _remains(folder: RunFolder) -> dict[str, Any]:
 
 def _from_snapshot(folder: RunFolder, line: bytes) -> Run:
     try:
-        check_format(folder.id, json.loads(line)["run"]["format"])
-        return Snapshot.model_validate_json(line).run
+        fields = json.loads(line)["run"]
+        check_format(folder.id, fields["format"])
+        return parse_run(fields)
     except (ValueError, LookupError, TypeError):
         raise Unrecoverable("the copy of its spec in the event log is damaged too") from None
 
@@ -96,16 +88,16 @@ def _from_remains(folder: RunFolder, remains: dict[str, Any], lines: list[bytes]
         raise Unrecoverable(f"its spec and variants are lost, as its event log lacks them ({kept})")
     try:
         fields = {name: remains[name] for name in ("format", "created", "spec")}
-        run = Run.model_validate(fields | {"id": folder.id})
+        run = parse_run(fields | {"id": folder.id})
         if run.spec.kind == "search":  # Its variants are its finalists, which the log does hold.
             return run
         if "variants" not in remains:
             raise Unrecoverable(f"its variants are lost, as its event log lacks them ({kept})")
         variants = {
-            row["name"]: {key: row[key] for key in ("name", "network", "sites")}
+            row["name"]: {key: row[key] for key in row if key not in ("comparison", "latency_ms")}
             for row in remains["variants"].values()
         }
         fields |= {"id": folder.id, "left_out": remains["left_out"], "variants": variants}
-        return Run.model_validate(fields)
+        return parse_run(fields)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Unrecoverable(f"its spec or variants are garbled ({kept})") from None

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.records.config import Input
 from engine.records.data import DataInfo
 from engine.spec import Train
 
@@ -22,7 +23,7 @@ def draw_augmentation(
 class Preprocessor:
     """Turns uint8 images (N, H, W, 3) or clips (N, T, H, W, 3) into channels-last input."""
 
-    def __init__(self, data: DataInfo, device: torch.device | str, cutout: int = 0) -> None:
+    def __init__(self, data: Input | DataInfo, device: torch.device | str, cutout: int = 0) -> None:
         std = torch.tensor(data.std, device=device)
         self._scale = 1 / (255 * std)
         self._offset = -torch.tensor(data.mean, device=device) / std

@@ -1,7 +1,6 @@
 """Feeding video clips to the training loop."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +11,15 @@ from torch import Tensor
 from engine.data.videos.prepared import open_videos
 from engine.phases.decoders import candidates
 from engine.phases.probabilities import TrialProbabilities, VideoProbabilities, write_probabilities
-from engine.phases.result import phase_result
+from engine.phases.sweep import sweep
 from engine.phases.viterbi import learn_transitions
+from engine.records.config import TrialConfig
+from engine.records.metrics import METRICS
 from engine.records.segments import UNLABELLED, Labels
-from engine.spec import Spec
 from engine.training.augment import Preprocessor, draw_augmentation
 from engine.training.clip_layout import Classify, ClipLayout, label_video
-from engine.training.jobs import PROBABILITIES, RunInputs
-from engine.training.loader import Batch, Evaluation, Finding, Predict
+from engine.training.jobs import PROBABILITIES
+from engine.training.loader import Batch, Evaluation, Predict
 
 
 def classifier(predict: Predict, pixels: Preprocessor, device: torch.device) -> Classify:
@@ -34,23 +34,16 @@ class ClipLoader:
     """Streams clips from the cache, each around a labelled training frame drawn at random."""
 
     def __init__(
-        self,
-        inputs: RunInputs,
-        spec: Spec,
-        seed: int,
-        device: torch.device,
-        folder: Path | None = None,
+        self, config: TrialConfig, entry: Path, device: torch.device, folder: Path
     ) -> None:
-        """`folder` gets the validation videos' probabilities after each epoch, for live views."""
-        assert spec.train.batch_size
-        self._set = open_videos(inputs.entry)
-        self._train, self._seed, self._device = spec.train, seed, device
-        self._folder = folder
-        self._layout = ClipLayout.of(spec.phases)
-        self._decoders = candidates(
-            spec.phases.windows, spec.phases.online, inputs.data.is_format_1
-        )
-        self._preprocessor = Preprocessor(inputs.data, device, spec.train.cutout)
+        """`folder` gets the probabilities of each evaluation, which live views read."""
+        phases, train = config.phases, config.train
+        assert phases and train.batch_size
+        self._set, self._metric = open_videos(entry), METRICS[config.metric]
+        self._train, self._seed, self._device, self._folder = train, config.seed, device, folder
+        self._layout = ClipLayout.of(phases)
+        self._decoders = candidates(phases.windows, phases.online, config.strict_viterbi)
+        self._preprocessor = Preprocessor(config.input, device, train.cutout)
 
         self._videos = self._set.of_split("train")
         labels = [video.labels for video in self._videos]
@@ -59,8 +52,8 @@ class ClipLoader:
         owners = np.repeat(np.arange(len(labels)), [len(frames) for frames in labelled])
         self._anchors = np.column_stack([owners, np.concatenate(labelled)])  # (video, frame)
 
-        self._batch_size = spec.train.batch_size
-        clips = spec.phases.clips_per_epoch or len(self._anchors) // self._layout.length
+        self._batch_size = train.batch_size
+        clips = phases.clips_per_epoch or len(self._anchors) // self._layout.length
         self.steps_per_epoch = max(1, clips // self._batch_size)
 
     def training_batches(self, epoch: int) -> Iterator[Batch]:
@@ -79,21 +72,22 @@ class ClipLoader:
         clips = [self._clip(video, frame, 0)[0] for video, frame in self._anchors[[0, -1]]]
         return self._preprocessor.plain(self._on_device(np.stack(clips)))
 
-    def validate(self, predict: Predict) -> Evaluation:
-        trial = self._label(predict, "val")
-        if self._folder:
-            write_probabilities(self._folder / PROBABILITIES, trial)
-        return self._evaluation(trial)
-
-    def conclude(self, predict: Predict, folder: Path, *, test: bool) -> Finding:
-        trial = self._label(predict, "val")
-        if test:
-            trial = replace(trial, videos=trial.videos + self._label(predict, "test").videos)
-        write_probabilities(folder / PROBABILITIES, trial)
-        evaluation = self._evaluation(trial)
-        assert evaluation.phases
-        accuracy = evaluation.phases.metrics.get("accuracy")
-        return Finding(evaluation, accuracy, evaluation.phases, files=(PROBABILITIES,))
+    def evaluate(self, predict: Predict, *, test: bool = False) -> Evaluation:
+        """The predictions are those of the best decoder, and the loss is that of the raw ones."""
+        classify, about = classifier(predict, self._preprocessor, self._device), self._set
+        videos = [
+            VideoProbabilities(
+                video.name, split, label_video(classify, video.frames(), self._layout), video.labels
+            )
+            for split in (("val", "test") if test else ("val",))
+            for video in about.of_split(split)
+        ]
+        trial = TrialProbabilities(
+            about.phases, about.fps, about.background, self._transitions, videos
+        )
+        write_probabilities(self._folder / PROBABILITIES, trial)
+        result, predictions = sweep(trial, self._decoders, self._metric)
+        return Evaluation(predictions, _cross_entropy(trial.of_split("val")), result)
 
     def _draw_anchors(self, random: np.random.Generator) -> NDArray[np.integer]:
         """(steps, batch, 2). One from each equal stretch of the frames, so an epoch covers all."""
@@ -115,25 +109,6 @@ class ClipLoader:
         if self._device.type == "cuda":
             return tensor.pin_memory().to(self._device, non_blocking=True)
         return tensor
-
-    def _label(self, predict: Predict, split: str) -> TrialProbabilities:
-        classify = classifier(predict, self._preprocessor, self._device)
-        videos = [
-            VideoProbabilities(
-                video.name, split, label_video(classify, video.frames(), self._layout), video.labels
-            )
-            for video in self._set.of_split(split)
-        ]
-        about = self._set
-        return TrialProbabilities(
-            about.phases, about.fps, about.background, self._transitions, videos
-        )
-
-    def _evaluation(self, trial: TrialProbabilities) -> Evaluation:
-        """Accuracy is that of the best decoder; the loss is that of the raw probabilities."""
-        result = phase_result(trial, self._decoders)
-        loss = _cross_entropy(trial.of_split("val"))
-        return Evaluation(result.val_sweep[result.decoder], loss, result)
 
 
 def _cross_entropy(videos: list[VideoProbabilities]) -> float:

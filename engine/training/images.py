@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from engine.data.images import open_splits
-from engine.spec import Spec
+from engine.records.config import TrialConfig
+from engine.records.predictions import Predictions
 from engine.training.augment import Preprocessor, draw_augmentation
-from engine.training.jobs import RunInputs
-from engine.training.loader import Batch, Evaluation, Finding, Predict
+from engine.training.loader import Batch, Evaluation, Predict
 
 SHARE_OF_FREE_GPU_MEMORY = 0.25
 PIXELS_IN_AN_EVALUATION_BATCH = {"cpu": 2**17, "cuda": 2**21}
@@ -23,15 +23,15 @@ PIXELS_IN_AN_EVALUATION_BATCH = {"cpu": 2**17, "cuda": 2**21}
 class ImageLoader:
     """Keeps the images on the device where they fit, and streams them from the cache if not."""
 
-    def __init__(self, inputs: RunInputs, spec: Spec, seed: int, device: torch.device) -> None:
-        assert spec.train.batch_size
-        self._splits = open_splits(inputs.entry, spec.data)
-        self._train, self._seed, self._device = spec.train, seed, device
-        self._size = inputs.data.shape[-1]
-        self.pixels = Preprocessor(inputs.data, device, spec.train.cutout)
+    def __init__(self, config: TrialConfig, entry: Path, device: torch.device) -> None:
+        assert config.train.batch_size
+        self._splits = open_splits(entry, config.input.split)
+        self._train, self._seed, self._device = config.train, config.seed, device
+        self._size = config.input.shape[-1]
+        self.preprocessor = Preprocessor(config.input, device, config.train.cutout)
         self._images = self._store("train")
         count = len(self._splits["train"].rows)
-        self._batch_size = min(spec.train.batch_size, count)
+        self._batch_size = min(config.train.batch_size, count)
         self.steps_per_epoch = count // self._batch_size
 
     def training_batches(self, epoch: int) -> Iterator[Batch]:
@@ -48,11 +48,11 @@ class ImageLoader:
     def assemble(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
         choice, *streamed = batch
         images = streamed[0] if streamed else self._images.index_select(0, choice[:, 0])
-        return self.pixels.augmented(images, choice[:, 2:]), choice[:, 1]
+        return self.preprocessor.augmented(images, choice[:, 2:]), choice[:, 1]
 
     def example(self) -> Tensor:
         rows = torch.from_numpy(self._splits["train"].rows[:2])
-        return self.pixels.plain(self._fetch(self._images, rows))
+        return self.preprocessor.plain(self._fetch(self._images, rows))
 
     def batches(self, name: str) -> Iterator[tuple[Tensor, Tensor]]:
         """A split in order, as uint8 images (N, H, W, 3) and their labels, on the device."""
@@ -62,27 +62,18 @@ class ImageLoader:
         for rows, targets in zip(torch.from_numpy(split.rows).split(count), labels, strict=True):
             yield self._fetch(images, rows), targets
 
-    def validate(self, predict: Predict) -> Evaluation:
-        return self._evaluate(predict, "val")
-
-    def conclude(self, predict: Predict, folder: Path, *, test: bool) -> Finding:
-        if not test:
-            return Finding(self.validate(predict), None)
-        tested = self._evaluate(predict, "test")
-        return Finding(self.validate(predict), tested.accuracy, predicted=tested.predicted)
-
-    def _evaluate(self, predict: Predict, name: str) -> Evaluation:
-        totals = torch.zeros(2, dtype=torch.float64, device=self._device)
-        labels = []
-        for images, targets in self.batches(name):
-            logits = predict(self.pixels.plain(images))
-            labels.append(logits.argmax(1))
-            totals[0] += (labels[-1] == targets).sum()
-            totals[1] += functional.cross_entropy(logits, targets, reduction="sum")
-        right, loss = totals.tolist()
-        count = len(self._splits[name].rows)
-        predicted = frozenset(torch.cat(labels).unique().tolist())
-        return Evaluation(100 * right / count, loss / count, predicted=predicted)
+    def evaluate(self, predict: Predict, *, test: bool = False) -> Evaluation:
+        predictions, loss = {}, torch.zeros((), dtype=torch.float64, device=self._device)
+        for name in ("val", "test") if test else ("val",):
+            labels = []
+            for images, targets in self.batches(name):
+                logits = predict(self.preprocessor.plain(images))
+                labels.append(logits.argmax(1))
+                if name == "val":
+                    loss += functional.cross_entropy(logits, targets, reduction="sum")
+            pair = (self._splits[name].labels, torch.cat(labels).cpu().numpy())
+            predictions[name] = Predictions([pair], is_video=False)
+        return Evaluation(predictions, loss.item() / len(self._splits["val"].rows))
 
     def _store(self, name: str) -> Tensor:
         pixels = self._splits[name].pixels

@@ -4,51 +4,47 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from engine.records.data import DataInfo
+from engine.records.config import TrialConfig
 from engine.records.events import Event
-from engine.records.run import Network
-from engine.spec import Spec
 
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "weights.safetensors"
 PROBABILITIES = "probabilities.npz"
+PREDICTIONS = "predictions.npz"
 
 
 @dataclass(frozen=True)
-class RunInputs:
-    """The prepared data and starting weights that all jobs of a run share."""
+class InputFiles:
+    """Where the things lie that a config names only by their digests."""
 
-    data: DataInfo
     entry: Path
-    """The data's cache entry."""
+    """The cache entry of the decoded data."""
     weights: dict[str, Path] = field(default_factory=dict)
-    """By model name. A model that starts from scratch has none."""
+    """The starting weights by model name. A model that starts from scratch has none."""
     copies: dict[str, Path] = field(default_factory=dict)
-    """Where the run keeps each of the user's files that its spec names."""
+    """The run's copy of each of the user's files that its spec names."""
 
 
 @dataclass(frozen=True)
 class TrialJob:
-    """Train one network with one seed. `id` is the trial's."""
-
     id: str
-    spec: Spec
-    inputs: RunInputs
-    network: Network
-    seed: int
-    candidate: bool = False
-    """A search's candidate: it never sees test data, keeps no weights, and has its objectives
-    measured."""
+    config: TrialConfig
+    files: InputFiles
+    keeps_weights: bool = True
 
 
 @dataclass(frozen=True)
 class LatencyJob:
-    """Time several networks in turn."""
+    """A job that times several networks in turn."""
 
     id: str
-    spec: Spec
-    inputs: RunInputs
-    networks: dict[str, Network]
+    configs: dict[str, TrialConfig]
+    files: InputFiles
+
+    @property
+    def config(self) -> TrialConfig:
+        """The first config, whose input shape and threads they all share."""
+        return next(iter(self.configs.values()))
 
 
 Job = TrialJob | LatencyJob
@@ -57,11 +53,11 @@ Job = TrialJob | LatencyJob
 @dataclass(frozen=True)
 class WorkerContext:
     folder: Path
-    """The trial's own."""
+    """The trial's own folder."""
     device: str
-    """As torch names it in this process."""
+    """The device as torch names it in this process."""
     device_label: str
-    """As the user names it: `cpu`, `cuda:1`."""
+    """The device as the user names it, such as `cuda:1`."""
     send: Callable[[Event], None]
     saved: Callable[[str], None] = lambda name: None
-    """Hears the name of each file that is complete in `folder`, so that it can be sent home."""
+    """Is called with the name of each complete file in `folder`, so that it can be sent home."""

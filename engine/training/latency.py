@@ -12,6 +12,11 @@ FEWEST_ROUNDS = 3
 MOST_ROUNDS = 50
 
 
+def timing_input(shape: list[int], device: torch.device | str) -> Tensor:
+    """One random input of `shape`, laid out channels-last."""
+    return torch.randn(1, *shape[1:], shape[0], device=device).movedim(-1, 1)
+
+
 def measure_latencies(
     models: Mapping[str, nn.Module],
     example: Tensor,

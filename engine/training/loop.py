@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.records.events import EpochEnded, TrialStarted
+from engine.records.metrics import METRICS, score
 from engine.records.run import Epoch
 from engine.spec.recipe import learning_rate
 from engine.system.timing_lock import TimingLock
@@ -34,7 +35,7 @@ class Trainer:
 
     @property
     def precision(self) -> str:
-        return choose_precision(self.job.spec.train, self.device)
+        return choose_precision(self.job.config.train, self.device)
 
     def predictor(self, precision: str) -> Predict:
         def predict(inputs: Tensor) -> Tensor:
@@ -49,7 +50,7 @@ class Trainer:
 def train(trainer: Trainer) -> list[Epoch]:
     """Train to the end, from the checkpoint if there is one, and leave the best weights loaded."""
     job, context, model, loader = trainer.job, trainer.context, trainer.model, trainer.loader
-    recipe, precision = job.spec.train, trainer.precision
+    recipe, precision = job.config.train, trainer.precision
     step = TrainingStep(model, loader, recipe, trainer.device, precision)
     losses = LossReporter(job.id, context.send, loader.steps_per_epoch, recipe.epochs)
 
@@ -57,7 +58,7 @@ def train(trainer: Trainer) -> list[Epoch]:
     checkpoint = read_checkpoint(context)
     if checkpoint.setting == setting:
         model.load_state_dict(checkpoint.model)
-        step.load_state(checkpoint.optimiser)
+        step.optimiser.load_state(checkpoint.optimiser)
     else:
         checkpoint = Checkpoint()
     epochs, best = checkpoint.epochs, checkpoint.best
@@ -69,30 +70,33 @@ def train(trainer: Trainer) -> list[Epoch]:
     with closing(CheckpointWriter(context)) as writer:
         for index in range(first, recipe.epochs):
             seconds = _train_one_epoch(trainer, step, losses, index, cold=index == first)
-            evaluation = loader.validate(trainer.predictor(precision))
+            evaluation = loader.evaluate(trainer.predictor(precision))
             epoch = Epoch(
                 number=index + 1,
                 train_loss=losses.take_epoch_mean(),
-                val_loss=evaluation.loss,
-                val_accuracy=evaluation.accuracy,
+                val_loss=evaluation.val_loss,
+                val_score=score(evaluation.predictions["val"])[job.config.metric],
                 seconds=seconds,
             )
             epochs = [*epochs, epoch]
             context.send(EpochEnded(trial=job.id, epoch=epoch, phases=evaluation.phases))
 
             weights = snapshot(model.state_dict())
-            if best_epoch(epochs) is epoch:
+            if best_epoch(epochs, job.config.metric) is epoch:
                 best = weights
             if epoch.number < recipe.epochs:
-                writer.write(Checkpoint(epochs, weights, snapshot(step.state()), best, setting))
+                writer.write(
+                    Checkpoint(epochs, weights, snapshot(step.optimiser.state), best, setting)
+                )
 
     model.load_state_dict(best)
     return epochs
 
 
-def best_epoch(epochs: list[Epoch]) -> Epoch:
-    """By validation accuracy. Of equals the latest wins, as it has had the most training."""
-    return max(reversed(epochs), key=lambda e: (e.val_loss is not None, e.val_accuracy or 0.0))
+def best_epoch(epochs: list[Epoch], metric: str) -> Epoch:
+    """Of equals the latest wins, as it has had the most training."""
+    finite = [epoch for epoch in epochs if epoch.val_loss is not None] or epochs
+    return METRICS[metric].best(reversed(finite), lambda epoch: epoch.val_score) or epochs[-1]
 
 
 def _train_one_epoch(
@@ -103,11 +107,13 @@ def _train_one_epoch(
     A `cold` epoch's first step counts as an average one. It loads and tunes kernels, which would
     make whichever variant comes first look slow.
     """
-    recipe, loader, timing_lock = trainer.job.spec.train, trainer.loader, trainer.timing_lock
+    recipe, loader, timing_lock = trainer.job.config.train, trainer.loader, trainer.timing_lock
     count = loader.steps_per_epoch
     untimed = 1 if cold and count > 1 else 0
     # Dropout's draws start afresh each epoch, so a checkpoint needs no generator state.
-    torch.manual_seed(int(np.random.SeedSequence([trainer.job.seed, index]).generate_state(1)[0]))
+    torch.manual_seed(
+        int(np.random.SeedSequence([trainer.job.config.seed, index]).generate_state(1)[0])
+    )
     trainer.model.train()
     for place, batch in enumerate(loader.training_batches(index)):
         if place == untimed:

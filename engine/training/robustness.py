@@ -6,24 +6,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from engine.spec.search import Search
+from engine.records.config import Attack
 
 Classify = Callable[[Tensor], Tensor]
 """From pixels in [0, 255] to logits, differentiably."""
 
 
 def perturb(
-    classify: Classify, pixels: Tensor, targets: Tensor, search: Search, noise: torch.Generator
+    classify: Classify, pixels: Tensor, targets: Tensor, attack: Attack, noise: torch.Generator
 ) -> Tensor:
     """Float pixels that are still an image; an attack moves none by more than epsilon."""
-    clean, epsilon = pixels.float(), search.epsilon
-    if search.attack == "noise":
+    clean, epsilon = pixels.float(), attack.epsilon
+    if attack.method == "noise":
         draws = torch.randn(clean.shape, generator=noise).to(clean.device)
         return (clean + epsilon * draws).clamp(0, 255)
     lowest, highest = (clean - epsilon).clamp(min=0), (clean + epsilon).clamp(max=255)
     attacked, steps, stride = clean, 1, epsilon
-    if search.attack == "pgd":
-        steps, stride = search.attack_steps, 2.5 * epsilon / search.attack_steps
+    if attack.method == "pgd":
+        steps, stride = attack.steps, 2.5 * epsilon / attack.steps
         start = 2 * torch.rand(clean.shape, generator=noise).to(clean.device) - 1
         attacked = (clean + epsilon * start).clamp(lowest, highest)
     for _ in range(steps):
@@ -37,13 +37,13 @@ def perturb(
 
 
 def robust_accuracy(
-    classify: Classify, batches: Iterable[tuple[Tensor, Tensor]], search: Search
+    classify: Classify, batches: Iterable[tuple[Tensor, Tensor]], attack: Attack
 ) -> float:
     """In percent. Every network meets the same noise. A target of -1 counts nowhere."""
     noise = torch.Generator().manual_seed(0)
     right = labelled = 0
     for pixels, targets in batches:
-        perturbed = perturb(classify, pixels, targets, search, noise)
+        perturbed = perturb(classify, pixels, targets, attack, noise)
         with torch.no_grad():
             right += int((classify(perturbed).argmax(1) == targets).sum())
         labelled += int((targets >= 0).sum())

@@ -32,14 +32,14 @@ class TrainingStep:
     def __init__(
         self, model: nn.Module, loader: Loader, train: Train, device: torch.device, precision: str
     ) -> None:
-        self._optimiser = TrainingOptimiser(model, train)
         # A graph reads the rate from the device. On the CPU a float64 keeps it exact.
         on_gpu = device.type == "cuda"
         self._rate = torch.zeros(
             (), dtype=torch.float32 if on_gpu else torch.float64, device=device
         )
         loss = partial(_loss, model, loader, train, autocast(device, precision))
-        learn = partial(_learn, self._optimiser, self._rate)
+        self.optimiser = TrainingOptimiser(model, train, self._rate)
+        learn = self.optimiser.step
         self._run: Callable[..., Tensor] = lambda *batch: learn(loss(*batch))
         if on_gpu and train.rewrites:
             self._run = CapturedStep(loss, learn, device)
@@ -48,13 +48,6 @@ class TrainingStep:
         """Train on the ticket's batch. The loss stays on the device, so nothing waits for it."""
         self._rate.fill_(rate)
         return self._run(*batch)
-
-    def state(self) -> dict[str, Tensor]:
-        """The optimiser's, for a checkpoint."""
-        return self._optimiser.state()
-
-    def load_state(self, state: dict[str, Tensor]) -> None:
-        self._optimiser.load_state(state)
 
 
 def _loss(
@@ -66,10 +59,3 @@ def _loss(
     return functional.cross_entropy(
         logits.float(), targets, ignore_index=-1, label_smoothing=train.label_smoothing
     )
-
-
-def _learn(optimiser: TrainingOptimiser, rate: Tensor, loss: Tensor) -> Tensor:
-    optimiser.forget_gradients()
-    loss.backward()
-    optimiser.step(rate)
-    return loss.detach()

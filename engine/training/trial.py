@@ -3,24 +3,25 @@
 import logging
 import math
 from contextlib import closing
-from dataclasses import replace
 
 import torch
 from torch import nn
 
-from engine.accelerate import rewrite, stock_state
-from engine.accelerate.layout import lay_out
+from engine.accelerate import lay_out, rewrite, stock_state
 from engine.models import catalogue
 from engine.models.proof import prove_swaps
+from engine.records.config import TrialConfig
 from engine.records.events import LatencyMeasured, TrialEnded
-from engine.records.run import Network, Outcome
-from engine.spec.recipe import with_optimiser
+from engine.records.metrics import score
+from engine.records.predictions import Predictions, write_predictions
+from engine.records.run import Outcome
 from engine.system.timing_lock import TimingLock
+from engine.training import jobs
 from engine.training.checkpoint import snapshot, write_tensors
 from engine.training.images import ImageLoader
-from engine.training.jobs import WEIGHTS, Job, LatencyJob, RunInputs, TrialJob, WorkerContext
-from engine.training.latency import measure_latencies
-from engine.training.loader import Finding, Loader
+from engine.training.jobs import InputFiles, Job, LatencyJob, TrialJob, WorkerContext
+from engine.training.latency import measure_latencies, timing_input
+from engine.training.loader import Loader
 from engine.training.loop import Trainer, best_epoch, train
 from engine.training.losses import Diverged
 
@@ -28,13 +29,16 @@ log = logging.getLogger(__name__)
 
 
 def execute_job(job: Job, context: WorkerContext) -> None:
-    torch.set_num_threads(job.spec.threads)
+    torch.set_num_threads(job.config.threads)
     on_gpu = context.device.startswith("cuda")
     torch.backends.cudnn.benchmark = on_gpu
     settle = torch.cuda.synchronize if on_gpu else lambda: None
     with closing(TimingLock(context.device_label, settle)) as timing_lock:
         if isinstance(job, LatencyJob):
-            _time_networks(job, context, timing_lock)
+            models = {k: _build(x, job.files, context.device) for k, x in job.configs.items()}
+            example = timing_input(job.config.input.shape, context.device)
+            milliseconds = measure_latencies(models, example, timing_lock, seconds_each=0.25)
+            context.send(LatencyMeasured(milliseconds=milliseconds))
             return
         try:
             _run_trial(job, context, timing_lock)
@@ -42,30 +46,28 @@ def execute_job(job: Job, context: WorkerContext) -> None:
             context.send(TrialEnded(trial=job.id, status="diverged", error=str(error)))
 
 
-def build_on(device: str, network: Network, inputs: RunInputs) -> nn.Module:
-    """The network with its starting weights, on the device and channels-last."""
-    data = inputs.data
-    weights = inputs.weights.get(network.model)
-    model = catalogue.build(
-        network.relocated(inputs.copies), data.shape, len(data.classes), weights
-    )
-    lay_out(model, data.shape, try_first=network.is_foreign)
+def _build(config: TrialConfig, files: InputFiles, device: str) -> nn.Module:
+    """Build the network with its starting weights, on the device and channels-last."""
+    network, shape = config.network.relocated(files.copies), config.input.shape
+    weights = files.weights.get(config.network.model)
+    model = catalogue.build(network, shape, config.input.classes, weights)
+    lay_out(model, shape, try_first=network.is_foreign)
     return model.to(device)
 
 
 def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -> None:
-    recipe = with_optimiser(job.spec.train, video=job.inputs.data.video, genome=job.network.genome)
-    inputs = replace(job.inputs, data=job.network.view_of(job.inputs.data))
-    job = replace(job, spec=job.spec.model_copy(update={"train": recipe}), inputs=inputs)
+    config = job.config
     context.folder.mkdir(parents=True, exist_ok=True)
-    if job.network.is_foreign and job.network.swaps:
-        _prove_swaps(job)
+    if config.network.is_foreign and config.network.swaps:
+        network, shape = config.network.relocated(job.files.copies), config.input.shape
+        stock = catalogue.build_stock(network, shape, config.input.classes)
+        prove_swaps(stock, network.swaps, catalogue.random_batch(shape))
 
-    torch.manual_seed(job.seed)
-    model = build_on(context.device, job.network, job.inputs)
+    torch.manual_seed(config.seed)
+    model = _build(config, job.files, context.device)
     params = sum(parameter.numel() for parameter in model.parameters())
     loader = _open_loader(job, context)
-    if recipe.rewrites:
+    if config.train.rewrites:
         for line in rewrite(model, loader.example()):
             log.info("%s: %s", job.id, line)
 
@@ -73,64 +75,44 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
     epochs = train(trainer)
 
     # In fp32, so that the saved weights give the recorded scores on any hardware.
-    finding = loader.conclude(trainer.predictor("fp32"), context.folder, test=not job.candidate)
-    if not math.isfinite(finding.val.loss):
+    final = loader.evaluate(trainer.predictor("fp32"), test=config.is_tested)
+    if not math.isfinite(final.val_loss):
         raise Diverged("the trained network's outputs are not finite; try a lower train.lr")
-    for name in finding.files:
-        context.saved(name)
-    measured = {}
-    if job.candidate:
-        from engine.training.objectives import measure_objectives
-
-        measured = measure_objectives(trainer)
-    elif job.spec.keep != "none":
-        write_tensors(context.folder / WEIGHTS, snapshot(stock_state(model)))
-        context.saved(WEIGHTS)
-
     outcome = Outcome(
-        accuracy=finding.test_accuracy,
-        val_accuracy=finding.val.accuracy,
-        best_epoch=best_epoch(epochs).number,
+        val=score(final.predictions["val"]),
+        best_epoch=best_epoch(epochs, config.metric).number,
         train_seconds=sum(epoch.seconds for epoch in epochs),
         params=params,
-        measured=measured,
-        only_class=_only_class(finding, job.inputs.data.classes),
     )
-    context.send(
-        TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=finding.phases)
-    )
+    if config.is_tested:
+        outcome.test = score(final.predictions["test"])
+        outcome.only_class = _only_class(final.predictions["test"])
+        write_predictions(context.folder / jobs.PREDICTIONS, final.predictions)
+        if job.keeps_weights:
+            write_tensors(context.folder / jobs.WEIGHTS, snapshot(stock_state(model)))
+        for name in (jobs.PREDICTIONS, jobs.PROBABILITIES, jobs.WEIGHTS):
+            if (context.folder / name).exists():
+                context.saved(name)
+    if config.measures:
+        from engine.training.objectives import measure_objectives
+
+        # Costs are those of the network as it would be deployed, without the training rewrites.
+        deployed = _build(config, InputFiles(job.files.entry, {}, job.files.copies), context.device)
+        outcome.measured = measure_objectives(trainer, deployed.eval())
+    context.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=final.phases))
 
 
-def _only_class(finding: Finding, classes: list[str]) -> str | None:
+def _only_class(predictions: Predictions) -> int | None:
     """A test set that holds just that class gives no cause for a warning."""
-    predicted = finding.predicted
-    if finding.phases:
-        predicted = frozenset(n for row in finding.phases.confusion for n, x in enumerate(row) if x)
-    is_constant = len(predicted) == 1 and finding.test_accuracy != 100
-    return classes[min(predicted)] if is_constant else None
-
-
-def _prove_swaps(job: TrialJob) -> None:
-    network, data = job.network.relocated(job.inputs.copies), job.inputs.data
-    stock = catalogue.build_stock(network, data.shape, len(data.classes))
-    prove_swaps(stock, network.swaps, catalogue.random_batch(data.shape))
+    truth, predicted = predictions.pooled
+    is_constant = (predicted == predicted[0]).all() and (truth != predicted[0]).any()
+    return int(predicted[0]) if is_constant else None
 
 
 def _open_loader(job: TrialJob, context: WorkerContext) -> Loader:
     device = torch.device(context.device)
-    if job.inputs.data.video:
+    if job.config.phases:
         from engine.training.clips import ClipLoader
 
-        return ClipLoader(job.inputs, job.spec, job.seed, device, context.folder)
-    return ImageLoader(job.inputs, job.spec, job.seed, device)
-
-
-def _time_networks(job: LatencyJob, context: WorkerContext, timing_lock: TimingLock) -> None:
-    models = {
-        name: build_on(context.device, network, job.inputs)
-        for name, network in job.networks.items()
-    }
-    channels, *sides = job.inputs.data.shape
-    example = torch.randn(1, *sides, channels, device=context.device).movedim(-1, 1)
-    milliseconds = measure_latencies(models, example, timing_lock, seconds_each=0.25)
-    context.send(LatencyMeasured(milliseconds=milliseconds))
+        return ClipLoader(job.config, job.files.entry, device, context.folder)
+    return ImageLoader(job.config, job.files.entry, device)

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from engine.base.errors import BadInput
-
-DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+from hsx_tui.cli.process import BAD_INPUT, FAILED, has_terminal
 
 
 def main() -> None:
@@ -40,10 +39,6 @@ def tui() -> None:
         from hsx_tui.app import open_tui
 
         open_tui(root, run_id)
-
-
-def has_terminal() -> bool:
-    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stdout))
 
 
 @contextmanager

@@ -49,8 +49,8 @@ def logs(
     runs: Runs = None,
 ) -> None:
     """Print a run's log."""
+    from engine.base.text import visible
     from hsx_tui.cli.output import print_note
-    from hsx_tui.views.text import visible
 
     folder = locate(run, runs)
     if not folder.log.is_file():

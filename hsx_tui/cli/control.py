@@ -7,8 +7,8 @@ from typer import Argument, Exit, Option, confirm
 
 from engine.base.errors import BadInput
 from engine.store.folder import RunFolder, runs_root
-from hsx_tui.cli import FAILED, has_terminal
 from hsx_tui.cli.options import Json, RunName, Runs, complete_key, complete_preset, locate
+from hsx_tui.cli.process import FAILED, has_terminal
 
 Mode = Literal["tui", "headless", "detach"]
 

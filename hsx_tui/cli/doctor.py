@@ -10,10 +10,11 @@ def doctor(runs: Runs = None, as_json: Json = False) -> None:
     """Check devices, versions and disk space. Each problem comes with a remedy."""
     from rich.console import Group
 
+    from engine.base.text import counted, size_on_disk
     from engine.runner.diagnosis import diagnose
     from hsx_tui.cli.output import console, print_json
-    from hsx_tui.views.run import spaced
-    from hsx_tui.views.text import counted, plain, size_on_disk, table
+    from hsx_tui.views.tables import spaced
+    from hsx_tui.views.text import plain, table
 
     found = diagnose(runs_root(runs))
     if as_json:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, astuple, fields
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from engine.base.child import in_child
 from engine.base.errors import BadInput
 from hsx_tui.cli.options import Json, RunName, Runs, locate
 
 if TYPE_CHECKING:
-    from engine.results.predictions import ImagePrediction, VideoPrediction
+    from engine.results.choice import Choice
 
 Variant = Annotated[str | None, Option(help="A study's variant. Default: the best on validation.")]
 Candidate = Annotated[str | None, Option(metavar="ID", help="A search's candidate.")]
@@ -41,17 +42,18 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Classify new images, or segment new videos into phases. Prints CSV."""
-    from engine.base.child import call_in_child
     from engine.results.choice import choose
     from engine.results.export import check_destination, save
     from engine.results.new_files import gather_files
+    from engine.results.predictions import predictions_table
+    from engine.results.table_files import to_csv
     from engine.store.reading import load_run
     from engine.system.devices import roomiest_device
     from hsx_tui.cli.output import print_json, print_note
 
     folder = locate(run, runs)
     choice = choose(folder, load_run(folder), variant or candidate)
-    video = choice.data.video
+    video = choice.spec.is_video
     if decoder is not None:
         from engine.phases.decoders import Decoder
 
@@ -64,19 +66,17 @@ def predict(
         check_destination(target, force=force)
     decoder = decoder or (choice.trial.phases.decoder if choice.trial.phases else None)
     print_note(f"predicting with {choice.describe()}" + (f" and decoder {decoder}" * video))
-    device = roomiest_device(device)
-    found = call_in_child("engine.results.trained:predict", choice, files, device, decoder)
+    found = _predict(choice, files, roomiest_device(device), decoder)
 
-    as_csv = _segments_csv if video else _classes_csv
     parts = [found] if len(targets) == 1 else [[each] for each in found]
     for target, part in zip(targets, parts, strict=False):
-        save(target, as_csv(part).encode())
+        save(target, to_csv(predictions_table(part)).encode())
     if as_json:
         print_json([asdict(each) for each in found])
     elif to:
         print_note(f"wrote {to}")
     else:
-        print(as_csv(found), end="")
+        print(to_csv(predictions_table(found)), end="")
 
 
 def export(
@@ -129,19 +129,11 @@ def _targets(to: Path | None, files: list[Path], *, video: bool) -> list[Path]:
     return targets
 
 
-def _classes_csv(found: list[ImagePrediction]) -> str:
-    from engine.results.table_files import Sheet, to_csv
+@in_child
+def _predict(choice: Choice, files: list[Path], device: str, decoder: str | None) -> list[Any]:
+    from engine.results.trained import Trained
 
-    rows = [(each.file, each.label, round(each.confidence, 4)) for each in found]
-    return to_csv(Sheet(("file", "class", "confidence"), rows))
-
-
-def _segments_csv(found: list[VideoPrediction]) -> str:
-    """With one video, a label file. With several, a first column names each segment's video."""
-    from engine.results.predictions import PredictedSegment
-    from engine.results.table_files import Sheet, to_csv
-
-    headings = ("video", *(field.name for field in fields(PredictedSegment)))
-    rows = [(Path(each.file).name, *astuple(part)) for each in found for part in each.segments]
-    first = 0 if len(found) > 1 else 1
-    return to_csv(Sheet(headings[first:], [row[first:] for row in rows]))
+    trained = Trained(choice, device)
+    if choice.spec.is_video:
+        return [trained.segment(file, decoder) for file in files]
+    return trained.classify(files)

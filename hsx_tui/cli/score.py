@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from engine.base.errors import BadInput
+from engine.base.text import counted
 from hsx_tui.cli.output import console, print_json, print_note
-from hsx_tui.views.text import counted
 
 
 def score(
@@ -32,7 +32,7 @@ def score(
 ) -> None:
     """Score any model's phase predictions: accuracy, edit, F1 and each phase."""
     from engine.phases.decoders import Decoder
-    from engine.phases.metrics import per_phase
+    from engine.phases.per_phase import per_phase
     from engine.results.scoring import Scoring, score_files
     from hsx_tui.views.phase_scores import confusion_table, per_phase_table, scores_table
 
@@ -43,7 +43,7 @@ def score(
     for note in scored.notes:
         print_note(note)
 
-    scores = asdict(scored.scores)
+    scores = scored.scores
     if as_json:
         by_phase = dict(zip(scored.phases, map(asdict, per_phase(scored.confusion)), strict=True))
         print_json({**scores, "phases": by_phase, "confusion": scored.confusion})

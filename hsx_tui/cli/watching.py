@@ -10,14 +10,15 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from engine.base.text import duration, number
 from engine.records.events import Event, GenerationEnded, TrialEnded
 from engine.records.run import Run, Trial
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
-from hsx_tui.cli import BAD_INPUT, DONE, FAILED, INTERRUPTED
 from hsx_tui.cli.browse import print_run
 from hsx_tui.cli.output import console, print_error, print_note
-from hsx_tui.views.text import duration, number, plain
+from hsx_tui.cli.process import BAD_INPUT, DONE, FAILED, INTERRUPTED
+from hsx_tui.views.text import plain
 
 SECONDS_BETWEEN_POLLS = 0.1
 SECONDS_BETWEEN_FRAMES = 0.5
@@ -90,9 +91,9 @@ def _announce(errors: Console, run: Run, event: Event) -> None:
         line = f"{trial.variant}, seed {trial.seed}: "
         if event.outcome is None:
             errors.print(plain(f"{line}{event.status}: {event.error}", "red"), soft_wrap=True)
-        elif event.outcome.accuracy is not None:
+        elif (score := event.outcome.test.get(run.metric.name)) is not None:
             took = duration(event.outcome.train_seconds)
-            errors.print(plain(f"{line}{event.outcome.accuracy:.2f}% in {took}"), soft_wrap=True)
+            errors.print(plain(f"{line}{score:.2f}% in {took}"), soft_wrap=True)
 
 
 def _overall(run: Run) -> str:

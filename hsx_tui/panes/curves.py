@@ -2,37 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from engine.base.text import MISSING
 from engine.records.events import Event, Progressed, TrialStarted
 from engine.records.run import Run, Trial
-from engine.records.selection import mean_validation
+from engine.records.selection import mean_scores
+from engine.results.curves import Curve, CurveCache, Quantity, mean_curve
+from engine.results.study import variant_row
+from engine.results.tables import Row
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
-from hsx_tui.views.curves import (
-    Curve,
-    CurveCache,
-    Quantity,
-    Series,
-    curves_plot,
-    mean_curve,
-    series_colour,
-    series_letter,
-)
+from hsx_tui.views.curves import Series, curves_plot, series_colour, series_letter
 from hsx_tui.views.plot import MARGIN, Axis
-from hsx_tui.views.text import MISSING, plain
+from hsx_tui.views.text import plain
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import Column, Rows
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SMOOTHINGS = (0.04, 0.1, 0.25, 0.0)
 """Each is the window's share of a loss curve. Accuracy is never smoothed."""
-TITLES = {"loss": "Training loss", "val_loss": "Validation loss", "val_accuracy": "Validation %"}
+TITLES = {"loss": "Training loss", "val_loss": "Validation loss", "val_score": "Validation %"}
 MOST_CURVES = 200
 STEPS_ACROSS = 40
 
@@ -43,8 +38,15 @@ class Group:
 
     number: int
     name: str
-    trials: Sequence[Trial]
+    trials: list[Trial]
     run: Run
+
+    @cached_property
+    def figures(self) -> Row:
+        """Its row of the study's table."""
+        return variant_row(
+            self.run, self.trials[0].variant if self.trials else self.name, self.trials
+        )
 
     @property
     def label(self) -> Text:
@@ -140,14 +142,14 @@ class CurvesPane(Pane):
             [mean] = self._curves(group, metric, each=False)
             value = mean.value_at(cursor)
             is_training = any(trial.status == "running" for trial in group.trials)
-            if metric == "val_accuracy" and cursor is None and not is_training:
-                value = mean_validation(group.trials) or value
+            if metric == "val_score" and cursor is None and not is_training:
+                value = mean_scores(group.trials, "val").get(group.run.metric.name, value)
             return MISSING if value is None else format(value, form)
 
         loss = "loss" if self.loss == "loss" else "val loss"
         return [
             Column(loss, 8, partial(reading, self.loss, "#.3g"), right=True),
-            Column("val %", 6, partial(reading, "val_accuracy", ".2f"), right=True),
+            Column("val %", 6, partial(reading, "val_score", ".2f"), right=True),
         ]
 
     def _curves(self, group: Group, metric: Quantity, *, each: bool) -> list[Curve]:
@@ -159,12 +161,12 @@ class CurvesPane(Pane):
             trials = group.trials if each or not sound else sound
             curves = [self._cache.curve(trial, metric) for trial in trials]
             curves = curves if each else [mean_curve(curves)]
-            share = 0.0 if metric == "val_accuracy" else self._smoothing
+            share = 0.0 if metric == "val_score" else self._smoothing
             self._prepared[key] = stamp, [curve.smoothed(share) for curve in curves]
         return self._prepared[key][1]
 
     def _chart(self, loss: bool, width: int, height: int) -> RenderableType:
-        metric = self.loss if loss else "val_accuracy"
+        metric = self.loss if loss else "val_score"
         each, log = "each" in self.options, "log" in self.options
         groups = self.drawn_groups()[-MOST_CURVES:]
         series = [

@@ -8,20 +8,22 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
+from engine.base.text import counted
 from engine.experiments.search.candidates import study_of
 from engine.experiments.search.ranking import rank_candidates
 from engine.records.events import EpochEnded, LossesSeen, Progressed, TrialsAdded, TrialStarted
 from engine.records.run import Run
 from engine.records.search import Candidate
+from engine.results.search import MEASURES, measured
 from engine.store.folder import RunFolder
+from hsx_tui.dialogs.export import NETWORK_FORMATS, export
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
-from hsx_tui.screens.run_actions import NETWORK_FORMATS, export
+from hsx_tui.requests import OpenSpec
 from hsx_tui.tasks import task
 from hsx_tui.views import pareto
 from hsx_tui.views.plot import Plot
-from hsx_tui.views.search import MEASURES
-from hsx_tui.views.text import counted, plain
+from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import Buttons
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import Column, Rows, room_left
@@ -51,14 +53,14 @@ class FrontPane(Pane):
         bind("left", "walk(-1)", "Previous on the front"),
         bind("x", "axis(0)", "Next measure across", "x/y axes"),
         bind("y", "axis(1)", "Next measure upward"),
-        bind("t", "retrain", "Retrain the candidate in full, as a study", "t retrain"),
+        bind("t", "study(True)", "Retrain the candidate in full, as a study", "t retrain"),
         bind("e", "export", "Export the candidate", "e export"),
         bind("plus,equals_sign", "weigh(1)", "Raise the chosen weight"),
         bind("minus", "weigh(-1)", "Lower the chosen weight"),
         bind("w", "term", "Choose the next weight"),
         bind("0", "reset", "Back to the search's own weights"),
         bind("b", "budget", "The full schedule's results, or the first's", "b budget"),
-        bind("T", "study", "Open the candidate in the study form", "T study it"),
+        bind("T", "study(False)", "Open the candidate in the study form", "T study it"),
         bind("shift+down", "read(1)", "Scroll the candidate down"),
         bind("shift+up", "read(-1)", "Scroll the candidate up"),
     ]
@@ -108,7 +110,7 @@ class FrontPane(Pane):
     @property
     def axes(self) -> tuple[str, str]:
         """At first the search's own first cost across, and accuracy upward."""
-        known = pareto.measured(self.ranking.ranked)
+        known = measured(self.ranking.ranked)
         if self._wanted_axes and set(self._wanted_axes) <= set(known):
             return self._wanted_axes[0], self._wanted_axes[1]
         names = [*self._run.spec.search.weights.by_measure(), *known]
@@ -136,8 +138,8 @@ class FrontPane(Pane):
         roles: Column[Candidate] = Column(
             "", 7, lambda found: plain(" ".join(pareto.roles_of(found, ranking)[:1]), "cyan")
         )
-        for name in dict.fromkeys([*self.axes[::-1], *pareto.measured(ranking.ranked)]):
-            column = Column(MEASURES[name].title, 8, partial(_measure, name), right=True)
+        for name in dict.fromkeys([*self.axes[::-1], *measured(ranking.ranked)]):
+            column = Column(MEASURES[name].heading, 8, partial(_measure, name), right=True)
             if room_left(width, [*columns, column]) >= roles.width:
                 columns.append(column)
         return [*columns, roles]
@@ -152,7 +154,7 @@ class FrontPane(Pane):
         x, y = self.axes
 
         def place(found: Candidate) -> tuple[float, float, str]:
-            return getattr(found, x), getattr(found, y), found.id
+            return found.metrics[x], found.metrics[y], found.id
 
         here = place(self.rows.current)
         front = [*self.ranking.front, *pareto.front_on(self.ranking.ranked, x, y)]
@@ -168,7 +170,7 @@ class FrontPane(Pane):
 
         def distance(found: Candidate) -> int:
             assert plot
-            column, line = plot.cell(*(getattr(found, name) for name in axes))
+            column, line = plot.cell(*(found.metrics[name] for name in axes))
             return (column - x) ** 2 + (2 * (line - y)) ** 2  # A cell is twice as high as wide.
 
         if plot and self.ranking.ranked:
@@ -177,7 +179,7 @@ class FrontPane(Pane):
 
     def action_axis(self, which: int) -> None:
         axes = list(self.axes)
-        known = pareto.measured(self.ranking.ranked)
+        known = measured(self.ranking.ranked)
         choices = [name for name in known if name != axes[1 - which] or name == axes[which]]
         axes[which] = choices[(choices.index(axes[which]) + 1) % len(choices)]
         self._wanted_axes = axes
@@ -208,19 +210,9 @@ class FrontPane(Pane):
     def action_read(self, pages: int) -> None:
         self._candidate.scroll_relative(y=pages * self._candidate.size.height // 2, animate=False)
 
-    @task
-    async def action_retrain(self) -> None:
-        from hsx_tui.screens.run import start_run
-
+    def action_study(self, start: bool) -> None:
         assert self.rows.current
-        await start_run(self.app, self._folder.path.parent, study_of(self._run, self.rows.current))
-
-    @task
-    async def action_study(self) -> None:
-        from hsx_tui.screens.form import open_clone
-
-        assert self.rows.current
-        await open_clone(self.app, self._folder.path.parent, study_of(self._run, self.rows.current))
+        self.post_message(OpenSpec(study_of(self._run, self.rows.current), start))
 
     @task
     async def action_export(self) -> None:
@@ -259,4 +251,4 @@ def _key(letters: str) -> Text:
 
 
 def _measure(name: str, found: Candidate) -> str:
-    return MEASURES[name].text(getattr(found, name))
+    return MEASURES[name].text(found.metrics)

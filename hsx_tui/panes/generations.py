@@ -8,10 +8,10 @@ from textual.containers import Horizontal
 
 from engine.experiments.search.ranking import rank_candidates
 from engine.records.run import Run
+from engine.results.search import effects_table, generations_table, tally
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views.pareto import errors_plot, hypervolume_plot
-from hsx_tui.views.run import spaced
-from hsx_tui.views.search import effects_table, generations_table, tally
+from hsx_tui.views.tables import spaced
 from hsx_tui.widgets.drawing import Drawing, Page
 
 
@@ -43,6 +43,6 @@ class GenerationsPane(Pane):
     def _draw_tables(self, width: int, height: int) -> RenderableType:
         run = self._run
         if not run.generations:
-            return tally(run)
+            return spaced(tally(run))
         ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
         return spaced(tally(run), generations_table(run.generations), effects_table(run, ranking))

@@ -7,12 +7,14 @@ from rich.console import Group, RenderableType
 from textual.app import ComposeResult
 from textual.widgets import Log
 
+from engine.base.text import visible
 from engine.records.events import Event
 from engine.records.run import Run
+from engine.results.study import lost_trials
 from engine.store.folder import RunFolder
 from hsx_tui.panes.pane import Pane
-from hsx_tui.views.study import lost_trials
-from hsx_tui.views.text import paragraph, visible
+from hsx_tui.views.tables import rendered
+from hsx_tui.views.text import paragraph
 from hsx_tui.widgets.drawing import Drawing
 
 TAIL_BYTES = 500_000
@@ -71,4 +73,4 @@ class LogPane(Pane):
         causes = [paragraph(f"✗ {run.error}", "bold red") if run.error else None, lost_trials(run)]
         if not self._folder.log.exists():
             causes.append(paragraph("This run's folder holds no log.", "dim"))
-        return Group(*filter(None, causes), "")
+        return Group(*map(rendered, filter(None, causes)), "")

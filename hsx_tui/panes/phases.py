@@ -1,7 +1,6 @@
 """A trial's videos as ribbons, under a decoder that the keys choose."""
 
 from collections import Counter
-from dataclasses import asdict
 from math import ceil
 
 from rich.console import Group, RenderableType
@@ -10,15 +9,16 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from engine.phases.decoders import RAW, VITERBI, Decoder
+from engine.records.metrics import ACCURACY, main_metrics
 from engine.records.run import Run, Trial
+from engine.results.phases import leading_trial
 from engine.store.folder import RunFolder
 from hsx_tui.decodings import Decodings
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views import timeline
 from hsx_tui.views.flow import flow
-from hsx_tui.views.phase_scores import SCORE_TITLES, per_phase_table
-from hsx_tui.views.phases import leading_trial
+from hsx_tui.views.phase_scores import per_phase_table
 from hsx_tui.views.ribbons import phase_label
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import spread
@@ -26,6 +26,7 @@ from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SPLIT_NAMES = {"val": "Validation", "test": "Test"}
+BRIEF_METRICS = {"accuracy", "edit", "f1_50"}
 WIDTH_FOR_PHASE_SCORES = 150
 HEIGHT_FOR_CONFUSION = 27
 LINES_BESIDE_VIDEOS, LINES_BESIDE_VIDEOS_ROOMY = 10, 16
@@ -139,11 +140,10 @@ class PhasesPane(Pane, can_focus=True):
         how.append(" ★ chosen" if decoder == shown.chosen else "", "not bold yellow")
         scores = Text(f"{SPLIT_NAMES[shown.split]}, raw → smoothed:", "dim", no_wrap=True)
         raw, smoothed = shown.under(RAW).scores, shown.under(decoder).scores
-        for key in SCORE_TITLES if width >= 130 else ("accuracy", "edit", "f1_50"):
-            if raw and smoothed:
-                title = "acc" if key == "accuracy" and width < 90 else SCORE_TITLES[key]
-                scores.append(f"  {title} ", "not dim").append(f"{asdict(raw)[key]:.1f}→")
-                scores.append(f"{asdict(smoothed)[key]:.1f}", "bold not dim")
+        for metric in main_metrics(raw if width >= 150 else raw.keys() & BRIEF_METRICS):
+            title = metric.heading[:3] if metric is ACCURACY and width < 90 else metric.heading
+            scores.append(f"  {title} ", "not dim").append(f"{raw[metric.name]:.1f}→")
+            scores.append(f"{smoothed[metric.name]:.1f}", "bold not dim")
         return Group(spread(which, how, width), scores)
 
     def _draw_videos(self, width: int, height: int) -> RenderableType:
@@ -157,9 +157,11 @@ class PhasesPane(Pane, can_focus=True):
         lines = []
         for index, video in list(enumerate(shown.videos))[first : first + room]:
             tracks = [
-                timeline.Track("truth", raw.pairs[index][0]),
-                timeline.Track("raw", raw.pairs[index][1], raw.accuracies[index]),
-                timeline.Track("smoothed", smoothed.pairs[index][1], smoothed.accuracies[index]),
+                timeline.Track("truth", raw.predictions.pairs[index][0]),
+                timeline.Track("raw", raw.predictions.pairs[index][1], raw.accuracies[index]),
+                timeline.Track(
+                    "smoothed", smoothed.predictions.pairs[index][1], smoothed.accuracies[index]
+                ),
             ]
             current = index == self._video
             title = Text.assemble(
@@ -190,7 +192,8 @@ class PhasesPane(Pane, can_focus=True):
 
     def _confusion(self) -> list[list[int]]:
         assert self.shown
-        counts: list[list[int]] = self.shown.under(self.decoder).confusion.tolist()
+        predictions = self.shown.under(self.decoder).predictions
+        counts: list[list[int]] = predictions.confusion(len(self.shown.phases)).tolist()
         return counts
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -1,25 +1,25 @@
 """A study at a glance: the curves, and each variant's difference from the baseline."""
 
-from rich.cells import cell_len
 from rich.console import Group as Stack
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 
 from engine.experiments.study.conclusion import conclusion
-from engine.records.run import BASELINE, Comparison, Run
+from engine.records.run import Run
+from engine.results.study import STUDY_COLUMNS
 from engine.store.folder import RunFolder
+from hsx_tui.dialogs.export import NETWORK_FORMATS, export
 from hsx_tui.keys import bind
 from hsx_tui.panes.curves import CurvesPane, Group, name_column
-from hsx_tui.screens.run_actions import NETWORK_FORMATS, export
 from hsx_tui.tasks import task
 from hsx_tui.views.forest import Forest
-from hsx_tui.views.study import interval_text
-from hsx_tui.views.text import number, plain
+from hsx_tui.views.tables import cell
+from hsx_tui.views.text import plain
 from hsx_tui.widgets.drawing import Drawing
-from hsx_tui.widgets.rows import GAP, Column, room_left
+from hsx_tui.widgets.rows import Column, room_left
 
-AXIS_LINES = 3
+WIDTHS = {"seeds": 5, "test": 6, "delta": 6, "interval": 18}
 
 
 class StudyPane(CurvesPane):
@@ -47,16 +47,16 @@ class StudyPane(CurvesPane):
 
     def columns(self, width: int) -> list[Column[Group]]:
         """A narrow table has room for the curves' values or for the test's, not for both."""
-        tested = any(each.comparison.accuracy is not None for each in self._run.variants.values())
-        compared = any(each.comparison.delta is not None for each in self._run.variants.values())
+        rows = [group.figures for group in self.rows.items]
+        tested, compared = (any(row[key] is not None for row in rows) for key in ("test", "delta"))
         roomy = width >= 110 or not compared
-        columns = [name_column("variant", self.rows.items, width // 3 - 4), seeds_column()]
+        columns = [name_column("variant", self.rows.items, width // 3 - 4), *study_columns("seeds")]
         if roomy or self.cursor is not None:
             columns += self.readings()
         if tested and (roomy or self.cursor is None):
-            columns += score_columns(compared=compared)
+            columns += study_columns("test", *["delta"] * compared)
         if compared and width >= 140:
-            columns.append(interval_column())
+            columns += study_columns("interval")
         self._axis = []
         if compared:
             columns.append(self._forest(room_left(width, columns), width))
@@ -64,16 +64,11 @@ class StudyPane(CurvesPane):
         return columns
 
     def _forest(self, room: int, width: int) -> Column[Group]:
-        """The plot's lines become a column, and its axis goes beneath the table."""
-        shown = [each for each in self._run.variants.values() if each.comparison.delta is not None]
-        forest = Forest([each.model_copy(update={"name": ""}) for each in shown])
-        options = self.app.console_options.update_width(room + GAP)
-        lines = [
-            Text.assemble(*((part.text, part.style or "") for part in line))[GAP:]
-            for line in self.app.console.render_lines(forest, options, pad=False)
-        ]
-        bars = {each.name: line for each, line in zip(shown, lines, strict=False)}
-        self._axis = [Text(" " * (width - room)) + line for line in lines[-AXIS_LINES:] if line]
+        """The plot's bars become a column, and its axis goes beneath the table."""
+        forest = Forest(group.figures for group in self.rows.items)
+        lines, axis = forest.lines(room)
+        bars = {row["variant"]: line for row, line in zip(forest.rows, lines, strict=True)}
+        self._axis = [Text(" " * (width - room)) + line for line in axis if line]
         return Column("from the baseline, 95%", room, lambda group: bars.get(group.name, ""))
 
     def _draw_verdict(self, width: int, height: int) -> RenderableType:
@@ -90,29 +85,11 @@ class StudyPane(CurvesPane):
             await export(self.app, self._folder, NETWORK_FORMATS, variant=self.rows.current.name)
 
 
-def comparison_of(group: Group) -> Comparison:
-    variant = group.run.variants.get(group.trials[0].variant if group.trials else BASELINE)
-    return variant.comparison if variant else Comparison()
+def study_columns(*keys: str) -> list[Column[Group]]:
+    """These columns of the study's table, for rows that are groups of trials."""
 
+    def of(key: str) -> Column[Group]:
+        source = STUDY_COLUMNS[key]
+        return Column(source.heading, WIDTHS[key], lambda x: cell(source, x.figures), right=True)
 
-def seeds_column() -> Column[Group]:
-    def seeds(group: Group) -> str:
-        finished = sum(trial.status == "finished" for trial in group.trials)
-        return str(finished) if finished == len(group.trials) else f"{finished}/{len(group.trials)}"
-
-    return Column("seeds", cell_len("seeds"), seeds, right=True)
-
-
-def score_columns(*, compared: bool) -> list[Column[Group]]:
-    def delta(group: Group) -> str:
-        found = comparison_of(group).delta
-        return "" if found is None else f"{found:+.2f}"
-
-    accuracy: Column[Group] = Column(
-        "test %", 6, lambda group: number(comparison_of(group).accuracy), right=True
-    )
-    return [accuracy, Column("Δ", 6, delta, right=True)] if compared else [accuracy]
-
-
-def interval_column() -> Column[Group]:
-    return Column("95% interval", 18, lambda group: interval_text(comparison_of(group)), right=True)
+    return list(map(of, keys))

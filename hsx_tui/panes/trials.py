@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.app import ComposeResult
 
+from engine.base.text import duration, number
 from engine.records.collapses import warning_about
 from engine.records.run import Run
 from hsx_tui.panes.curves import CurvesPane, Group
 from hsx_tui.views.meters import progress_bar
-from hsx_tui.views.text import duration, number, plain, status_text
+from hsx_tui.views.text import plain, status_text
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import Column, room_left
 
@@ -66,7 +67,7 @@ class TrialsPane(CurvesPane):
     def _draw_cause(self, width: int, height: int) -> Text:
         current = self.rows.current
         trial = current.trials[0] if current else None
-        if trial and (warning := warning_about(trial, self._run.data)):
+        if trial and (warning := warning_about(trial, self._run)):
             return plain(warning, "yellow")
         return plain((trial and trial.error) or "", "red")
 
@@ -90,7 +91,7 @@ def _bar(group: Group) -> Text:
 
 def _accuracy(group: Group) -> str:
     outcome = group.trials[0].outcome
-    return number(outcome.accuracy if outcome else None)
+    return number(outcome.test.get(group.run.metric.name) if outcome else None)
 
 
 def _time(group: Group) -> str:

@@ -6,18 +6,19 @@ from itertools import combinations
 from rich.console import RenderableType
 from rich.text import Text
 
+from engine.base.text import MISSING
 from engine.records.run import Run
 from engine.results.same_data import same_test_data
+from engine.results.study import STUDY_COLUMNS, variant_row
 from engine.spec.fields import Setting, settings
 from engine.spec.writing import as_typed
 from engine.store.reading import Follower
 from hsx_tui.panes.curves import CurvesPane, Group, name_column
 from hsx_tui.panes.pane import PagePane
-from hsx_tui.panes.study import interval_column, score_columns, seeds_column
+from hsx_tui.panes.study import study_columns
 from hsx_tui.screens.watching import Watching
-from hsx_tui.views.forest import verdict_text
-from hsx_tui.views.run import spaced
-from hsx_tui.views.text import MISSING, number, plain, status_text, table
+from hsx_tui.views.tables import cell, spaced
+from hsx_tui.views.text import plain, status_text, table
 from hsx_tui.widgets.rows import Column, room_left
 
 Runs = Mapping[str, Run]
@@ -60,14 +61,14 @@ class _AllCurves(CurvesPane):
             (f"{name}: {variant}", trials, run)
             for name, run in self._named.items()
             for variant, trials in run.trials_by_variant().items()
-            if variant in run.variants
+            if variant in run.variants and trials
         ]
         return [Group(number, *member) for number, member in enumerate(members)]
 
     def columns(self, width: int) -> list[Column[Group]]:
-        columns = [*self.readings(), *score_columns(compared=True)]
+        columns = [*self.readings(), *study_columns("test", "delta")]
         if width >= 120:
-            columns = [seeds_column(), *columns, interval_column()]
+            columns = [*study_columns("seeds"), *columns, *study_columns("interval")]
         return [name_column("run: variant", self.rows.items, room_left(width, columns)), *columns]
 
 
@@ -91,9 +92,10 @@ def results_view(runs: Runs) -> RenderableType:
 def _score(run: Run, name: str) -> Text:
     if name not in run.variants:
         return Text(MISSING, "dim")
-    comparison = run.variants[name].comparison
-    delta = "" if comparison.delta is None else f" {comparison.delta:+.2f} "
-    return Text.assemble((number(comparison.accuracy), "bold"), delta, verdict_text(comparison))
+    row = variant_row(run, name, run.trials_by_variant()[name])
+    test, delta, finding = (cell(STUDY_COLUMNS[key], row) for key in ("test", "delta", "finding"))
+    test.stylize("bold")
+    return Text(" ").join(filter(None, [test, delta, finding]))
 
 
 def differences_view(runs: Runs) -> RenderableType:
@@ -103,13 +105,13 @@ def differences_view(runs: Runs) -> RenderableType:
         values = [_value(setting, run) for run in runs.values()]
         if len(set(values) - {None}) > 1 and key != "name":
             cells = [plain(value or MISSING) for value in values]
-            for cell in cells:
-                cell.truncate(LONGEST_VALUE, overflow="ellipsis")
+            for text in cells:
+                text.truncate(LONGEST_VALUE, overflow="ellipsis")
             differences.add_row(Text(key, "cyan"), *cells)
     return differences if differences.rows else Text("Their settings are the same.")
 
 
 def _value(setting: Setting, run: Run) -> str | None:
     """None if the setting has no bearing on this run."""
-    applies = setting.applies(run.spec.kind, video=run.spec.phases.fps is not None)
+    applies = setting.applies(run.spec.kind, video=run.spec.is_video)
     return as_typed(setting.value_in(run.spec)) if applies else None

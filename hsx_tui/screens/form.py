@@ -3,34 +3,35 @@
 import asyncio
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.text import Text
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.containers import Horizontal, VerticalScroll
 from textual.screen import Screen
 
 from engine.base.errors import BadInput
 from engine.base.files import write_atomically
+from engine.base.text import counted
 from engine.models.sites import Site
+from engine.runner.launch import launch
 from engine.spec import Spec
 from engine.spec.fields import settings
 from engine.spec.presets import preset_paths, preset_summary
 from engine.spec.writing import to_command, to_toml
+from hsx_tui.dialogs.export import ask_where_to_write
 from hsx_tui.dialogs.questions import Ask, confirm
 from hsx_tui.draft import NETWORK_KEYS, Draft, Preview, baseline_sites, preview
 from hsx_tui.keys import bind
-from hsx_tui.screens.run import launch_plan, open_run
-from hsx_tui.screens.run_actions import ask_where_to_write
+from hsx_tui.panes.form.fields import BASICS, PAGES, PLAN, Field, bears_on, page_fields, page_titles
+from hsx_tui.panes.form.network_map import NetworkMap
+from hsx_tui.screens.run import open_run
 from hsx_tui.tasks import read_in_thread, task
 from hsx_tui.views.plan import plan_summary, plan_view
-from hsx_tui.views.run import spaced
-from hsx_tui.views.text import counted, paragraph, plain
+from hsx_tui.views.tables import spaced
+from hsx_tui.views.text import paragraph, plain
 from hsx_tui.widgets.bars import Hints, Tabs, TitleBar
 from hsx_tui.widgets.drawing import Drawing, Page
-from hsx_tui.widgets.fields import BASICS, PAGES, PLAN, Field, bears_on, page_fields, page_titles
-from hsx_tui.widgets.network_map import NetworkMap
 
 SECONDS_OF_TYPING_PAUSE = 0.15
 WIDTH_FOR_A_PLAN_BESIDE = 132
@@ -204,7 +205,7 @@ class FormScreen(Screen[None]):
         self._show_preview()
         if found.plan is None:
             raise BadInput("\n".join(["Not started.", *self._problem_lines()]))
-        folder = await launch_plan(found.plan, self._root)
+        folder = await asyncio.to_thread(launch, found.plan, self._root)
         if self.is_active:
             await app.pop_screen()
             open_run(app, folder)
@@ -240,13 +241,6 @@ class FormScreen(Screen[None]):
         unchanged = self.draft == self._kept and self.is_active
         if unchanged or await confirm(self, "Leave the form, and lose the changes?"):
             self.app.pop_screen()
-
-
-async def open_clone(app: App[Any], root: Path, spec: Spec) -> None:
-    before = app.screen
-    draft = await read_in_thread(Draft.of_run, spec)
-    if app.screen is before:
-        app.push_screen(FormScreen(root, draft))
 
 
 def _network(draft: Draft) -> tuple[str, ...]:

@@ -1,17 +1,13 @@
 """One run, live or past."""
 
-import asyncio
-from pathlib import Path
 from typing import Any
 
 from rich.console import Group
 from rich.text import Text
 from textual.app import App
 
-from engine.experiments.plan import Plan, make_plan
+from engine.base.text import duration
 from engine.records.run import Run
-from engine.spec import Spec
-from engine.spec.names import VIDEO_MODELS
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
@@ -21,7 +17,7 @@ from hsx_tui.screens.watching import PaneMakers, Watching
 from hsx_tui.tasks import read_in_thread, task
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.run import lost_note, run_view
-from hsx_tui.views.text import duration, plain, status_text
+from hsx_tui.views.text import plain, status_text
 
 
 class RunScreen(Watching, RunActions):
@@ -64,22 +60,6 @@ async def open_run(app: App[Any], folder: RunFolder) -> None:
         app.push_screen(RunScreen(follower))
 
 
-async def start_run(app: App[Any], root: Path, spec: Spec) -> None:
-    """Launch `spec` and open its run."""
-    app.notify(f"Starting {spec.name}…", timeout=30)
-    try:
-        folder = await launch_plan(await read_in_thread(make_plan, spec), root)
-    finally:
-        app.clear_notifications()
-    open_run(app, folder)
-
-
-async def launch_plan(plan: Plan, root: Path) -> RunFolder:
-    from engine.runner.launch import launch
-
-    return await asyncio.to_thread(launch, plan, root)
-
-
 def _pane_makers(folder: RunFolder, run: Run, name: str) -> PaneMakers:
     def phases() -> Pane:
         from hsx_tui.panes.phases import PhasesPane
@@ -120,7 +100,7 @@ def _pane_makers(folder: RunFolder, run: Run, name: str) -> PaneMakers:
     first: PaneMakers = {"Study": study}
     if run.spec.kind == "search":
         first = {"Front": front, "Generations": generations}
-    elif run.spec.phases.fps or run.spec.model.name in VIDEO_MODELS:
+    elif run.spec.is_video:
         first = {"Phases": phases, **first}
     return first | {"Trials": trials, "Result": result, "Spec": spec, "Log": log}
 

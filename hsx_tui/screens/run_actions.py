@@ -2,25 +2,15 @@
 
 import asyncio
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from textual.app import App
 from textual.screen import Screen
 
 from engine.base.errors import BadInput
 from engine.store.folder import RunFolder
 from engine.store.index import LIVE
 from hsx_tui.keys import bind
+from hsx_tui.requests import OpenSpec
 from hsx_tui.tasks import read_in_thread, task
-
-RESULT_FORMATS = {
-    ".csv": "results, for a spreadsheet",
-    ".md": "results, as Markdown",
-    ".tex": "results, as LaTeX",
-    ".toml": "the spec, which repeats the run",
-}
-NETWORK_FORMATS = {".safetensors": "trained weights", ".onnx": "the trained network"}
 
 RUN_BINDINGS = [
     bind("s", "stop", "Stop the run", "s stop"),
@@ -104,21 +94,23 @@ class RunActions(Screen[None]):
     @task
     async def action_clone(self) -> None:
         from engine.store.reading import load_run
-        from hsx_tui.screens.form import open_clone
 
         app, target = self.app, self.target
         assert target
         run = await read_in_thread(load_run, target.folder)
-        await open_clone(app, target.folder.path.parent, run.spec)
+        app.post_message(OpenSpec(run.spec))
 
     @task
     async def action_export(self) -> None:
+        from hsx_tui.dialogs.export import NETWORK_FORMATS, RESULT_FORMATS, export
+
         assert self.target
         await export(self.app, self.target.folder, RESULT_FORMATS | NETWORK_FORMATS)
 
     @task
     async def action_report(self) -> None:
         from engine.results.report import write_report
+        from hsx_tui.dialogs.export import ask_where_to_write
 
         app, target = self.app, self.target
         assert target
@@ -127,40 +119,3 @@ class RunActions(Screen[None]):
             app.notify("Writing the report…", timeout=2)
             await asyncio.to_thread(write_report, target.folder, path, force=True)
             app.notify(f"Wrote {path}")
-
-
-async def export(
-    app: App[Any],
-    folder: RunFolder,
-    formats: dict[str, str],
-    variant: str | None = None,
-    candidate: str | None = None,
-) -> None:
-    from engine.results.export import export_run
-
-    part = variant or candidate
-    stem = f"{folder.id}-{part}".replace("/", "-") if part else folder.id
-    names = {stem + suffix: content for suffix, content in formats.items()}
-    question = f"Export {part or 'the run'} to (the suffix chooses the format)"
-    if path := await ask_where_to_write(app, question, names):
-        if path.suffix in NETWORK_FORMATS:
-            app.notify("Exporting…", timeout=2)
-        done = await asyncio.to_thread(export_run, folder, path, variant, candidate, force=True)
-        app.notify(done)
-
-
-async def ask_where_to_write(app: App[Any], question: str, names: dict[str, str]) -> Path | None:
-    """None if the user thinks better of it. No file is replaced unasked."""
-    from hsx_tui.dialogs.questions import Ask, confirm
-
-    answer = await app.push_screen_wait(Ask(question, next(iter(names)), names, paths=True))
-    if not answer:
-        return None
-    path = Path(answer).expanduser().absolute()
-    if path.is_dir():
-        raise BadInput(f"{path} is a folder; add a file's name")
-    if not path.parent.is_dir():
-        raise BadInput(f"there is no folder {path.parent}; make it, or choose another")
-    if path.exists() and not await confirm(app.screen, f"Replace {path}?"):
-        return None
-    return path

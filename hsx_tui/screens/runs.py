@@ -9,13 +9,15 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from engine.base.text import counted
 from engine.store.folder import RunFolder
 from engine.store.index import LIVE, Row
 from hsx_tui.keys import bind
+from hsx_tui.requests import OpenSpec
 from hsx_tui.run_list import ORDERS, RunList, arranged
 from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, Target
 from hsx_tui.tasks import read_in_thread, task
-from hsx_tui.views.text import counted, plain
+from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import Hints, TitleBar
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.load import Load
@@ -165,9 +167,8 @@ class RunsScreen(RunActions):
     @task
     async def action_demo(self, preset: str) -> None:
         from engine.spec.reading import load_spec
-        from hsx_tui.screens.run import start_run
 
-        await start_run(self.app, self._root, load_spec(preset))
+        self.post_message(OpenSpec(load_spec(preset), start=True))
 
     async def action_filter(self) -> None:
         from hsx_tui.widgets.entry import Entry

@@ -1,53 +1,44 @@
 """The forest plot: each variant's difference from the baseline, with its interval."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from engine.records.run import Comparison, Variant
+from engine.results.study import STUDY_COLUMNS
+from engine.results.tables import Row
 from hsx_tui.views.axes import round_ticks
+from hsx_tui.views.tables import VERDICTS, cell
 from hsx_tui.views.text import plain
 
-VERDICTS = {
-    "better": ("▲", "green"),
-    "worse": ("▼", "red"),
-    "inconclusive": ("○", ""),
-    "unstable": ("✗", "yellow"),
-}
 WIDEST = 140
+VERDICT_WIDTH = len("  inconclusive")
 
 
-def verdict_text(comparison: Comparison) -> Text:
-    if comparison.verdict is None:
-        return Text("one seed" if comparison.pairs == 1 else "", "dim")
-    return Text(comparison.verdict, VERDICTS[comparison.verdict][1])
-
-
-@dataclass(frozen=True)
 class Forest:
-    """Fills the width that it is given. Variants without a difference yet are left out."""
+    """Draws the rows of a study's table that have a difference yet, as wide as there is room."""
 
-    variants: list[Variant]
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self.rows = [row for row in rows if row["delta"] is not None]
+
+    def lines(self, room: int) -> tuple[list[Text], list[Text]]:
+        """Each row's bar with its verdict, and the lines of the axis."""
+        ends = [end for row in self.rows for end in _ends(row)]
+        scale = _Scale(min(0, *ends), max(0, *ends), max(9, min(room, WIDEST) - VERDICT_WIDTH))
+        bars = [_bar(row, scale) + "  " + cell(STUDY_COLUMNS["finding"], row) for row in self.rows]
+        caption = "← worse    points of test accuracy    better →"
+        axis = (*_axis(scale), caption.center(scale.width) * (len(caption) <= scale.width))
+        return bars, [Text(line.rstrip(), "dim") for line in axis]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        shown = [variant for variant in self.variants if variant.comparison.delta is not None]
-        if not shown:
-            return
         total = min(options.max_width, WIDEST)
-        names = [plain(variant.name) for variant in shown]
+        names = [plain(row["variant"]) for row in self.rows]
         name_width = min(max(name.cell_len for name in names), total // 3)
-        width = max(9, total - name_width - len("  " + "  inconclusive"))
-        ends = [end for variant in shown for end in _ends(variant.comparison)]
-        scale = _Scale(min(0, *ends), max(0, *ends), width)
-
-        for name, variant in zip(names, shown, strict=True):
+        bars, axis = self.lines(total - name_width - 2)
+        for name, line in zip([*names, *(Text() for _ in axis)], [*bars, *axis], strict=True):
             name.truncate(name_width, overflow="ellipsis", pad=True)
-            bar, verdict = _bar(variant.comparison, scale), verdict_text(variant.comparison)
-            yield Text.assemble(name, "  ", bar, "  ", verdict, no_wrap=True)
-        caption = "← worse    points of test accuracy    better →"
-        for line in (*_axis(scale), caption.center(width) if len(caption) <= width else ""):
-            yield Text(" " * (name_width + 2) + line.rstrip(), "dim", no_wrap=True)
+            yield Text.assemble(name, "  ", line, no_wrap=True)
 
 
 @dataclass(frozen=True)
@@ -62,25 +53,24 @@ class _Scale:
         return 1 + round((value - self.low) / (self.high - self.low) * (self.width - 3))
 
 
-def _ends(comparison: Comparison) -> tuple[float, float]:
-    delta = comparison.delta or 0.0
-    return comparison.interval or (delta, delta)
+def _ends(row: Row) -> tuple[float, float]:
+    return (row["delta"],) * 2 if row["low"] is None else (row["low"], row["high"])
 
 
-def _bar(comparison: Comparison, scale: _Scale) -> Text:
-    mark, style = VERDICTS[comparison.verdict or "inconclusive"]
+def _bar(row: Row, scale: _Scale) -> Text:
+    mark, style = VERDICTS[row["verdict"] or "inconclusive"]
     zero = scale.cell(0)
-    left, right = map(scale.cell, _ends(comparison))
+    left, right = map(scale.cell, _ends(row))
     # Rounding must not let a decided interval touch the zero line.
-    if comparison.verdict == "better":
+    if row["verdict"] == "better":
         left, right = max(left, zero + 1), max(right, zero + 1)
-    if comparison.verdict == "worse":
+    if row["verdict"] == "worse":
         left, right = min(left, zero - 1), min(right, zero - 1)
     cells = ["─" if left <= place <= right else " " for place in range(scale.width)]
     cells[zero] = "┼" if left <= zero <= right else "│"
     cells[left], cells[right] = "├", "┤"
-    cells[min(max(scale.cell(comparison.delta or 0), left), right)] = mark
-    bar = Text("".join(cells), "dim")
+    cells[min(max(scale.cell(row["delta"]), left), right)] = mark
+    bar = Text.assemble(("".join(cells), "dim"))
     bar.stylize(f"not dim {style}", left, right + 1)
     return bar
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from engine.base.text import counted, duration, moment, visible
 from engine.store.index import LIVE, Row
-from hsx_tui.views.text import counted, duration, moment, status_text, visible
+from hsx_tui.views.text import status_text
 
 LONGEST_NAME = 32
 

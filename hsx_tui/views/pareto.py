@@ -6,37 +6,24 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from engine.base.text import compact, counted
 from engine.evolution.pareto import front_of
-from engine.experiments.search.ranking import OBJECTIVES, Ranking, losses_of
+from engine.experiments.search.ranking import Ranking, losses_of, objective
+from engine.records.metrics import METRICS
 from engine.records.run import Run
 from engine.records.search import Candidate, Generation
+from engine.results.search import MEASURES, measured
 from hsx_tui.views.flow import flow
 from hsx_tui.views.plot import Axis, Plot, score_axis, short
-from hsx_tui.views.search import MEASURES, compact
-from hsx_tui.views.text import counted, plain
+from hsx_tui.views.text import plain
 
-AXIS_NAMES = {
-    "accuracy": "accuracy %",
-    "latency_ms": "latency ms",
-    "memory_mb": "memory MB",
-    "params": "parameters",
-    "flops": "FLOPs",
-    "robustness": "robustness %",
-    "scaled_accuracy_change": "accuracy gain scaled",
-    "scaled_cost_change": "latency gain % scaled",
-}
 LOG_FROM_RATIO = 20
-
-
-def measured(candidates: Sequence[Candidate]) -> list[str]:
-    """The measures that all of them have."""
-    return [name for name in MEASURES if all(getattr(c, name) is not None for c in candidates)]
 
 
 def front_on(candidates: Sequence[Candidate], x: str, y: str) -> list[Candidate]:
     """Those that none beats on just these two measures, from left to right."""
-    rows = front_of(losses_of(candidates, [OBJECTIVES[x], OBJECTIVES[y]]))
-    return sorted((candidates[row] for row in rows), key=lambda found: getattr(found, x))
+    rows = front_of(losses_of(candidates, [objective(x), objective(y)]))
+    return sorted((candidates[row] for row in rows), key=lambda found: found.metrics[x])
 
 
 def pareto_plot(
@@ -44,7 +31,7 @@ def pareto_plot(
 ) -> Plot:
     """The front is over all objectives. The steps join the best on the two that are shown."""
     x, y = axes
-    title = Text.assemble((AXIS_NAMES[y], "bold"), (" by ", "dim"), (AXIS_NAMES[x], "bold"))
+    title = Text.assemble((METRICS[y].title, "bold"), (" by ", "dim"), (METRICS[x].title, "bold"))
     in_more = len(ranking.objectives) > 2 and size[0] > 72
     front = f"  ● front of all {len(ranking.objectives)} objectives" if in_more else "  ● front"
     title.append(front, "cyan").append("  ∘ beaten", "dim")
@@ -52,11 +39,11 @@ def pareto_plot(
     plot = Plot(title, _axis(ranking.ranked, x), _axis(ranking.ranked, y), *size)
 
     def point(found: Candidate) -> tuple[float, float]:
-        return getattr(found, x), getattr(found, y)
+        return found.metrics[x], found.metrics[y]
 
     best = [point(found) for found in front_on(ranking.ranked, x, y)]
     twice_x, twice_y = ([each[n] for each in best for _ in range(2)] for n in range(2))
-    if OBJECTIVES[x].is_score:
+    if METRICS[x].higher_is_better:
         plot.line(twice_x[:-1], twice_y[1:], "dim cyan")
     else:
         plot.line(twice_x[1:], twice_y[:-1], "dim cyan")
@@ -71,11 +58,11 @@ def pareto_plot(
 
 
 def _axis(candidates: Sequence[Candidate], name: str) -> Axis:
-    values = [getattr(found, name) for found in candidates]
-    if name in ("accuracy", "robustness"):
+    values = [found.metrics[name] for found in candidates]
+    if METRICS[name].unit == "%" and METRICS[name].higher_is_better:
         return score_axis(values)
-    log = not OBJECTIVES[name].is_score and max(values) > LOG_FROM_RATIO * min(values)
-    label = compact if name in ("params", "flops") else short
+    log = not METRICS[name].higher_is_better and max(values) > LOG_FROM_RATIO * min(values)
+    label = short if METRICS[name].unit else compact
     return Axis.around(values, log=log, room=0.02, label=label)
 
 
@@ -92,11 +79,10 @@ def candidate_view(run: Run, found: Candidate, ranking: Ranking, width: int) -> 
         ("◆ ", "bold magenta"), plain(found.id, "bold"), "  ", (roles, "yellow")
     )
     figures = [
-        (MEASURES[name].text(getattr(found, name)), MEASURES[name].title)
-        for name in measured([found])
+        (MEASURES[name].text(found.metrics), MEASURES[name].heading) for name in measured([found])
     ]
-    if found.test_accuracy is not None:
-        figures.append((f"{found.test_accuracy:.2f}", "test %, retrained"))
+    if (score := run.test_score(found)) is not None:
+        figures.append((f"{score:.2f}", "test %, retrained"))
     pieces = [Text.assemble(value, (f" {title}", "dim")) for value, title in figures]
     parts: list[RenderableType] = [heading, flow(pieces, width), _origin(found)]
     if found.layers:
@@ -125,7 +111,7 @@ def _layers_table(found: Candidate, width: int) -> Table:
         for layer in found.layers:
             layers.add_row(plain(layer.label))
         return layers
-    headings = ["output", "params", "FLOPs"][: 1 + (width >= 38) + (width >= 50)]
+    headings = ["output", "params", "MACs"][: 1 + (width >= 38) + (width >= 50)]
     for _ in headings:
         layers.add_column(justify="right", no_wrap=True)
     layers.add_row("block", *headings, style="dim")

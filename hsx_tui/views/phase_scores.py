@@ -5,23 +5,19 @@ from collections.abc import Mapping, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from engine.phases.metrics import OVERLAPS, per_phase
-from hsx_tui.views.ribbons import phase_label, phase_mark
-from hsx_tui.views.text import number, table
+from engine.base.text import number
+from engine.phases.per_phase import per_phase
+from engine.records.metrics import METRICS, main_metrics
+from engine.results.phases import phase_mark
+from hsx_tui.views.ribbons import phase_label
+from hsx_tui.views.text import table
 
-SCORE_TITLES = {
-    "accuracy": "accuracy",
-    "edit": "edit",
-    **{f"f1_{overlap}": f"F1@{overlap}" for overlap in OVERLAPS},
-}
 WIDEST_CONFUSION = 24
 
 
 def figures_table(title: str, first: str, *headings: str) -> Table:
     """A column of names, then columns of figures."""
-    figures = table(first, *(f">{heading}" for heading in headings), title=title)
-    figures.min_width = len(title)
-    return figures
+    return table(first, *(f">{heading}" for heading in headings), title=title)
 
 
 def percent(value: float | None) -> str:
@@ -29,9 +25,10 @@ def percent(value: float | None) -> str:
 
 
 def scores_table(scores: Mapping[str, float], title: str) -> Table:
-    figures = figures_table(title, "", *SCORE_TITLES.values())
-    pooled = [None if key == "edit" else scores[key] for key in SCORE_TITLES]
-    by_video = [scores.get(f"{key}_per_video", scores[key]) for key in SCORE_TITLES]
+    names = [metric.name for metric in main_metrics(scores)]
+    figures = figures_table(title, "", *(METRICS[name].heading for name in names))
+    pooled = [None if key == "edit" else scores[key] for key in names]
+    by_video = [scores.get(key if key == "edit" else f"{key}_per_video") for key in names]
     figures.add_row("pooled", *map(number, pooled))
     figures.add_row("mean over videos", *map(number, by_video))
     return figures

@@ -7,19 +7,22 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from engine.experiments.plan import Plan, model_names
+from engine.base.text import MISSING, counted
+from engine.experiments.plan import Plan
 from engine.models.sites import Site
-from engine.results.setup_notes import adaptation_notes, augmentations
+from engine.results.document import differences_document
+from engine.results.setup_notes import adaptation_notes, augmentations, changes
+from engine.results.study import left_out_note
 from engine.spec.paths import short_name
-from hsx_tui.views.run import left_out, spaced
-from hsx_tui.views.text import MISSING, counted, paragraph, plain, table
+from hsx_tui.views.tables import spaced
+from hsx_tui.views.text import facts_table, paragraph, plain, table
 
 MOST_FILES_NAMED = 8
 
 
 def plan_view(plan: Plan) -> Group:
     spec, data = plan.spec, plan.data
-    model = next((Path(name).name for name in model_names(spec)), "evolved networks")
+    model = next((Path(name).name for name in spec.model_names), "evolved networks")
     shape = " × ".join(map(str, data.shape[1:]))
     about = f"{model} on {Path(spec.data.source).name}: {data.classes} classes, {shape}"
     if data.files:
@@ -35,12 +38,11 @@ def plan_view(plan: Plan) -> Group:
         from hsx_tui.views.search import search_plan_view
 
         return spaced(*parts, search_plan_view(plan))
-    variants = table("variant", ">sites", "changes")
-    for variant in plan.variants:
-        variants.add_row(
-            plain(variant.name), str(len(variant.sites)), plain(" ".join(variant.sites))
-        )
-    return spaced(*parts, variants, left_out(plan.left_out), plain(plan_summary(plan), "bold"))
+    variants = table("variant", ">sites", "differs from the baseline in")
+    for each in plan.variants:
+        lines = filter(None, [changes(plan.variants[0], each), " ".join(each.sites)])
+        variants.add_row(plain(each.name), str(len(each.sites)), paragraph("\n".join(lines)))
+    return spaced(*parts, variants, left_out_note(plan.left_out), plain(plan_summary(plan), "bold"))
 
 
 def plan_notes(plan: Plan) -> list[str]:
@@ -49,7 +51,7 @@ def plan_notes(plan: Plan) -> list[str]:
 
 
 def _recipe_view(plan: Plan) -> Table:
-    train = plan.spec.train
+    train = plan.variants[0].train if plan.variants else plan.spec.train
     own = "each genome's own"
     start = {"none": "from scratch", "pretrained": "from pretrained weights"}
     facts = {
@@ -69,10 +71,7 @@ def _recipe_view(plan: Plan) -> Table:
         names = [file.name for file in plan.code.digests]
         more = f" and {len(names) - MOST_FILES_NAMED:,} more" * (len(names) > MOST_FILES_NAMED)
         facts["code copied"] = ", ".join(names[:MOST_FILES_NAMED]) + more
-    view = Table.grid(padding=(0, 2))
-    for name, fact in facts.items():
-        view.add_row(plain(name, "dim"), paragraph(fact))
-    return view
+    return facts_table(facts)
 
 
 def _weights_name(plan: Plan) -> str:
@@ -102,7 +101,14 @@ def plan_document(plan: Plan) -> dict[str, Any]:
         "kind": plan.spec.kind,
         "spec": plan.spec.model_dump(mode="json"),
         "data": data,
-        "variants": [{"name": each.name, "sites": each.sites} for each in plan.variants],
+        "variants": [
+            {
+                "name": x.name,
+                "sites": x.sites,
+                "differences": differences_document(plan.variants[0], x),
+            }
+            for x in plan.variants
+        ],
         "notes": plan_notes(plan),
         "code": [str(file) for file in plan.code.digests] if plan.code else [],
         "left_out": plan.left_out,

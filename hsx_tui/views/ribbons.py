@@ -1,6 +1,5 @@
 """A video's phases as a line of coloured, lettered cells."""
 
-import string
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,23 +7,14 @@ from rich.style import Style
 from rich.text import Text
 
 from engine.records.segments import UNLABELLED, Labels, Segment, to_labels, to_segments
+from engine.results.phases import GAP, phase_colour, phase_mark
 from hsx_tui.views.text import plain
-
-MARKS = string.ascii_uppercase + string.ascii_lowercase + string.digits
-GAP = "·"
-# From the 256-colour palette, so that tmux shows them as they are. Black text reads on each.
-COLOURS = (214, 75, 42, 227, 176, 203, 123, 250, 141, 149, 218, 37)
-
-
-def phase_mark(phase: int) -> str:
-    """The letter that tells a phase where colour cannot."""
-    return GAP if phase == UNLABELLED else MARKS[phase % len(MARKS)]
 
 
 def phase_style(phase: int) -> Style:
     if phase == UNLABELLED:
         return Style(dim=True)
-    return Style(color="color(16)", bgcolor=f"color({COLOURS[phase % len(COLOURS)]})")
+    return Style(color="color(16)", bgcolor=phase_colour(phase))
 
 
 def ribbon_cells(segments: Sequence[Segment], frames: int, width: int) -> Labels:

@@ -1,21 +1,12 @@
-"""Words and numbers as all views write them."""
+"""Text for the terminal, in which a user's words never become markup."""
 
-import time
+from collections.abc import Mapping
 
 from rich import box
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-MISSING = "–"
-
-# Control codes would steer the terminal, so they show as the Unicode pictures that stand for them.
-_VISIBLE = {
-    **{code: 0x2400 + code for code in range(32) if chr(code) != "\n"},
-    0x7F: 0x2421,
-    **dict.fromkeys([*range(0x80, 0xA0), *range(0xD800, 0xE000)], 0xFFFD),
-    **dict.fromkeys([*range(0x202A, 0x202F), *range(0x2066, 0x206A)], 0xFFFD),
-    ord("\t"): ord(" "),
-}
+from engine.base.text import visible
 
 _STATUS = {
     "queued": ("○", "dim"),
@@ -26,10 +17,6 @@ _STATUS = {
     "failed": ("✗", "red"),
     "diverged": ("∞", "red"),
 }
-
-
-def visible(text: str) -> str:
-    return text.translate(_VISIBLE)
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -47,45 +34,11 @@ def status_text(status: str) -> Text:
     return plain(f"{mark} {status}", style)
 
 
-def number(value: float | None, form: str = ".2f") -> str:
-    return MISSING if value is None else format(value, form)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return MISSING
-    if seconds < 9.95:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes < 2:
-        return f"{round(seconds)} s"
-    if minutes < 60:
-        return f"{minutes}m {rest:02}s"
-    return f"{minutes // 60}h {minutes % 60:02}m"
-
-
-def size_on_disk(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.3g} TB"
-
-
-def moment(seconds: float) -> str:
-    """A time in seconds since 1970, as the local date and time."""
-    known = 0 < seconds < 2**35
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)) if known else MISSING
-
-
 def table(*headings: str, title: str | None = None) -> Table:
     """The style of all tables. A heading that starts with `>` is of a column of figures."""
     result = Table(
-        title=title and plain(title, "bold"),
+        title=plain(title, "bold") if title else None,
+        min_width=len(title or ""),
         title_justify="left",
         box=box.SIMPLE_HEAD,
         show_edge=False,
@@ -101,3 +54,11 @@ def table(*headings: str, title: str | None = None) -> Table:
             overflow="fold",
         )
     return result
+
+
+def facts_table(facts: Mapping[str, str]) -> Table:
+    """Names beside their values, without headings."""
+    view = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, fact in facts.items():
+        view.add_row(plain(name, "dim"), paragraph(fact))
+    return view

@@ -8,9 +8,10 @@ from rich.text import Text
 from engine.phases.decoders import Decoder
 from engine.records.phases import Video
 from engine.records.segments import UNLABELLED, Labels, to_segments
+from engine.results.phases import phase_mark
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.plot import Axis, Plot, score_axis
-from hsx_tui.views.ribbons import clock, phase_label, phase_mark, phase_style, ribbon
+from hsx_tui.views.ribbons import clock, phase_label, phase_style, ribbon
 from hsx_tui.views.text import plain
 
 LABEL_WIDTH = 10

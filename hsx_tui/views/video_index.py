@@ -13,49 +13,49 @@ from hsx_tui.views.ribbons import phase_label
 from hsx_tui.views.text import plain
 
 
-def videos_view(video_index: VideoIndex) -> Group:
-    frames = sum(len(video.labels) for video in video_index.videos)
-    megabytes = frames * video_index.size**2 * 3 / 1e6
-    formats = Counter(video.label_format for video in video_index.videos)
+def videos_view(index: VideoIndex) -> Group:
+    frames = sum(len(video.labels) for video in index.videos)
+    megabytes = frames * index.size**2 * 3 / 1e6
+    formats = Counter(video.label_format for video in index.videos)
     lines = [
-        f"{len(video_index.videos)} {'synthetic ' if video_index.synthetic else ''}videos at "
-        f"{video_index.fps:.4g} fps and {video_index.size} × {video_index.size} pixels: {frames:,} frames, "
+        f"{len(index.videos)} {'synthetic ' if index.synthetic else ''}videos at "
+        f"{index.fps:.4g} fps and {index.size} × {index.size} pixels: {frames:,} frames, "
         f"{megabytes:,.0f} MB in the cache.",
         "Labels: " + ", ".join(f"{name} ({count})" for name, count in formats.items()) + ".",
-        *video_index.notes,
+        *index.notes,
     ]
-    return Group(_counts_table(video_index), Text(), *map(plain, lines))
+    return Group(_counts_table(index), Text(), *map(plain, lines))
 
 
-def videos_document(video_index: VideoIndex) -> dict[str, object]:
+def videos_document(index: VideoIndex) -> dict[str, object]:
     """The same for `--json`."""
     splits = {}
     for split in SPLITS:
-        *counts, unlabelled = video_index.frames_by_phase(split)
+        *counts, unlabelled = index.frames_by_phase(split)
         frames = sum(counts) + unlabelled
         splits[split] = {
-            "videos": [video.name for video in video_index.of_split(split)],
+            "videos": [video.name for video in index.of_split(split)],
             "frames": frames,
-            "minutes": frames / video_index.fps / 60,
-            "frames_by_phase": dict(zip(video_index.phases, counts, strict=True)),
+            "minutes": frames / index.fps / 60,
+            "frames_by_phase": dict(zip(index.phases, counts, strict=True)),
             "unlabelled_frames": unlabelled,
         }
-    about = {"synthetic": video_index.synthetic, "fps": video_index.fps, "size": video_index.size}
-    formats = {video.name: video.label_format for video in video_index.videos}
-    labels = {"phases": video_index.phases, "label_formats": formats}
-    return {**about, **labels, "splits": splits, "notes": video_index.notes}
+    about = {"synthetic": index.synthetic, "fps": index.fps, "size": index.size}
+    formats = {video.name: video.label_format for video in index.videos}
+    labels = {"phases": index.phases, "label_formats": formats}
+    return {**about, **labels, "splits": splits, "notes": index.notes}
 
 
-def _counts_table(video_index: VideoIndex) -> Table:
+def _counts_table(index: VideoIndex) -> Table:
     def amount(frames: int) -> Text:
-        return Text.assemble(f"{frames:,}", (f" {frames / video_index.fps / 60:6.2f} min", "dim"))
+        return Text.assemble(f"{frames:,}", (f" {frames / index.fps / 60:6.2f} min", "dim"))
 
-    counts = [video_index.frames_by_phase(split) for split in SPLITS]
+    counts = [index.frames_by_phase(split) for split in SPLITS]
     table = figures_table("Frames and minutes", "phase", *SPLITS)
-    for index, name in enumerate(video_index.phases):
-        table.add_row(phase_label(index, name), *(amount(column[index]) for column in counts))
+    for number, name in enumerate(index.phases):
+        table.add_row(phase_label(number, name), *(amount(column[number]) for column in counts))
     table.add_section()
     table.add_row("all", *(amount(sum(column)) for column in counts))
     table.add_row("unlabelled", *(f"{column[-1] / sum(column):.1%}" for column in counts))
-    table.add_row("videos", *(str(len(video_index.of_split(split))) for split in SPLITS))
+    table.add_row("videos", *(str(len(index.of_split(split))) for split in SPLITS))
     return table

@@ -6,10 +6,11 @@ from rich.cells import cell_len
 from rich.console import Group
 from rich.text import Text
 
+from engine.base.text import duration, moment
 from engine.store.index import LIVE, Row
 from hsx_tui.views.listing import after_lost_count, state_of
 from hsx_tui.views.meters import progress_bar
-from hsx_tui.views.text import duration, moment, plain, status_text
+from hsx_tui.views.text import plain, status_text
 from hsx_tui.widgets.rows import Column, room_left
 
 ROWS_MEASURED = 200

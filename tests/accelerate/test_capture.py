@@ -86,7 +86,7 @@ class SimulatedGraph(TorchDispatchMode):
     @torch.no_grad()
     def replay(self):
         for operator, args, kwargs, result in self.calls:
-            if not operator.is_view:
+            if not operator.is_view and operator.namespace != "profiler":
                 fresh = tree_leaves(operator(*args, **kwargs))
                 for old, new in zip(tree_leaves(result), fresh, strict=True):
                     if old is not None:
@@ -106,16 +106,11 @@ def train(captured, optimizer="sgd"):
     """Eight steps, each with its own batch and rate. Returns the losses and the last state."""
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Dropout(0.3), nn.Linear(6, 3))
-    optimiser, rate = TrainingOptimiser(model, Train(optimizer=optimizer)), torch.zeros(())
+    rate = torch.zeros(())
+    learn = TrainingOptimiser(model, Train(optimizer=optimizer), rate).step
 
     def loss(inputs, targets):
         return functional.cross_entropy(model(inputs), targets)
-
-    def learn(value):
-        optimiser.forget_gradients()
-        value.backward()
-        optimiser.step(rate)
-        return value.detach()
 
     step = CapturedStep(loss, learn, CPU) if captured else lambda *batch: learn(loss(*batch))
     losses = []

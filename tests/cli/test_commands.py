@@ -27,7 +27,8 @@ def test_bad_input_gives_status_2_with_every_error_and_makes_no_run(hsx, runs):
 
 def test_the_plan_names_variants_sites_and_trials(hsx, runs):
     plan = hsx.json("run", "demo", "--set", "swap.groups=initial", "--set", "seeds=7", "--dry-run")
-    assert plan["variants"][1:] == [{"name": "hardswish@initial", "sites": ["relu"]}]
+    [_, variant] = plan["variants"]
+    assert (variant["name"], variant["sites"]) == ("hardswish@initial", ["relu"])
     assert plan["trials"] == 14
     assert not runs.exists()
 

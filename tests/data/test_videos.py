@@ -129,7 +129,7 @@ def test_rotation_metadata_is_honoured(tmp_path):
 def test_new_labels_change_the_fingerprint_but_need_no_decoding(lab, monkeypatch):
     root = lab()
     before = prepared(root)
-    monkeypatch.delattr(decoding, "pictures")
+    monkeypatch.delattr(decoding, "scaled_frames")
     (root / "labels" / "a.csv").write_text("start,end,phase\n0,119,0\n")
     after = prepared(root)
     assert set(after.videos[0].labels) == {0}

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from engine.base.errors import BadInput
+from engine.experiments.inputs import RunInputs
 from engine.experiments.plan import make_plan
+from engine.experiments.scheduler import Scheduler
 from engine.experiments.search.candidates import find_candidate, study_of
-from engine.experiments.search.experiment import Search
 from engine.genomes.genome import parse_genome, plan_genome, total_cost
 from engine.records.data import DataInfo
 from engine.records.events import DataPrepared, TrialEnded
@@ -20,7 +21,7 @@ from engine.spec.reading import load_spec
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
 from engine.store.reading import load_run
-from engine.training.jobs import RunInputs
+from engine.training.jobs import InputFiles
 
 DATA = DataInfo(
     video=False,
@@ -52,17 +53,17 @@ def new_run(path, *settings):
 
 
 def cost_of(job):
-    return total_cost(plan_genome(parse_genome(job.network.genome), (3, 8, 8), 10))
+    return total_cost(plan_genome(parse_genome(job.config.network.genome), (3, 8, 8), 10))
 
 
 def measure(job):
-    luck = zlib.crc32(json.dumps(job.network.genome, sort_keys=True).encode()) % 50
-    if luck % 7 == 0 and job.candidate:
+    luck = zlib.crc32(json.dumps(job.config.network.genome, sort_keys=True).encode()) % 50
+    if luck % 7 == 0 and not job.config.is_tested:
         return TrialEnded(trial=job.id, status="failed", error="out of luck")
     cost = cost_of(job)
     outcome = Outcome(
-        accuracy=None if job.candidate else 77,
-        val_accuracy=luck + job.spec.train.epochs,
+        test={"accuracy": 77} if job.config.is_tested else {},
+        val={"accuracy": luck + job.config.train.epochs},
         best_epoch=1,
         train_seconds=1,
         params=cost.params,
@@ -87,13 +88,13 @@ def conduct(folder, workers=1, events=10**6, measure=measure):
             record(event)
 
         journal.record = mortal
-        search = Search(journal, RunInputs(DATA, Path()))
+        search = Scheduler(journal, RunInputs(DATA, InputFiles(Path())))
         running = []
         while True:
             while len(running) < workers and (job := search.next_job()):
                 running.append(job)
             if not running:
-                assert search.fraction_done() == 1
+                assert search.experiment.fraction_done() == 1
                 break
             running.sort(key=lambda job: list(journal.run.trials).index(job.id))
             job = running.pop(0)
@@ -129,13 +130,13 @@ def test_guided_screens_everyone_promotes_some_and_tests_only_the_finalists(tmp_
     )
     jobs = conduct(folder, workers=2)
     run = load_run(folder)
-    by_epochs = {n: [job for job in jobs if job.spec.train.epochs == n] for n in (2, 6, 10)}
-    assert len({str(job.network.genome["blocks"]) for job in by_epochs[2]}) == 12
+    by_epochs = {n: [job for job in jobs if job.config.train.epochs == n] for n in (2, 6, 10)}
+    assert len({str(job.config.network.genome["blocks"]) for job in by_epochs[2]}) == 12
     assert 0 < len(by_epochs[6]) < 12
-    assert [job for job in jobs if not job.candidate] == by_epochs[10]
+    assert [job for job in jobs if job.config.role == "finalist"] == by_epochs[10]
     for job in jobs:
-        assert run.candidates[job.id[:5]].flops == cost_of(job).flops <= 900_000
-    tested = [found for found in run.candidates.values() if found.test_accuracy]
+        assert run.candidates[job.id[:5]].metrics["flops"] == cost_of(job).flops <= 900_000
+    tested = [found for found in run.candidates.values() if run.test_score(found)]
     assert sorted(role for found in tested for role in found.roles) == ["fittest", "knee"]
     volumes = [generation.hypervolume for generation in run.generations]
     assert len(volumes) == 3 and volumes == sorted(volumes)
@@ -165,7 +166,7 @@ def test_a_search_in_which_everything_fails_ends_early_and_can_be_resumed(tmp_pa
 
 def test_a_budget_of_trainings_is_spent_exactly(tmp_path):
     folder = new_run(tmp_path, "search.generations=auto", "search.trainings=17")
-    assert sum(job.candidate for job in conduct(folder, workers=3)) == 17
+    assert sum(not job.config.is_tested for job in conduct(folder, workers=3)) == 17
 
 
 def test_a_budget_of_minutes_counts_across_a_stop_but_not_the_pause(tmp_path, monkeypatch):
@@ -181,14 +182,14 @@ def test_a_budget_of_minutes_counts_across_a_stop_but_not_the_pause(tmp_path, mo
     now[0] += 1_000
     jobs += conduct(folder, measure=slowly)
     # The training that was under way at the stop may go uncharged.
-    assert sum(job.candidate for job in jobs) in (12, 13)
+    assert sum(not job.config.is_tested for job in jobs) in (12, 13)
 
 
 def test_waiting_for_a_device_is_not_charged_to_the_minutes(tmp_path, monkeypatch):
     now = [0]
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     with closing(Journal(new_run(tmp_path, "search.minutes=1"))) as journal:
-        search = Search(journal, RunInputs(DATA, Path()))
+        search = Scheduler(journal, RunInputs(DATA, InputFiles(Path())))
         now[0] += 3_600
         assert search.next_job() and search.next_job()
 

@@ -9,7 +9,7 @@ from engine.base.errors import BadInput
 from engine.models.catalogue import build
 from engine.models.fitting import find_adaptation
 from engine.models.user_code import leave_namespace
-from engine.records.run import Network
+from engine.records.network import Network
 from engine.results.setup_notes import adaptation_notes
 
 PEOPLE = Path(__file__).with_name("people.py")

@@ -14,7 +14,7 @@ from engine.models.proof import idle_sites
 from engine.models.site_naming import find_sites
 from engine.models.sites import select
 from engine.models.swap import swap_sites
-from engine.records.run import Network
+from engine.records.network import Network
 
 IMAGES = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 

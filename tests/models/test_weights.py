@@ -13,7 +13,7 @@ from engine.models.catalogue import build, build_stock
 from engine.models.checkpoints import read_state_dict
 from engine.models.fitting import find_adaptation
 from engine.models.pretrained import find_weights, normalisation_of
-from engine.records.run import Network
+from engine.records.network import Network
 
 SHAPE = [3, 32, 32]
 

@@ -5,7 +5,7 @@ from torch import nn
 from engine.base.errors import BadInput
 from engine.models.catalogue import build
 from engine.models.x3d import create_x3d
-from engine.records.run import Network
+from engine.records.network import Network
 
 SHAPE = [3, 4, 32, 32]
 

@@ -9,9 +9,8 @@ from engine.phases.probabilities import (
     read_probabilities,
     write_probabilities,
 )
-from engine.phases.result import phase_result
 from engine.phases.smoothing import moving_average
-from engine.phases.sweep import decode_split
+from engine.phases.sweep import decode_split, sweep
 from engine.records.segments import to_labels, to_segments
 
 
@@ -48,13 +47,13 @@ def test_causal_smoothing_never_reads_ahead(decoder):
 def test_smoothing_never_crosses_videos(decoder):
     long = video("val", [0] * 50, [0] * 50)
     trial = trial_of(long, video("val", [1, 1], [1, 1]), long)
-    assert decode_split(trial, "val", decoder)[1][1].tolist() == [1, 1]
+    assert decode_split(trial, "val", decoder).pairs[1][1].tolist() == [1, 1]
 
 
 def test_validation_alone_chooses_the_decoder():
     flicker = [0, 0, 0, 1, 0, 0, 0]
     trial = trial_of(video("val", [0] * 7, flicker), video("test", flicker, flicker))
-    result = phase_result(trial, candidates([1, 3]))
+    result, _ = sweep(trial, candidates([1, 3]))
     assert result.decoder == "centred_w3"
     assert result.test_sweep["raw"] == 100 > result.metrics["accuracy"]
 

@@ -38,7 +38,11 @@ def test_predicted_segments_are_label_files_and_score_what_the_run_recorded(hsx,
     (tmp_path / "nets.py").write_text(NETS)
     settings = {"data.source": tmp_path, "data.size": 8, "phases.fps": 15, "phases.clip_length": 4}
     settings |= {"model.name": f"{tmp_path}/nets.py:build", "seeds": 1, "device": "cpu"}
-    [baseline] = api.run("default", settings | {"train.lr": 0.001}).results()["variants"]
+    run = api.run("default", settings | {"train.lr": 0.001})
+    [baseline] = run.results()["variants"]
+    assert api.score(run.predictions()) == baseline["metrics"]
+    raw_metrics = baseline["trials"][0]["phases"]["raw_metrics"]
+    assert api.score(run.predictions(decoder="raw")) == raw_metrics
     assert baseline["trials"][0]["phases"]["decoder"] != "raw"
 
     videos = [tmp_path / f"videos/{number}.mp4" for number in (4, 5)]

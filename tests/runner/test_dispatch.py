@@ -15,7 +15,9 @@ from engine.store.folder import RunFolder
 from engine.store.journal import write_database
 from engine.store.reading import load_run
 
-OUTCOME = Outcome(accuracy=50, val_accuracy=50, best_epoch=1, train_seconds=1, params=1)
+OUTCOME = Outcome(
+    test={"accuracy": 50}, val={"accuracy": 50}, best_epoch=1, train_seconds=1, params=1
+)
 
 
 class PlayedPool:
@@ -75,7 +77,9 @@ def test_a_trial_out_of_memory_is_tried_again_with_the_same_recipe_until_it_was_
     run, statuses = conduct(pool)
     assert statuses == ["failed", "finished"]
     assert "lower train.batch_size" in run.trials["v0-seed0"].error
-    assert [job.spec for job in pool.jobs if job.id == "v0-seed0"] == [run.spec] * 3
+    assert [job.config for job in pool.jobs if job.id == "v0-seed0"] == [
+        run.trials["v0-seed0"].config
+    ] * 3
 
 
 def test_a_full_disk_ends_the_run_and_keeps_what_was_finished(conduct):

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from engine.base.errors import BadInput
 from engine.records.events import LatencyMeasured, StatusChanged, TrialEnded, TrialsAdded
-from engine.records.run import Network, Run, Trial, Variant
-from engine.spec import Spec
+from engine.records.network import Network
+from engine.records.run import Run, Trial, Variant
+from engine.spec import Spec, Train
 from engine.store.folder import RunFolder
 from engine.store.index import RunIndex
 from engine.store.journal import Journal, write_database
@@ -30,7 +31,9 @@ EVENTS = [
 def finished(root, *, snapshot=True, events=EVENTS):
     folder = RunFolder(root / "a1")
     folder.path.mkdir(parents=True)
-    variants = {name: Variant(name=name, network=Network(model="resnet18")) for name in NAMES}
+    variants = {
+        name: Variant(name=name, network=Network(model="resnet18"), train=Train()) for name in NAMES
+    }
     run = Run(id="a1", created=1.25, spec=Spec(name="é"), variants=variants, left_out=["one"])
     if snapshot:
         write_database(folder, run)

@@ -1,27 +1,31 @@
-"""Runs that a released hsx stored. Never edit them: add a run when the format version rises."""
+"""Runs that a released hsx stored. Never edit them: add a run when the format version rises.
+
+Beside each record lies `shown.json`, which is what that release printed for it.
+"""
 
 import io
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 from rich.console import Console
 
+import hsx as api
 from engine.records.base import FORMAT
-from engine.results.document import document
-from engine.results.export import export_run
-from engine.results.report import write_report
 from engine.store.folder import RunFolder
 from engine.store.journal import write_database
 from engine.store.reading import load_run
 from hsx_tui.views.run import run_view
 
 RELEASED = Path(__file__).with_name("released")
-EXPECTED = {
-    "format1-images": ("95% interval", "Result"),
-    "format1-video": ("smoothed", "Phases"),
-    "format1-search": ("Front", "Finalists"),
+HEADINGS = {
+    "images": ("95% interval", "Result"),
+    "study": ("95% interval", "Result"),
+    "video": ("smoothed", "Phases"),
+    "search": ("Front", "Front"),
 }
 
 
@@ -33,31 +37,89 @@ def holds(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_a_released_run_opens_whole_from_its_database_alone(name, runs, tmp_path):
-    folder = RunFolder(shutil.copytree(RELEASED / name, runs / name))
-    stored = json.loads(folder.database.read_bytes())
-    run = load_run(folder)
-    write_database(folder, run.model_copy(update={"id": stored["run"]["1"]["id"]}))
-    written = json.loads(folder.database.read_bytes())
-    assert written["run"]["1"].pop("format") == FORMAT
-    assert run.spec.train.decay_activations == (stored["run"]["1"].pop("format") == 1)
-    assert holds(written, stored)
+@pytest.fixture
+def copy_of(runs):
+    return lambda name: RunFolder(shutil.copytree(RELEASED / name, runs / name))
 
-    in_the_terminal, in_the_report = EXPECTED[name]
-    assert document(run)["status"] == "finished"
+
+@pytest.mark.parametrize("name", sorted(path.name for path in RELEASED.iterdir()))
+def test_a_released_run_shows_every_figure_before_and_after_it_is_saved(name, copy_of, tmp_path):
+    folder = copy_of(name)
+    shown = json.loads((folder.path / "shown.json").read_bytes())
+    run = api.open_run(name)
+    assert holds(run.results(), shown)
+    before = load_run(folder)
+    write_database(folder, before)
+    assert json.loads(folder.database.read_bytes())["run"]["1"]["format"] == FORMAT
+    assert load_run(folder).model_dump() == before.model_dump()
+    assert before.spec.train.decay_activations == name.startswith("format1")
+
+    in_the_terminal, in_the_report = HEADINGS[name.rpartition("-")[2]]
     console = Console(file=io.StringIO(), width=100)
-    console.print(run_view(run, "", 100))
+    console.print(run_view(before, "", 100))
     assert in_the_terminal in console.file.getvalue()
-    write_report(folder, tmp_path / "report.html")
+    run.report(tmp_path / "report.html")
     assert f"<h2>{in_the_report}</h2>" in (tmp_path / "report.html").read_text()
+    run.export(tmp_path / "results.csv")
+    assert "accuracy" in (tmp_path / "results.csv").read_text()
 
 
-def test_a_searchs_genome_is_that_of_its_best_finalist_even_if_another_is_fitter(runs, tmp_path):
-    folder = RunFolder(shutil.copytree(RELEASED / "format1-search", runs / "search"))
+def test_an_interrupted_study_resumes_from_its_checkpoint_and_predicts(hsx, copy_of, tmp_path):
+    folder = copy_of("format1-interrupted-study")
+    before = load_run(folder)
+    Image.fromarray(np.zeros((8, 8), np.uint8)).save(tmp_path / "blank.png")
+    assert len(hsx.json("predict", "last", tmp_path / "blank.png")[0]["probabilities"]) == 10
+
+    assert hsx.json("resume", "last")["status"] == "finished"
+    after = load_run(folder)
+    for name, trial in before.trials.items():
+        assert after.trials[name].epochs[: min(2, len(trial.epochs))] == trial.epochs[:2]
+        assert (after.trials[name] == trial) == (trial.status == "finished")
+    recipes = [after.trials[f"v{number}-seed1"].config.train for number in (0, 1)]
+    assert [(x.batch_size, x.lr, x.decay_activations) for x in recipes] == [
+        (32, 0.05, True),
+        (128, 0.05, True),
+    ]
+    folder.database.write_text("")  # Its log now holds events of both formats.
+    assert load_run(folder).model_dump() == after.model_dump()
+
+
+def test_an_interrupted_search_resumes_with_its_trials_roles_as_fields(hsx, copy_of, tmp_path):
+    folder = copy_of("format1-interrupted-search")
+    before = load_run(folder)
+    kinds = {(trial.id[5:], trial.role, trial.scaled) for trial in before.trials.values()}
+    assert kinds == {
+        ("", "screening", False),
+        ("-scaled", "screening", True),
+        ("-full", "promotion", False),
+        ("-full-scaled", "promotion", True),
+    }
+    assert hsx.json("resume", "last")["finalists"]
+    after = load_run(folder)
+    assert all(after.trials[k] == x for k, x in before.trials.items() if x.ended)
+    api.open_run().export(tmp_path / "net.safetensors")
+
+
+def test_a_searchs_genome_is_that_of_its_best_finalist_even_if_another_is_fitter(copy_of, tmp_path):
+    folder = copy_of("format1-search")
     run = load_run(folder)
     [other] = [found for found in run.candidates.values() if found.roles == ["knee"]]
-    run.trials[f"{other.id}-final"].outcome.val_accuracy = 100
+    run.final_trial(other).outcome.val["accuracy"] = 100
     write_database(folder, run)
-    export_run(folder, tmp_path / "net.json")
+    api.open_run().export(tmp_path / "net.json")
     assert json.loads((tmp_path / "net.json").read_text()) == other.genome
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("retired_setting", 3), ("schedule", "triangular"), ("epochs", 10**9)]
+)
+def test_a_stored_spec_opens_when_the_settings_have_changed_since(hsx, copy_of, key, value):
+    folder = copy_of("format1-images")
+    stored = json.loads(folder.database.read_bytes())
+    stored["run"]["1"]["spec"]["train"][key] = value
+    del stored["run"]["1"]["spec"]["threads"]
+    folder.database.write_text(json.dumps(stored))
+    shown = json.loads((folder.path / "shown.json").read_bytes())
+    assert holds(api.open_run().results()["variants"], shown["variants"])
+    assert key in hsx("resume", "last", status=2).stderr
+    assert json.loads(folder.database.read_bytes()) == stored

@@ -75,7 +75,7 @@ def test_a_log_torn_at_any_byte_keeps_each_whole_event_and_takes_new_ones(tmp_pa
 
 def test_a_restart_voids_what_streamed_after_the_checkpoint(runs):
     folder = stored(runs, "a1")
-    epoch = Epoch(number=1, train_loss=1, val_loss=1, val_accuracy=1, seconds=1)
+    epoch = Epoch(number=1, train_loss=1, val_loss=1, val_score=1, seconds=1)
     restart = TrialStarted(trial="t", device="cpu", precision="fp32", epochs=[epoch])
     record(folder, ADDED, loss(0.5), loss(1), loss(1.5), restart)
     assert load_run(folder).trials["t"].loss_at == [0.5, 1]

@@ -12,7 +12,7 @@ from engine.records.run import Epoch
 from engine.training.checkpoint import Checkpoint, CheckpointWriter, read_checkpoint, write_tensors
 from engine.training.jobs import CHECKPOINT, WorkerContext
 
-EPOCHS = [Epoch(number=1, train_loss=1, val_loss=2, val_accuracy=3, seconds=4)]
+EPOCHS = [Epoch(number=1, train_loss=1, val_loss=2, val_score=3, seconds=4)]
 MODEL = {"weight": torch.ones(2, 3).bfloat16(), "steps": torch.tensor(7), "none": torch.ones(0)}
 
 

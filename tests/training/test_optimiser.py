@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from engine.spec import Train
 from engine.training.optimiser import TrainingOptimiser
 
+RATE = torch.zeros((), dtype=torch.float64)
 RECIPES = [("sgd", 0.9), ("sgd", 0.0), ("adamw", 0.8)]
 
 
@@ -18,17 +19,16 @@ def network():
     return model.double().to(memory_format=torch.channels_last)
 
 
-def backward(model, number):
+def loss(model, number):
     """The second layer joins in only at every other step, and not at the first."""
     maps = torch.randn(2, 3, 5, 5, generator=torch.Generator().manual_seed(number)).double()
-    sum(layer(maps).sin().sum() for layer in model[:: 2 - number % 2]).backward()
+    return sum(layer(maps).sin().sum() for layer in model[:: 2 - number % 2])
 
 
 def advance(model, optimiser, numbers):
     for number in numbers:
-        optimiser.forget_gradients()
-        backward(model, number)
-        optimiser.step(torch.tensor(0.01 * (number + 1), dtype=torch.float64))
+        RATE.fill_(0.01 * (number + 1))
+        optimiser.step(loss(model, number))
 
 
 @pytest.mark.parametrize(("name", "momentum"), RECIPES)
@@ -40,10 +40,10 @@ def test_steps_match_torch_optim(name, momentum):
         stock = torch.optim.AdamW(theirs.parameters(), 1, (momentum, 0.999), weight_decay=0.1)
 
     train = Train(optimizer=name, momentum=momentum, weight_decay=0.1)
-    advance(ours, TrainingOptimiser(ours, train), range(5))
+    advance(ours, TrainingOptimiser(ours, train, RATE), range(5))
     for number in range(5):
         stock.zero_grad()
-        backward(theirs, number)
+        loss(theirs, number).backward()
         stock.param_groups[0]["lr"] = 0.01 * (number + 1)
         stock.step()
 
@@ -56,8 +56,7 @@ def test_an_activations_own_parameters_decay_only_on_request(name, decay_activat
     model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.PReLU())
     nn.init.ones_(model[0].weight)
     train = Train(optimizer=name, momentum=0, weight_decay=0.1, decay_activations=decay_activations)
-    (0 * model(-torch.ones(1))).backward()
-    TrainingOptimiser(model, train).step(torch.tensor(0.1, dtype=torch.float64))
+    TrainingOptimiser(model, train, RATE.fill_(0.1)).step(0 * model(-torch.ones(1)))
     assert [each.item() for each in model.parameters()] == pytest.approx([0.99, slope])
 
 
@@ -65,11 +64,11 @@ def test_an_activations_own_parameters_decay_only_on_request(name, decay_activat
 def test_saved_state_continues_bit_for_bit(name, momentum):
     train = Train(optimizer=name, momentum=momentum, weight_decay=0.1)
     model = network()
-    optimiser = TrainingOptimiser(model, train)
+    optimiser = TrainingOptimiser(model, train, RATE)
     advance(model, optimiser, range(2))
     resumed_model = copy.deepcopy(model)
-    resumed = TrainingOptimiser(resumed_model, train)
-    resumed.load_state(optimiser.state())
+    resumed = TrainingOptimiser(resumed_model, train, RATE)
+    resumed.load_state(optimiser.state)
 
     advance(model, optimiser, range(2, 5))
     advance(resumed_model, resumed, range(2, 5))

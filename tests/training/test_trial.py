@@ -7,21 +7,22 @@ from safetensors.torch import load_file
 
 from engine.base.cache import silent
 from engine.data.sources import prepare
+from engine.experiments.inputs import RunInputs
 from engine.experiments.plan import make_plan
 from engine.records.events import EpochEnded, TrialEnded, TrialStarted
 from engine.spec import Train
 from engine.spec.reading import load_spec
 from engine.spec.recipe import learning_rate
 from engine.training.augment import Preprocessor, draw_augmentation
-from engine.training.jobs import WEIGHTS, RunInputs, TrialJob, WorkerContext
+from engine.training.jobs import WEIGHTS, InputFiles, TrialJob, WorkerContext
 from engine.training.trial import execute_job
 
 
 def job_for(spec_file, *assignments):
     plan = make_plan(load_spec(spec_file, ["swap.to=", *assignments]))
     prepared = prepare(plan.spec, silent)
-    inputs = RunInputs(prepared.info, prepared.entry)
-    return TrialJob("t", plan.spec, inputs, plan.variants[0].network, seed=0)
+    inputs = RunInputs(prepared.info, InputFiles(prepared.entry))
+    return TrialJob("t", inputs.config(plan.spec, plan.variants[0]), inputs.files)
 
 
 def events_of(job, folder, interrupt_at=None):
@@ -38,7 +39,7 @@ def events_of(job, folder, interrupt_at=None):
 
 def test_a_small_network_learns_the_digits(tiny_study, tmp_path):
     *_, end = events_of(job_for(tiny_study, "train.epochs=8", "train.crop=0"), tmp_path)
-    assert end.outcome.accuracy > 90
+    assert end.outcome.test["accuracy"] > 90
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
@@ -59,13 +60,14 @@ def test_a_trial_that_gives_every_image_one_label_is_named(tiny_study, tmp_path,
     make_images(tmp_path / "scans", ["rare"], each=20, seed=1)
     job = job_for(tiny_study, f"data.source={tmp_path / 'scans'}", "train.batch_size=8")
     outcome = events_of(job, tmp_path / "trial")[-1].outcome
-    assert (outcome.only_class, round(outcome.accuracy, 2)) == ("normal", 83.33)
+    assert (outcome.only_class, round(outcome.test["accuracy"], 2)) == (0, 83.33)
     assert events_of(job_for(tiny_study), tmp_path / "digits")[-1].outcome.only_class is None
 
 
 def test_another_seed_gives_other_weights(tiny_study, tmp_path):
     job = job_for(tiny_study, "train.epochs=1")
-    ends = [events_of(replace(job, seed=seed), tmp_path / str(seed))[-2] for seed in (0, 1)]
+    jobs = [replace(job, config=job.config.model_copy(update={"seed": seed})) for seed in (0, 1)]
+    ends = [events_of(job, tmp_path / str(job.config.seed))[-2] for job in jobs]
     assert ends[0].epoch.train_loss != ends[1].epoch.train_loss
 
 
@@ -77,8 +79,8 @@ def test_changing_the_test_labels_changes_no_choice(tiny_study, tmp_path, make_i
         job = job_for(tiny_study, f"data.source={tmp_path / name}", "train.batch_size=8")
         outcomes.append(events_of(job, tmp_path / f"{name}-trial")[-1].outcome)
     right, wrong = outcomes
-    assert right.accuracy == 100 - wrong.accuracy != 50
-    assert (right.best_epoch, right.val_accuracy) == (wrong.best_epoch, wrong.val_accuracy)
+    assert right.test["accuracy"] == 100 - wrong.test["accuracy"] != 50
+    assert (right.best_epoch, right.val) == (wrong.best_epoch, wrong.val)
     weights = [(tmp_path / f"{name}-trial" / WEIGHTS).read_bytes() for name in ("right", "wrong")]
     assert weights[0] == weights[1]
 
@@ -102,7 +104,7 @@ def test_each_schedule_warms_up_and_then_follows_its_shape(schedule, at_six_tent
 
 def test_batch_augmentation_equals_padding_cropping_and_flipping_each_image(tiny_study):
     random = np.random.default_rng(0)
-    data = job_for(tiny_study).inputs.data.model_copy(update={"mean": [0] * 3, "std": [1] * 3})
+    data = job_for(tiny_study).config.input.model_copy(update={"mean": [0] * 3, "std": [1] * 3})
     images = random.integers(1, 256, (50, 8, 8, 3), dtype=np.uint8)
     draws = draw_augmentation(random, 50, 8, Train(flip=True, crop=2, cutout=3))
     found = Preprocessor(data, "cpu", cutout=3).augmented(torch.tensor(images), torch.tensor(draws))

@@ -17,22 +17,13 @@ from engine.phases.probabilities import (
     VideoProbabilities,
     write_probabilities,
 )
-from engine.phases.result import phase_result
+from engine.phases.sweep import sweep
+from engine.records.network import Network
 from engine.records.phases import Video
-from engine.records.run import (
-    Comparison,
-    DataInfo,
-    Epoch,
-    Network,
-    Outcome,
-    Progress,
-    Run,
-    Trial,
-    Variant,
-)
+from engine.records.run import Comparison, DataInfo, Epoch, Outcome, Progress, Run, Trial, Variant
 from engine.records.search import Candidate, Generation, LayerSummary
 from engine.records.segments import to_segments
-from engine.spec import Spec
+from engine.spec import Spec, Train
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
 from engine.training.jobs import PROBABILITIES
@@ -138,7 +129,7 @@ class Records:
 
     def study(self, id="a0000001", name="stem-or-all", variant="hardswish@all", **fields):
         comparisons = {
-            "baseline": Comparison(accuracy=90),
+            "baseline": Comparison(score=90),
             "hardswish@initial": _comparison(0.25, "inconclusive"),
             variant: _comparison(-2, "worse"),
         }
@@ -170,13 +161,13 @@ class Records:
             videos.append(VideoProbabilities(name, split, np.eye(3)[predicted], truth))
         found = TrialProbabilities(list(phases), 2.0, None, np.full((4, 4), 0.25), videos)
         windows = [1, 3, 9]
-        result = phase_result(found, candidates(windows))
+        result, _ = sweep(found, candidates(windows))
         trials = [_trial(name, name, 0, phases=result) for name in ("baseline", "swapped")]
         spec = {"name": "gestures", "model": {"name": "x3d_xs"}, "phases": {"windows": windows}}
         fields = {
             "spec": Spec.model_validate(spec | {"data": {"source": "needle"}}),
             "data": _data(phases, video=True),
-            "variants": _variants({trial.id: Comparison(accuracy=100) for trial in trials}),
+            "variants": _variants({trial.id: Comparison(score=100) for trial in trials}),
             "trials": {trial.id: trial for trial in trials},
             "videos": {
                 v.name: Video(
@@ -205,9 +196,11 @@ class Records:
                 parents=["c0000"] * bool(number),
                 status="finished",
                 epochs=3,
-                accuracy=accuracy,
-                latency_ms=latency,
-                params=1000 * (5 - number),
+                metrics={
+                    "accuracy": accuracy,
+                    "latency_ms": latency,
+                    "params": 1000 * (5 - number),
+                },
             )
             for number, (accuracy, latency) in enumerate(points)
         ]
@@ -253,7 +246,7 @@ def _data(classes, video):
 def _comparison(delta, verdict):
     interval = (delta - 1, delta + 1)
     return Comparison(
-        accuracy=90 + delta,
+        score=90 + delta,
         delta=delta,
         interval=interval,
         verdict=verdict,
@@ -264,13 +257,16 @@ def _comparison(delta, verdict):
 
 def _variants(comparisons):
     network = Network(model="resnet18")
-    return {n: Variant(name=n, network=network, comparison=c) for n, c in comparisons.items()}
+    return {
+        n: Variant(name=n, network=network, train=Train(), comparison=c)
+        for n, c in comparisons.items()
+    }
 
 
 def _trial(id, variant, seed, pace=1.0, **fields):
     at = [step / 10 for step in range(1, 41)]
     epochs = [
-        Epoch(number=n, train_loss=1, val_loss=2 / n, val_accuracy=95 - 20 / (n * pace), seconds=2)
+        Epoch(number=n, train_loss=1, val_loss=2 / n, val_score=95 - 20 / (n * pace), seconds=2)
         for n in range(1, 5)
     ]
     return Trial(
@@ -282,7 +278,9 @@ def _trial(id, variant, seed, pace=1.0, **fields):
         loss_at=at,
         losses=[round(2 * math.exp(-pace * epoch), 4) for epoch in at],
         epochs=epochs,
-        outcome=Outcome(accuracy=90, val_accuracy=90, best_epoch=4, train_seconds=8, params=1),
+        outcome=Outcome(
+            test={"accuracy": 90}, val={"accuracy": 90}, best_epoch=4, train_seconds=8, params=1
+        ),
         **fields,
     )
 

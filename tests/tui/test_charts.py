@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from rich.console import Console
 from rich.text import Text
 
+from engine.results.curves import Curve, mean_curve
 from engine.system import devices
 from hsx_tui.views.canvas import Canvas
-from hsx_tui.views.curves import Curve, Series, curves_plot, mean_curve
+from hsx_tui.views.curves import Series, curves_plot
 from hsx_tui.views.meters import machine_load
 from hsx_tui.views.plot import Axis, score_axis
 from hsx_tui.zoom import Zoom

@@ -8,7 +8,7 @@ from engine.spec.presets import preset_paths
 from engine.spec.reading import build_spec, load_spec
 from hsx_tui.completion import completions
 from hsx_tui.draft import Draft, preview
-from hsx_tui.widgets.network_map import ticked_cells, write_cells
+from hsx_tui.panes.form.network_map import ticked_cells, write_cells
 
 CELLS = st.tuples(st.sampled_from(["first", "middle", "all"]), st.sampled_from(["", "a", "out"]))
 

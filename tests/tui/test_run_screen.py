@@ -47,7 +47,7 @@ async def test_streamed_losses_show_and_a_restart_takes_back_the_unsaved_ones(tu
 async def test_losses_that_are_no_numbers_crash_nothing(tui, records):
     folder = records.study(status="running", ended=None)
     losses = [0.0, -1.0, 1e300, math.inf, math.nan]
-    epoch = Epoch(number=5, train_loss=math.nan, val_loss=math.inf, val_accuracy=None, seconds=1)
+    epoch = Epoch(number=5, train_loss=math.nan, val_loss=math.inf, val_score=None, seconds=1)
     with records.live(folder) as journal:
         journal.record(LossesSeen(trial="t0-0", at=[4.0] * 5, losses=losses))
         journal.record(EpochEnded(trial="t0-0", epoch=epoch))
@@ -115,11 +115,11 @@ async def test_arrows_walk_the_front_and_weights_rank_it_anew(tui, records):
 
 async def test_a_new_candidate_joins_the_front_live(tui, records):
     folder = records.search()
-    best = {"id": "c0005", "accuracy": 99.0, "latency_ms": 0.5}
     with records.live(folder) as journal:
         async with tui(folder) as user:
             await user.sees("◆ c0001")
-            candidate = load_run(folder).candidates["c0001"].model_copy(update=best)
+            candidate = load_run(folder).candidates["c0001"].model_copy(update={"id": "c0005"})
+            candidate.metrics |= {"accuracy": 99.0, "latency_ms": 0.5}
             journal.record(CandidateChanged(candidate=candidate))
             await user.sees("◆ c0005  fittest")
 

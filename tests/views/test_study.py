@@ -10,10 +10,13 @@ from engine.experiments.study.conclusion import conclusion, headline
 from engine.experiments.study.experiment import comparisons
 from engine.records.collapses import suspect_trials
 from engine.records.data import DataInfo
-from engine.records.run import Comparison, Epoch, Network, Outcome, Run, Trial, Variant
+from engine.records.network import Network
+from engine.records.run import Comparison, Epoch, Outcome, Run, Trial, Variant
 from engine.results.document import document
-from engine.results.table_files import Sheet, to_csv, to_latex, to_markdown
-from engine.spec import Spec
+from engine.results.study import study_table
+from engine.results.table_files import to_csv, to_latex, to_markdown
+from engine.results.tables import Column, Table
+from engine.spec import Spec, Train
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.run import run_view
@@ -31,10 +34,14 @@ def study(**scores):
     )
     run = Run(id="a1", created=1, status="finished", spec=Spec(), data=data)
     for name, own in scores.items():
-        run.variants[name] = Variant(name=name, network=Network(model="resnet18"))
+        run.variants[name] = Variant(name=name, network=Network(model="resnet18"), train=Train())
         for seed, score in enumerate(own):
             outcome = score and Outcome(
-                accuracy=score, val_accuracy=score, best_epoch=1, train_seconds=1, params=1
+                test={"accuracy": score},
+                val={"accuracy": score},
+                best_epoch=1,
+                train_seconds=1,
+                params=1,
             )
             run.trials[f"{name}{seed}"] = Trial(
                 id=f"{name}{seed}",
@@ -87,7 +94,7 @@ def test_a_variant_that_diverged_is_worse_if_its_other_seeds_prove_that():
 
 def test_the_result_shows_the_validation_score_by_which_the_network_is_chosen():
     run = study(baseline=[80, 81], x=[70, 71])
-    run.trials["x1"].outcome.val_accuracy = 99
+    run.trials["x1"].outcome.val["accuracy"] = 99
     shown = printed(run_view(run, "", 120), 120)
     assert "predict and export use x, the best on validation (84.50%), with seed 1." in shown
     assert next(line for line in shown.splitlines() if line[:2] == "x ").split()[2] == "84.50"
@@ -95,7 +102,7 @@ def test_the_result_shows_the_validation_score_by_which_the_network_is_chosen():
 
 def with_curve(run, accuracies):
     run.trials["x0"].epochs = [
-        Epoch(number=number, train_loss=1, val_loss=1, val_accuracy=accuracy, seconds=1)
+        Epoch(number=number, train_loss=1, val_loss=1, val_score=accuracy, seconds=1)
         for number, accuracy in enumerate(accuracies, 1)
     ]
     return run
@@ -140,8 +147,9 @@ def test_a_bar_touches_the_zero_line_only_if_it_is_inconclusive(low, length, wid
     high = low + length
     verdict = "better" if low > 0 else "worse" if high < 0 else "inconclusive"
     comparison = Comparison(delta=low + length / 2, interval=(low, high), verdict=verdict)
-    variant = Variant(name="x", network=Network(model="m"), comparison=comparison)
-    bar = printed(Forest([variant]), width).splitlines()[0]
+    run = study(baseline=[80], x=[80])
+    run.variants["x"].comparison = comparison
+    bar = printed(Forest(study_table(run).rows), width).splitlines()[0]
     assert ("│" in bar) == (verdict != "inconclusive")
     assert bar.endswith(verdict)
 
@@ -152,7 +160,9 @@ def test_ticks_are_round():
 
 
 def test_text_stays_text_in_each_table_format_and_numbers_stay_numbers():
-    sheet = Sheet(["name", "delta"], [['=1+1,"', -0.5], ["<b>a|b_</b>", None], [r"\input{x}&%", 2]])
-    assert list(csv.reader(io.StringIO(to_csv(sheet))))[1] == ["'=1+1,\"", "-0.5"]
-    assert r"| \<b\>a\|b\_\</b\> |  |" in to_markdown(sheet)
-    assert r"\textbackslash{}input\{x\}\&\% & $2$ \\" in to_latex(sheet)
+    cells = [['=1+1,"', -0.5], ["<b>a|b_</b>", None], [r"\input{x}&%", 2]]
+    rows = [{"name": name, "delta": delta} for name, delta in cells]
+    table = Table([Column("name", "name"), Column("delta", "delta", str)], rows)
+    assert list(csv.reader(io.StringIO(to_csv(table))))[1] == ["'=1+1,\"", "-0.5"]
+    assert r"| \<b\>a\|b\_\</b\> |  |" in to_markdown(table)
+    assert r"\textbackslash{}input\{x\}\&\% & $2$ \\" in to_latex(table)

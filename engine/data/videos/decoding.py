@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from engine.base import limits
 from engine.base.cache import Progress, cache_root, cached, content_digest, silent, stamp
 from engine.base.errors import BadInput
-from engine.data.first_release import scaled_frames as first_release_frames
+from engine.data.first_release import upright
 from engine.data.image_arrays import write_images
 from engine.data.pixel_range import PixelRange
-from engine.data.videos.video_file import VERSION, Frame, VideoFile, scaled_frames
+from engine.data.videos.containers import decoded_frames, scaled_frame
+from engine.data.videos.video_file import VERSION, Frame, VideoFile, scaled_frames, stretched
 
 FRAMES = "frames.npy"
 DIGEST = "digest"
@@ -102,3 +103,18 @@ def require_space(frames: int, size: int) -> None:
             f"the decoded frames need {needed / 1e9:,.1f} GB, but {cache_root()} has "
             f"{free / 1e9:,.1f} GB free; lower phases.fps or data.size, or set HSX_CACHE"
         )
+
+
+def first_release_frames(video_file: VideoFile, wanted: np.ndarray, size: int) -> Iterator[Frame]:
+    """The frames as hsx 0.1 read them, which turned them without mirroring."""
+    if video_file.path.is_dir():
+        frames = (upright(video_file.files[index], size, "I;16") for index in wanted)
+        return (stretched(frame.convert("RGB"), size) for frame in frames)
+    return decoded_frames(
+        video_file.path,
+        video_file.clock.frames,
+        wanted,
+        lambda frame, scaler: np.rot90(
+            scaled_frame(frame, scaler, size), round(frame.rotation / 90)
+        ),
+    )

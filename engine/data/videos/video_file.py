@@ -159,8 +159,8 @@ def _on_one_scale(
         if depth_of(frame) != video_file.depth:
             if scale_fault(frame, pixel_range) or (video_file.depth == "floating-point"):
                 raise BadInput(
-                    f"{video_file.path}: has both {video_file.depth} and {depth_of(frame)} frames, so "
-                    "no one scale suits it; save all its frames at one depth"
+                    f"{video_file.path}: has both {video_file.depth} and {depth_of(frame)} frames, "
+                    "so no one scale suits it; save all its frames at one depth"
                 )
         elif number % max(1, count // FRAMES_CHECKED) == 0:
             faults.append(scale_fault(frame, pixel_range))

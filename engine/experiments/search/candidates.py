@@ -1,64 +1,15 @@
-"""Training a found network properly: as a search's finalist, or later as a study."""
+"""Finding one of a search's candidates, and turning it into a network or a study."""
 
-from collections import deque
 from pathlib import Path
 
 from engine.base.errors import BadInput, suggest
-from engine.experiments.search.domains import Domain, open_domain
-from engine.experiments.search.generations import FINAL
+from engine.experiments.search.domains import open_domain
 from engine.experiments.search.ranking import rank_candidates
-from engine.records.events import CandidateChanged, Compared, TrialsAdded, VariantAdded
-from engine.records.run import Comparison, Network, Run, Trial, Variant
+from engine.records.network import Network
+from engine.records.run import Run
 from engine.records.search import Candidate
 from engine.spec import Model, Spec
 from engine.spec.search import Search
-from engine.store.journal import Journal
-from engine.training.jobs import RunInputs, TrialJob
-
-
-class Finalists:
-    """They are chosen on validation data, and theirs are the only trials that see test data."""
-
-    def __init__(self, journal: Journal, inputs: RunInputs, domain: Domain) -> None:
-        self._journal, self._inputs = journal, inputs
-        run = journal.run
-        table = rank_candidates(run.candidates.values(), run.spec.search.weights)
-        roles: dict[str, list[str]] = {}
-        for role in run.spec.search.finalists:
-            if holder := table.holder(role):
-                roles.setdefault(holder.id, []).append(role)
-        self._waiting: deque[str] = deque()
-        for candidate_id, held in roles.items():
-            name = candidate_id + FINAL
-            candidate = run.candidates[candidate_id].model_copy(update={"roles": held})
-            journal.record(CandidateChanged(candidate=candidate))
-            if name in run.trials and run.trials[name].status in ("finished", "diverged"):
-                self.ended(name)
-                continue
-            epochs = run.spec.train.epochs
-            trial = Trial(id=name, variant=name, seed=run.spec.seed, planned_epochs=epochs)
-            journal.record(
-                VariantAdded(variant=Variant(name=name, network=domain.network(candidate)))
-            )
-            if name not in run.trials or run.trials[name].ended:
-                journal.record(TrialsAdded(trials=[trial]))
-            self._waiting.append(name)
-
-    def next_job(self) -> TrialJob | None:
-        if not self._waiting:
-            return None
-        run, name = self._journal.run, self._waiting.popleft()
-        return TrialJob(name, run.spec, self._inputs, run.variants[name].network, run.spec.seed)
-
-    def ended(self, name: str) -> None:
-        run = self._journal.run
-        if outcome := run.trials[name].outcome:
-            candidate = run.candidates[name.removesuffix(FINAL)]
-            tested = candidate.model_copy(update={"test_accuracy": outcome.accuracy})
-            self._journal.record(
-                Compared(comparisons={name: Comparison(accuracy=outcome.accuracy)})
-            )
-            self._journal.record(CandidateChanged(candidate=tested))
 
 
 def find_candidate(run: Run, name: str) -> Candidate:

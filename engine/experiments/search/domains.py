@@ -17,7 +17,8 @@ from engine.genomes.blocks.layers import Shape
 from engine.genomes.genome import Genome, parse_genome, plan_genome, read_genome, total_cost
 from engine.models.inspection import NetworkInfo, inspect_network
 from engine.models.sites import select
-from engine.records.run import BASELINE, Network
+from engine.records.network import Network
+from engine.records.run import BASELINE
 from engine.records.search import Candidate, LayerSummary
 from engine.spec import Spec
 from engine.spec.paths import short_name
@@ -146,8 +147,7 @@ class BlockDomain:
             genome=genome.as_json(),
             label=genome.label(),
             layers=layers,
-            params=cost.params,
-            flops=cost.flops,
+            metrics={"params": cost.params, "flops": cost.flops},
         )
 
     def genome(self, candidate: Candidate) -> Genome:

@@ -1,25 +1,27 @@
 """A search: the optimiser's proposals become trials, and their outcomes become its results."""
 
 import time
-from collections import deque
-from dataclasses import replace
 from typing import Any
 
 from engine.base import limits
-from engine.base.cache import silent
-from engine.data.sources import prepare
 from engine.evolution.history import Child, Proposal, Settings
 from engine.evolution.optimiser import SearchOptimiser
-from engine.experiments.search import generations as results
-from engine.experiments.search.candidates import Finalists
+from engine.experiments.inputs import RunInputs
+from engine.experiments.search import generations
 from engine.experiments.search.domains import open_domain
-from engine.experiments.search.ranking import objectives_of
-from engine.records.events import CandidateChanged, GenerationEnded, TrialsAdded
-from engine.records.run import Trial
+from engine.experiments.search.ranking import objectives_of, rank_candidates
+from engine.experiments.variants import variant_of
+from engine.records.config import Attack, TrialConfig
+from engine.records.events import (
+    CandidateChanged,
+    Compared,
+    GenerationEnded,
+    VariantAdded,
+)
+from engine.records.run import Comparison, Trial
 from engine.records.search import Candidate, Measures
 from engine.spec import Spec
 from engine.store.journal import Journal
-from engine.training.jobs import Job, RunInputs, TrialJob
 
 CLOSING_SHARE = 0.85
 """Past this share of the budget, promising candidates are promoted before new ones are bred."""
@@ -49,65 +51,57 @@ def optimiser_settings(spec: Spec) -> Settings:
     )
 
 
-def _enlarged(spec: Spec, inputs: RunInputs) -> RunInputs:
-    data = spec.data.model_copy(update={"size": spec.search.scaled_side(inputs.data.shape[-1])})
-    prepared = prepare(spec.model_copy(update={"data": data}), silent, inputs.data)
-    info = inputs.data.model_copy(update={"shape": prepared.info.shape})
-    return replace(inputs, data=info, entry=prepared.entry)
-
-
 class Search:
     def __init__(self, journal: Journal, inputs: RunInputs) -> None:
         self._journal, self._inputs = journal, inputs
         run = self._run = journal.run
         self._search = run.spec.search
         self._domain = open_domain(
-            run.spec, inputs.data.shape, len(inputs.data.classes), run.searched, inputs.copies
+            run.spec, inputs.data.shape, len(inputs.data.classes), run.searched, inputs.files.copies
         )
-        self._twin_inputs = inputs
-        if self._search.scaling == "resolution":
-            self._twin_inputs = _enlarged(run.spec, inputs)
         has_started = len(run.candidates) >= max(1, len(self._search.start))
         starts = () if has_started else self._domain.starts()
         self._optimiser = SearchOptimiser(self._domain.space, optimiser_settings(run.spec), starts)
         self._history = self._optimiser.history
-        self._open: dict[str, Proposal[Any]] = {}
-        """The proposals that await a result, by the id of their first trial."""
-        self._waiting: deque[TrialJob] = deque()
-        self._finalists: Finalists | None = None
+        self._open: dict[str, tuple[Proposal[Any], list[str]]] = {}
+        """The proposals that await a result, each with its trials' ids, by the candidate's id."""
+        self._is_concluded = False
         self._headline: str | None = None
         self._needs_a_result = False
         """Whether the optimiser has nothing to propose until it is told more."""
         self._earlier_seconds = max((found.clock for found in run.candidates.values()), default=0)
         self._began: float | None = None
         """When a worker was first free. Waiting for a device is not charged to the budget."""
-        self._replay()
-        if any(found.roles for found in run.candidates.values()):
-            self._finalists = self._conclude()
 
-    def next_job(self) -> Job | None:
+    def unfinished(self) -> list[Trial]:
+        trials = [trial for proposal in self._replay() for trial in self._open_proposal(proposal)]
+        has_finalists = any(found.roles for found in self._run.candidates.values())
+        return trials + (self._conclude() if has_finalists else [])
+
+    def ask(self) -> list[Trial]:
         if self._began is None:
             self._began = time.monotonic()
-        if not (self._waiting or self._finalists or self._needs_a_result or self._is_spent()):
-            self._ask()
-        if self._waiting:
-            return self._waiting.popleft()
-        if self._open:
-            return None
-        self._finalists = self._finalists or self._conclude()
-        return self._finalists.next_job()
+        if not (self._is_concluded or self._needs_a_result or self._is_spent()):
+            proposal = self._optimiser.ask(is_closing=self._share_spent(more=1) > CLOSING_SHARE)
+            if proposal:
+                self._record_proposal(proposal)
+                trials = self._open_proposal(proposal)
+                self._close_generations()
+                return trials
+            self._needs_a_result = True
+        return [] if self._open or self._is_concluded else self._conclude()
 
-    def job_ended(self, job: Job) -> None:
-        self._headline = None
-        self._needs_a_result = False
-        if self._finalists:
-            self._finalists.ended(job.id)
-        else:
-            self._settle(job.id.removesuffix(results.SCALED))
+    def tell(self, trial: Trial) -> None:
+        self._headline, self._needs_a_result = None, False
+        if trial.role != "finalist":
+            self._settle(trial.variant)
             self._close_generations()
+        elif trial.outcome:
+            tested = Comparison(score=trial.outcome.test[self._run.metric.name])
+            self._journal.record(Compared(comparisons={trial.variant: tested}))
 
     def most_at_once(self) -> int:
-        if self._finalists:
+        if self._is_concluded:
             return max(1, len(self._run.variants))
         return 2 * (self._search.trainings or limits.SEARCH_TRAININGS)
 
@@ -123,7 +117,7 @@ class Search:
         settings = self._optimiser.settings
         searching = trainings * search.full_epochs(epochs) * (0.6 if settings.screens else 1)
         retraining = len(search.finalists) * epochs
-        if not self._finalists:
+        if not self._is_concluded:
             return min(searched, 1) * searching / (searching + retraining)
         finals = [self._run.trials[name].epochs_done / epochs for name in self._run.variants]
         retrained = sum(finals) / len(finals) if finals else 1
@@ -131,17 +125,8 @@ class Search:
 
     def headline(self) -> str:
         if self._headline is None:
-            self._headline = results.headline(self._run)
+            self._headline = generations.headline(self._run)
         return self._headline
-
-    def _ask(self) -> None:
-        proposal = self._optimiser.ask(is_closing=self._share_spent(more=1) > CLOSING_SHARE)
-        if proposal is None:
-            self._needs_a_result = True
-            return
-        self._record_proposal(proposal)
-        self._open_proposal(proposal)
-        self._close_generations()
 
     def _clock(self) -> float:
         running = 0 if self._began is None else time.monotonic() - self._began
@@ -159,12 +144,12 @@ class Search:
         is_hopeless = len(self._history.results) >= HOPELESS and not self._history.succeeded()
         return self._share_spent() >= 1 or is_hopeless
 
-    def _replay(self) -> None:
-        """Tell the optimiser all that the record holds, and queue whatever had not finished."""
+    def _replay(self) -> list[Proposal[Any]]:
+        """Tell the optimiser all that the record holds, and return the open proposals."""
         candidates = self._run.candidates
         if not any(found.status == "finished" for found in candidates.values()):
             for found in [*candidates.values()]:
-                self._reopen(found)
+                self._update(found, arrival=None, status="queued", error=None)
         numbers = {name: number for number, name in enumerate(candidates)}
         told = []
         unfinished = []
@@ -179,7 +164,7 @@ class Search:
                 told.append((found.arrival, proposal, found))
         for _, proposal, found in sorted(told, key=lambda entry: entry[0]):
             self._optimiser.tell(
-                proposal, vars(found.first) if found.status == "finished" else None
+                proposal, found.first.metrics if found.status == "finished" else None
             )
             if found.promoted_in is None:
                 continue
@@ -188,20 +173,8 @@ class Search:
             if found.promotion == "queued":
                 unfinished.append(promotion)
             else:
-                self._optimiser.tell(promotion, vars(found) if found.screening else None)
-        for proposal in unfinished:
-            self._open_proposal(proposal)
-
-    def _reopen(self, candidate: Candidate) -> None:
-        """Nothing has ever succeeded, so the failures say nothing about the candidates."""
-        names = (candidate.id, candidate.id + results.SCALED)
-        trials = filter(None, map(self._run.trials.get, names))
-        failed = [trial for trial in trials if trial.status == "failed"]
-        fresh = {"status": "queued", "error": None}
-        self._journal.record(
-            TrialsAdded(trials=[trial.model_copy(update=fresh) for trial in failed])
-        )
-        self._update(candidate, arrival=None, **fresh)
+                self._optimiser.tell(promotion, found.metrics if found.screening else None)
+        return unfinished
 
     def _record_proposal(self, proposal: Proposal[Any]) -> None:
         name = candidate_id(proposal.candidate)
@@ -216,52 +189,67 @@ class Search:
             operators=list(proposal.child.operators),
         )
 
-    def _open_proposal(self, proposal: Proposal[Any]) -> None:
-        run = self._run
-        candidate = run.candidates[candidate_id(proposal.candidate)]
-        schedule = self._search.full_epochs if proposal.is_promotion else self._search.first_epochs
-        epochs = schedule(run.spec.train.epochs)
-        recipe = run.spec.train.model_copy(update={"epochs": epochs})
-        spec = run.spec.model_copy(update={"train": recipe})
-        first = candidate.id + (results.FULL if proposal.is_promotion else "")
-        self._open[first] = proposal
-        for name in self._trial_ids(first):
-            if name not in run.trials:
-                trial = Trial(id=name, variant=candidate.id, seed=spec.seed, planned_epochs=epochs)
-                self._journal.record(TrialsAdded(trials=[trial]))
-            if not run.trials[name].ended:
-                is_twin = name != first
-                network = self._domain.network(candidate, scaled=is_twin)
-                inputs = self._twin_inputs if is_twin else self._inputs
-                self._waiting.append(
-                    TrialJob(name, spec, inputs, network, spec.seed, candidate=True)
-                )
-        self._settle(first)
+    def _open_proposal(self, proposal: Proposal[Any]) -> list[Trial]:
+        """Return those of the proposal's trials that are still to run."""
+        run, candidate = self._run, self._run.candidates[candidate_id(proposal.candidate)]
+        first = candidate.id + "-full" * proposal.is_promotion
+        trials = [
+            Trial.of(
+                first + "-scaled" * scaled, candidate.id, self._config(proposal, scaled), scaled
+            )
+            for scaled in ([False, True] if self._search.scaling else [False])
+        ]
+        self._open[candidate.id] = proposal, [trial.id for trial in trials]
+        # While nothing has ever succeeded, a failure says nothing about its candidate.
+        retries = not self._history.succeeded()
+        known = [run.trials.get(trial.id) for trial in trials]
+        due = [
+            trial
+            for trial, earlier in zip(trials, known, strict=True)
+            if not (earlier and earlier.ended) or (retries and run.is_due(trial.id))
+        ]
+        if not due:
+            self._settle(candidate.id)
+        return due
 
-    def _trial_ids(self, first: str) -> list[str]:
-        return [first, first + results.SCALED] if self._search.scaling else [first]
-
-    def _settle(self, first: str) -> None:
-        """Record a proposal's result and tell the optimiser, once all its trials have ended."""
-        trials = [self._run.trials[name] for name in self._trial_ids(first)]
-        if first not in self._open or not all(trial.ended for trial in trials):
-            return
-        proposal = self._open.pop(first)
+    def _config(self, proposal: Proposal[Any], scaled: bool) -> TrialConfig:
+        spec, search = self._run.spec, self._search
         candidate = self._run.candidates[candidate_id(proposal.candidate)]
-        error = results.failure_of(trials)
+        setup = variant_of(spec, candidate.id, self._domain.network(candidate, scaled=scaled))
+        schedule = search.full_epochs if proposal.is_promotion else search.first_epochs
+        # A genome's plan gives its multiply-adds, and a change in cost needs the latencies.
+        wanted = set(search.weights.by_measure()) - {"flops"}
+        wanted |= {"flops"} if search.space == "activations" else set()
+        wanted |= {"latency_ms"} if "scaled_cost_change" in wanted else set()
+        return (self._inputs.enlarged or self._inputs if scaled else self._inputs).config(
+            spec,
+            setup,
+            train=setup.train.model_copy(update={"epochs": schedule(spec.train.epochs)}),
+            role="promotion" if proposal.is_promotion else "screening",
+            measures=sorted(wanted),
+            attack=Attack(method=search.attack, epsilon=search.epsilon, steps=search.attack_steps),
+        )
+
+    def _settle(self, name: str) -> None:
+        """Record a candidate's result and tell the optimiser, once its trials have ended."""
+        proposal, ids = self._open[name]
+        trials = [self._run.trials[trial_id] for trial_id in ids]
+        if not all(trial.ended for trial in trials):
+            return
+        del self._open[name]
+        candidate, error = self._run.candidates[name], generations.failure_of(trials)
         changes: dict[str, Any] = {"error": error}
         if not error:
-            changes |= results.measures_of(trials).model_dump(exclude_unset=True)
+            metrics = candidate.metrics | generations.metrics_of(trials)
+            changes |= {"epochs": trials[0].planned_epochs, "metrics": metrics}
         status = "failed" if error else "finished"
         if not proposal.is_promotion:
             changes |= {"status": status, "arrival": len(self._history.results)}
-        elif error:
-            changes["promotion"] = status
         else:
-            screening = Measures.model_validate(vars(candidate))
-            changes |= {"promotion": status, "screening": screening}
+            screening = Measures(epochs=candidate.epochs, metrics=candidate.metrics)
+            changes |= {"promotion": status, "screening": None if error else screening}
         self._update(candidate, **changes)
-        self._optimiser.tell(proposal, None if error else vars(candidate) | changes)
+        self._optimiser.tell(proposal, changes.get("metrics"))
 
     def _update(self, candidate: Candidate, **changes: Any) -> None:
         changes["clock"] = self._clock()
@@ -270,16 +258,35 @@ class Search:
     def _close_generations(self, *, last_too: bool = False) -> None:
         """The newest generation can still grow, and an older one may be waiting for a result."""
         newest = (len(self._history.children) - 1) // self._search.population
-        unfinished = [proposal.generation for proposal in self._open.values()]
+        unfinished = [proposal.generation for proposal, _ in self._open.values()]
         if not self._history.succeeded():
             return
         for index in range(len(self._run.generations), min([newest + last_too, *unfinished])):
-            summary = results.summarise_generation(self._run, index)
+            summary = generations.summarise_generation(self._run, index)
             self._journal.record(GenerationEnded(generation=summary))
 
-    def _conclude(self) -> Finalists:
+    def _conclude(self) -> list[Trial]:
+        """Choose the finalists on validation data. Only their trials see test data."""
+        run, trials = self._run, []
         if not self._history.succeeded():
-            first = next(iter(self._run.candidates.values()))
+            first = next(iter(run.candidates.values()))
             raise RuntimeError(f"every candidate failed; {first.id}: {first.error}")
         self._close_generations(last_too=True)
-        return Finalists(self._journal, self._inputs, self._domain)
+        self._is_concluded = True
+        ranking = rank_candidates(run.candidates.values(), self._search.weights)
+        holders = {role: ranking.holder(role) for role in self._search.finalists}
+        for holder in {found.id: found for found in holders.values() if found}.values():
+            roles = [role for role, found in holders.items() if found is holder]
+            self._journal.record(
+                CandidateChanged(candidate=holder.model_copy(update={"roles": roles}))
+            )
+            name, network = f"{holder.id}-final", self._domain.network(holder)
+            if run.is_due(name):
+                variant = variant_of(run.spec, name, network, candidate=holder.id)
+                self._journal.record(VariantAdded(variant=variant))
+                trials.append(
+                    Trial.of(name, name, self._inputs.config(run.spec, variant, role="finalist"))
+                )
+            else:
+                self.tell(run.trials[name])
+        return trials

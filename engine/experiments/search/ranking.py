@@ -1,37 +1,29 @@
 """A search's candidates, ranked: fitness, front, knee, and what goes with better results."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from engine.evolution.objectives import Array, Objective, fitness, to_losses
 from engine.evolution.pareto import front_of, hypervolume, knee_of
+from engine.records.metrics import ACCURACY, METRICS
 from engine.records.search import Candidate, Measures
 from engine.spec.search import Weights
 
-OBJECTIVES = {
-    goal.name: goal
-    for goal in (
-        Objective("accuracy", is_score=True, ideal=100),
-        Objective("latency_ms"),
-        Objective("memory_mb"),
-        Objective("params"),
-        Objective("flops"),
-        Objective("robustness", is_score=True, ideal=100),
-        Objective("scaled_accuracy_change", is_score=True, ideal=100),
-        Objective("scaled_cost_change", ideal=-100),
-    )
-}
 FEWEST_TO_COMPARE = 3
 
 
+def objective(name: str, weight: float = 1.0) -> Objective:
+    return Objective(name, weight, METRICS[name].higher_is_better, METRICS[name].ideal)
+
+
 def objectives_of(weights: Weights) -> list[Objective]:
-    return [replace(OBJECTIVES[name], weight=value) for name, value in weights.by_measure().items()]
+    return [objective(name, weight) for name, weight in weights.by_measure().items()]
 
 
 def losses_of(results: Iterable[Measures], objectives: Sequence[Objective]) -> Array:
-    return to_losses(map(vars, results), objectives)
+    return to_losses((each.metrics for each in results), objectives)
 
 
 @dataclass(frozen=True)
@@ -51,7 +43,7 @@ class Ranking:
         if role == "knee" or not self.ranked:
             return self.knee
         if role == "accurate":
-            return max(self.ranked, key=lambda found: found.accuracy or 0)
+            return ACCURACY.best(self.ranked, lambda found: found.score)
         return self.ranked[0]
 
 
@@ -70,8 +62,8 @@ def rank_candidates(
     objectives = [
         goal
         for goal in objectives_of(weights)
-        if all(getattr(found, goal.name) is not None for found in peers)
-    ] or [replace(OBJECTIVES["accuracy"], weight=0)]
+        if all(goal.name in found.metrics for found in peers)
+    ] or [objective(ACCURACY.name, weight=0)]
     if not peers:
         return Ranking(epochs, objectives, [], {}, [], None)
     losses = losses_of(peers, objectives)
@@ -83,7 +75,7 @@ def rank_candidates(
         objectives,
         ranked=sorted(peers, key=lambda found: -merit[found.id]),
         fitness=merit,
-        front=sorted((peers[row] for row in front_of(losses)), key=lambda c: -(c.accuracy or 0)),
+        front=sorted((peers[row] for row in front_of(losses)), key=lambda c: -c.score),
         knee=peers[knee_of(losses)],
     )
 
@@ -136,8 +128,8 @@ def effects(candidates: Iterable[Candidate], front: Iterable[Candidate]) -> list
     finished = [found for found in candidates if found.status == "finished"]
     contents = [ingredients(found) for found in finished]
     front_contents = [ingredients(found) for found in front]
-    accuracy = np.array([found.first.accuracy for found in finished], dtype=float)
-    size = np.log([max(found.flops or 1, 1) for found in finished])
+    accuracy = np.array([found.first.score for found in finished], dtype=float)
+    size = np.log([max(found.metrics.get("flops", 1), 1) for found in finished])
     found_effects = []
     for name in sorted(set().union(*contents)):
         has = np.array([name in content for content in contents], dtype=float)

@@ -1,5 +1,6 @@
 """A study's result in words."""
 
+from engine.base.text import counted
 from engine.records.collapses import suspect_trials
 from engine.records.run import BASELINE, Run, Variant
 
@@ -9,7 +10,7 @@ def conclusion(run: Run) -> str:
     sentence = _finding(run)
     lost = [trial for trial in run.trials.values() if trial.status in ("failed", "diverged")]
     if lost and len(lost) < len(run.trials):
-        sentence += f" (not counting {_count(len(lost), 'trial')} that diverged or failed)"
+        sentence += f" (not counting {counted(len(lost), 'trial')} that diverged or failed)"
     if suspects := suspect_trials(run):
         trials = [run.trials[name] for name in suspects]
         named = ", ".join(f"{trial.variant} seed {trial.seed}" for trial in trials[:3])
@@ -29,7 +30,7 @@ def _doubt(run: Run) -> str:
     outcomes = [run.trials[name].outcome for name in suspect_trials(run)]
     constant = sum(outcome.only_class is not None for outcome in outcomes if outcome)
     counts = {"collapsed": len(outcomes) - constant, "predicted only one class": constant}
-    return " and ".join(f"{_count(n, 'trial')} {what}" for what, n in counts.items() if n)
+    return " and ".join(f"{counted(n, 'trial')} {what}" for what, n in counts.items() if n)
 
 
 def _short_finding(run: Run) -> str:
@@ -38,8 +39,8 @@ def _short_finding(run: Run) -> str:
     better, worse = _with_verdict(run, "better"), _with_verdict(run, "worse")
     if better:
         return f"{better[0].name} {better[0].comparison.delta:+.2f}, better"
-    accuracy = run.variants[BASELINE].comparison.accuracy
-    words = "no baseline" if accuracy is None else f"baseline {accuracy:.2f}%"
+    score = run.variants[BASELINE].comparison.score
+    words = "no baseline" if score is None else f"baseline {score:.2f}%"
     counts = {"worse": len(worse), "unstable": len(_with_verdict(run, "unstable"))}
     if any(counts.values()):
         return ", ".join([words, *(f"{n} {verdict}" for verdict, n in counts.items() if n)])
@@ -49,14 +50,15 @@ def _short_finding(run: Run) -> str:
 def _finding(run: Run) -> str:
     if not _any_score(run):
         return "no trial has finished" + (" yet" if run.live else "")
-    accuracy = run.variants[BASELINE].comparison.accuracy
-    if accuracy is None:
+    score = run.variants[BASELINE].comparison.score
+    if score is None:
         return "the baseline has no finished trial to compare with"
     if len(run.variants) == 1:
         seeds = sum(trial.status == "finished" for trial in run.trials.values())
-        return f"the baseline reaches {accuracy:.2f}% test accuracy over {_count(seeds, 'seed')}"
+        over = f"over {counted(seeds, 'seed')}"
+        return f"the baseline reaches {score:.2f}% test {run.metric.label} {over}"
 
-    baseline = f"the baseline's {accuracy:.2f}%"
+    baseline = f"the baseline's {score:.2f}%"
     better, worse = _with_verdict(run, "better"), _with_verdict(run, "worse")
     open_ones = _with_verdict(run, "inconclusive")
     if better:
@@ -79,7 +81,7 @@ def _finding(run: Run) -> str:
 
 
 def _any_score(run: Run) -> bool:
-    return any(variant.comparison.accuracy is not None for variant in run.variants.values())
+    return any(variant.comparison.score is not None for variant in run.variants.values())
 
 
 def _with_verdict(run: Run, verdict: str) -> list[Variant]:
@@ -92,7 +94,3 @@ def _names(variants: list[Variant]) -> str:
     if len(variants) > 2:
         return f"{len(variants)} variants are"
     return " and ".join(each.name for each in variants) + (" is" if len(variants) == 1 else " are")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -20,12 +20,12 @@ def compare(
     differences, so variants may differ in variance. `resolution` is the step between two possible
     scores: what one test example is worth.
     """
-    accuracy = fmean(scores.values()) if scores else None
-    differences = [score - baseline[seed] for seed, score in scores.items() if seed in baseline]
+    score = fmean(scores.values()) if scores else None
+    differences = [own - baseline[seed] for seed, own in scores.items() if seed in baseline]
     pairs = len(differences)
     if pairs < 2:
         delta = differences[0] if differences else None
-        return Comparison(accuracy=accuracy, delta=delta, pairs=pairs)
+        return Comparison(score=score, delta=delta, pairs=pairs)
 
     delta = fmean(differences)
     # Scores come in steps, so differences can agree by chance. That is no proof of zero spread:
@@ -36,7 +36,7 @@ def compare(
     verdict: Verdict = "better" if low > 0 else "worse" if high < 0 else "inconclusive"
     needed = _seeds_needed(delta, spread, pairs, family) if verdict == "inconclusive" else None
     return Comparison(
-        accuracy=accuracy,
+        score=score,
         delta=delta,
         interval=(low, high),
         verdict=verdict,

@@ -18,11 +18,11 @@ def write_report(
     check_destination(to, force=force)
     run = load_run(folder)
     parts = sections(run)
-    pictures = [part for _, members in parts for part in members if isinstance(part, SavedFigure)]
+    drawn = [part for _, members in parts for part in members if isinstance(part, SavedFigure)]
     files = {
-        figures / f"{picture.name}.{suffix}": content
-        for picture in pictures
-        for suffix, content in (("svg", picture.svg), ("pdf", picture.pdf))
+        figures / f"{figure.name}.{suffix}": content
+        for figure in drawn
+        for suffix, content in (("svg", figure.svg), ("pdf", figure.pdf))
         if figures
     }
     for path in files:

@@ -10,8 +10,8 @@ import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
+from engine.base.text import visible
 from engine.results.report.page import SavedFigure
-from hsx_tui.views.text import plain
 
 WIDTH = 8.0
 """In inches."""
@@ -52,9 +52,8 @@ def line_style(number: int) -> dict[str, Any]:
 
 
 def label(name: str) -> str:
-    text = plain(name)
-    text.truncate(LONGEST_LABEL, overflow="ellipsis")
-    return text.plain
+    text = visible(name).replace("\n", " ")
+    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
 
 
 def add_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:

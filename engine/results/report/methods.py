@@ -2,14 +2,23 @@
 
 from pathlib import Path
 
-from engine.experiments.plan import model_names
+from engine.base.text import counted, listed
+from engine.records.metrics import METRICS
 from engine.records.run import Run
-from engine.results.setup_notes import augmentations, run_notes
-from hsx_tui.views.text import counted
+from engine.results.setup_notes import augmentations, difference_notes, run_notes
+from engine.spec.paths import short_name
+
+_SCHEDULES = {
+    "onecycle": "falls linearly to zero",
+    "cosine": "falls to zero along a cosine",
+    "step": "falls tenfold at one half and at three quarters",
+    "constant": "stays",
+}
 
 
 def methods(run: Run) -> str:
-    sentences = [_data(run), _recipe(run), *run_notes(run), _choices(run)]
+    sentences = [_data(run), _recipe(run), *difference_notes(list(run.variants.values()))]
+    sentences += [*run_notes(run), _choices(run)]
     sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
 
@@ -20,18 +29,19 @@ def _data(run: Run) -> str:
     data = run.data
     source = Path(run.spec.data.source).name + " (synthetic)" * data.synthetic
     train, val, test = (data.counts.get(split, 0) for split in ("train", "val", "test"))
-    unit, kinds = ("labelled frames", "phases") if data.video else ("images", "classes")
+    unit, kinds = ("labelled frames", "phases") if run.spec.is_video else ("images", "classes")
     side = f"{data.shape[-1]} × {data.shape[-1]} pixels"
-    shape = f"in clips of {data.shape[1]} frames of {side}" if data.video else f"of {side}"
+    shape = f"in clips of {data.shape[1]} frames of {side}" if run.spec.is_video else f"of {side}"
     return (
         f"We used {source}, with {len(data.classes)} {kinds}: {train:,} training, {val:,} "
-        f"validation and {test:,} test {unit} {shape}{', split by video' * data.video}."
+        f"validation and {test:,} test {unit} {shape}{', split by video' * run.spec.is_video}."
     )
 
 
 def _recipe(run: Run) -> str:
-    spec, train = run.spec, run.spec.train
-    subject = next((Path(name).name for name in model_names(spec)), "Each finalist")
+    spec, first = run.spec, next(iter(run.variants.values()), None)
+    train = first.train if first else spec.train
+    subject = next(map(short_name, spec.model_names), first.name if first else "Each finalist")
     starts = {"none": "from scratch", "pretrained": "from pretrained weights"}
     start = starts.get(spec.model.weights, f"from {Path(spec.model.weights).name}")
     optimiser = "AdamW" if train.optimizer == "adamw" else f"SGD (momentum {train.momentum:g})"
@@ -42,16 +52,17 @@ def _recipe(run: Run) -> str:
         "label smoothing": train.label_smoothing,
     }
     details = [f"{name} {value:g}" for name, value in settings.items() if value]
-    details.append(f"the {train.schedule} schedule after a warm-up of {train.warmup:.0%}")
-    used = _listed(augmentations(train)) or "no augmentation"
+    rise = f"a rate that rises linearly over {train.warmup:.0%} of the steps"
+    details.append(f"{rise} and then {_SCHEDULES[train.schedule]}")
+    used = listed(augmentations(train)) or "no augmentation"
     return (
-        f"{subject} was trained {start if model_names(spec) else starts['none']} for "
-        f"{counted(train.epochs, 'epoch')} with {optimiser}, {_listed(details)}, and with {used}."
+        f"{subject} was trained {start if spec.model_names else starts['none']} for "
+        f"{counted(train.epochs, 'epoch')} with {optimiser}, {listed(details)}, and with {used}."
     )
 
 
 def _choices(run: Run) -> str:
-    chosen = "epoch and decoder were" if run.data and run.data.video else "epoch was"
+    chosen = "epoch and decoder were" if run.spec.is_video else "epoch was"
     return f"Each trial's {chosen} chosen on validation data; test data only reports."
 
 
@@ -69,7 +80,7 @@ def _comparison(run: Run) -> str:
 
 def _search(run: Run) -> str:
     search = run.spec.search
-    weights = _listed([f"{name} {w:g}" for name, w in search.weights.by_measure().items()])
+    weights = listed([f"{METRICS[k].label} {w:g}" for k, w in search.weights.by_measure().items()])
     first, full = (
         search.first_epochs(run.spec.train.epochs),
         search.full_epochs(run.spec.train.epochs),
@@ -86,13 +97,9 @@ def _search(run: Run) -> str:
 def _provenance(run: Run) -> str:
     facts = dict(run.provenance)
     device, commit = facts.pop("device", None), facts.pop("git", None)
-    precisions = _listed(sorted({t.precision for t in run.trials.values() if t.precision}))
+    precisions = listed(sorted({t.precision for t in run.trials.values() if t.precision}))
     parts = [f"Training ran on {device} in {precisions}" if device and precisions else ""]
     parts.append("software: " + ", ".join(f"{k} {v}" for k, v in facts.items()) if facts else "")
     parts.append(f"data fingerprint {run.data.fingerprint}" if run.data else "")
     parts.append(f"commit of the working folder {commit}" if commit else "")
     return "; ".join(filter(None, parts)) + "." if any(parts) else ""
-
-
-def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -2,15 +2,15 @@
 
 import html
 from base64 import b64encode
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rich.table import Table
-
+from engine.base.text import moment, visible
 from engine.records.run import Run
+from engine.results.setup_notes import run_facts
+from engine.results.tables import Note, Table
 from engine.store.folder import Notes
-from hsx_tui.views.run import setting
-from hsx_tui.views.text import moment, visible
 
 MARK = '<meta name="generator" content="hsx report on {}">'
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -24,23 +24,16 @@ class SavedFigure:
     pdf: bytes
 
 
-@dataclass(frozen=True)
-class Prose:
-    text: str
-    kind: str = ""
-    """A class of the style sheet: `lead`, `note`, `trouble` or `code`."""
-
-
-Part = Prose | SavedFigure | Table
+Part = Note | SavedFigure | Table
 Section = tuple[str, list[Part]]
 
 
 def page(run: Run, notes: Notes, sections: list[Section]) -> str:
     title = _text(notes.name or run.spec.name)
-    facts = f"{setting(run).plain} · run {run.id}, {run.status} · {moment(run.created)}"
-    body = [f"<h1>{title}</h1>", _part(Prose(facts, "note"))]
+    facts = f"{run_facts(run)} · run {run.id}, {run.status} · {moment(run.created)}"
+    body = [f"<h1>{title}</h1>", _part(Note(facts, "note"))]
     if notes.note:
-        body.append(_part(Prose(notes.note)))
+        body.append(_part(Note(notes.note)))
     for heading, parts in sections:
         body += [f"<h2>{_text(heading)}</h2>" if heading else "", *map(_part, parts)]
     style = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
@@ -57,19 +50,19 @@ def page(run: Run, notes: Notes, sections: list[Section]) -> str:
 
 
 def _part(part: Part) -> str:
-    if isinstance(part, Prose):
+    if isinstance(part, Note):
         return f'<p class="{part.kind}">{_text(part.text)}</p>'
-    return _picture(part) if isinstance(part, SavedFigure) else _table(part)
+    return _figure(part) if isinstance(part, SavedFigure) else _table(part)
 
 
-def _picture(picture: SavedFigure) -> str:
-    svg = f"data:image/svg+xml;base64,{b64encode(picture.svg).decode()}"
-    pdf = f"data:application/pdf;base64,{b64encode(picture.pdf).decode()}"
+def _figure(figure: SavedFigure) -> str:
+    svg = f"data:image/svg+xml;base64,{b64encode(figure.svg).decode()}"
+    pdf = f"data:application/pdf;base64,{b64encode(figure.pdf).decode()}"
     links = (
-        f'<a download="{picture.name}.svg" href="{svg}">SVG</a> '
-        f'<a download="{picture.name}.pdf" href="{pdf}">PDF</a>'
+        f'<a download="{figure.name}.svg" href="{svg}">SVG</a> '
+        f'<a download="{figure.name}.pdf" href="{pdf}">PDF</a>'
     )
-    caption = _text(picture.caption)
+    caption = _text(figure.caption)
     return (
         f'<figure><img alt="{caption}" src="{svg}">'
         f"<figcaption>{caption} {links}</figcaption></figure>"
@@ -77,17 +70,14 @@ def _picture(picture: SavedFigure) -> str:
 
 
 def _table(table: Table) -> str:
-    """The same tables that the terminal shows."""
-    sides = [column.justify for column in table.columns]
-
-    def row(tag: str, cells: tuple[object, ...]) -> str:
-        pairs = zip(sides, cells, strict=True)
+    def row(tag: str, texts: Iterable[str]) -> str:
+        sides = ("right" if column.is_figures else "left" for column in table.columns)
+        pairs = zip(sides, texts, strict=True)
         return f"<tr>{''.join(f'<{tag} class={side}>{_text(c)}</{tag}>' for side, c in pairs)}</tr>"
 
     lines = [f"<caption>{_text(table.title)}</caption>" if table.title else ""]
-    if table.show_header:
-        lines.append(row("th", tuple(column.header for column in table.columns)))
-    lines += [row("td", cells) for cells in zip(*(c.cells for c in table.columns), strict=True)]
+    lines.append(row("th", (column.heading for column in table.columns)))
+    lines += [row("td", (column.text(each) for column in table.columns)) for each in table.rows]
     return '<div class="wide"><table>' + "\n".join(lines) + "</table></div>"
 
 

@@ -7,10 +7,9 @@ from rich.color import Color
 
 from engine.phases.decoders import Decoder
 from engine.records.run import Run, Trial
+from engine.results.phases import Results, phase_colour, phase_mark, pick_timelines
 from engine.results.report.drawing import add_legend, label, line_style, new_figure, save_figure
 from engine.results.report.page import SavedFigure
-from hsx_tui.views.phases import Results, pick_ribbons
-from hsx_tui.views.ribbons import phase_mark, phase_style
 
 SHOWN_VIDEOS = 5
 SHARE_THAT_FITS_A_LETTER = 0.018
@@ -40,7 +39,7 @@ def windows(results: Results, fps: float) -> SavedFigure | None:
 
 def timelines(run: Run, trial: Trial) -> SavedFigure:
     assert run.data and trial.phases
-    shown = pick_ribbons(run, trial, SHOWN_VIDEOS)
+    shown = pick_timelines(run, trial, SHOWN_VIDEOS)
     figure = new_figure(0.7 + 1.15 * len(shown))
     panels = figure.subplots(len(shown), squeeze=False)[:, 0]
     for axes, ribbons in zip(panels, shown, strict=True):
@@ -70,4 +69,4 @@ def timelines(run: Run, trial: Trial) -> SavedFigure:
 
 
 def _colour(phase: int) -> str:
-    return (phase_style(phase).bgcolor or Color.default()).get_truecolor().hex
+    return Color.parse(phase_colour(phase)).get_truecolor().hex

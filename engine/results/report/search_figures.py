@@ -2,7 +2,9 @@
 
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from engine.base.text import compact
 from engine.experiments.search.ranking import Ranking
+from engine.records.metrics import ACCURACY, METRICS
 from engine.records.search import Candidate, Generation
 from engine.results.report.drawing import (
     COLOURS,
@@ -14,24 +16,11 @@ from engine.results.report.drawing import (
     save_figure,
 )
 from engine.results.report.page import SavedFigure
-from hsx_tui.views.search import compact
-
-AXIS_TITLES = {
-    "accuracy": "validation accuracy, %",
-    "latency_ms": "latency, ms",
-    "memory_mb": "peak memory, MB",
-    "params": "parameters",
-    "flops": "multiply-adds",
-    "robustness": "accuracy under attack, %",
-    "scaled_accuracy_change": "accuracy gained when scaled, points",
-    "scaled_cost_change": "latency added when scaled, %",
-}
-COSTS = ("latency_ms", "memory_mb", "params", "flops")
 
 
 def front(ranking: Ranking) -> SavedFigure:
     """Accuracy against each other objective."""
-    others = [goal.name for goal in ranking.objectives if goal.name != "accuracy"] or ["params"]
+    others = [goal.name for goal in ranking.objectives if goal.name != ACCURACY.name] or ["params"]
     columns = min(2, len(others))
     rows = -(-len(others) // columns)
     figure = new_figure(0.5 + 3 * rows)
@@ -40,27 +29,27 @@ def front(ranking: Ranking) -> SavedFigure:
     dominated = [found for found in ranking.ranked if found.id not in on_front]
     for axes, name in zip(panels, others, strict=False):
         for members, marker, colour in ((dominated, "x", GREY), (ranking.front, "o", COLOURS[1])):
-            across = [getattr(found, name) for found in members]
-            axes.plot(across, [found.accuracy for found in members], marker, color=colour, ms=5)
+            across = [found.metrics[name] for found in members]
+            axes.plot(across, [found.score for found in members], marker, color=colour, ms=5)
         for number, found in enumerate(each for each in ranking.ranked if each.roles):
             axes.annotate(
                 label(found.id),
-                xy=(getattr(found, name), found.accuracy),
+                xy=(found.metrics[name], found.score),
                 xytext=(0, -26 - 14 * number),
                 textcoords="offset points",
                 ha="center",
                 arrowprops={"arrowstyle": "-", "color": COLOURS[0], "linewidth": 0.6},
             )
         low, high = axes.dataLim.intervalx
-        if name in COSTS and high > 10 * low > 0:
+        if METRICS[name].ideal == 0 and high > 10 * low > 0:
             axes.set_xscale("log")
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.xaxis.set_minor_formatter(NullFormatter())
         axes.xaxis.set_major_formatter(FuncFormatter(_tick))
-        axes.set_xlabel(AXIS_TITLES[name])
+        axes.set_xlabel(METRICS[name].title)
         axes.grid()
     for axes in panels[::columns]:
-        axes.set_ylabel(AXIS_TITLES["accuracy"])
+        axes.set_ylabel(f"validation {ACCURACY.title}")
     for axes in panels[len(others) :]:
         axes.remove()
     add_legend(figure, panels[0].lines, ["dominated", "on the front"])
@@ -104,7 +93,7 @@ def architecture(candidate: Candidate) -> SavedFigure:
             axes.text(0.69, row, f"{compact(layer.params)} params", ha="right", va="center")
             length = 0.17 * layer.flops / most
             axes.barh(row, length, height=0.5, left=0.72, color=COLOURS[6])
-            axes.text(0.725 + length, row, f"{compact(layer.flops)} FLOPs", va="center")
+            axes.text(0.725 + length, row, f"{compact(layer.flops)} MACs", va="center")
     caption = f"{candidate.id} ({', '.join(candidate.roles) or 'fittest'}), from input to output."
     name = "".join(filter(str.isalnum, candidate.id))
     return save_figure(figure, f"architecture-{name}", caption)

@@ -3,6 +3,7 @@
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from engine.records.run import Run, Trial
+from engine.results.curves import CurveCache, Quantity, Values, mean_curve
 from engine.results.report.drawing import (
     COLOURS,
     GREY,
@@ -13,8 +14,6 @@ from engine.results.report.drawing import (
     save_figure,
 )
 from engine.results.report.page import SavedFigure
-from hsx_tui.views.canvas import Values
-from hsx_tui.views.curves import CurveCache, Quantity, mean_curve
 
 MOST_CURVES = 12
 _MARKS = {"better": ("^", COLOURS[3]), "worse": ("v", COLOURS[4])}
@@ -42,7 +41,7 @@ def forest(run: Run) -> SavedFigure | None:
         side.tick_params(axis="y", length=0)
         side.spines[["left", "right"]].set_visible(False)
     axes.grid(axis="x")
-    axes.set_xlabel("difference from the baseline, in points of test accuracy")
+    axes.set_xlabel(f"difference from the baseline, in points of test {run.metric.label}")
     caption = "Mean paired differences, with 95% intervals that hold for all variants at once."
     return save_figure(figure, "forest", caption)
 
@@ -57,11 +56,11 @@ def curves(run: Run) -> SavedFigure | None:
     loss, accuracy = figure.subplots(1, 2)
     for number, name in enumerate(shown):
         loss.plot(*_mean(trials[name], "loss"), **line_style(number))
-        accuracy.plot(*_mean(trials[name], "val_accuracy"), marker=".", **line_style(number))
+        accuracy.plot(*_mean(trials[name], "val_score"), marker=".", **line_style(number))
     loss.set_yscale("log")
     loss.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     loss.yaxis.set_minor_formatter(FuncFormatter(_round_minor_label))
-    for axes, title in ((loss, "training loss"), (accuracy, "validation accuracy, %")):
+    for axes, title in ((loss, "training loss"), (accuracy, f"validation {run.metric.title}")):
         axes.set(xlabel="epoch", ylabel=title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid()
@@ -70,9 +69,9 @@ def curves(run: Run) -> SavedFigure | None:
     return save_figure(figure, "curves", f"Learning curves{of_all}, as means over seeds.")
 
 
-def _mean(trials: list[Trial], metric: Quantity) -> tuple[Values, Values]:
+def _mean(trials: list[Trial], quantity: Quantity) -> tuple[Values, Values]:
     cache = CurveCache()
-    mean = mean_curve([cache.curve(each, metric) for each in trials if each.status != "diverged"])
+    mean = mean_curve([cache.curve(each, quantity) for each in trials if each.status != "diverged"])
     return mean.at, mean.values
 
 

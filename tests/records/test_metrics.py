@@ -1,9 +1,16 @@
 from itertools import groupby
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from engine.phases.metrics import PhaseScores, confusion, per_phase, score
+from engine.phases.per_phase import PhaseScores, per_phase
+from engine.records import metrics
+from engine.records.predictions import Predictions
+
+
+def score(pairs, background=None):
+    return SimpleNamespace(**metrics.score(Predictions(pairs, background=background)))
 
 
 def pair(truth, predicted):
@@ -54,7 +61,7 @@ def test_f1_follows_its_definition(seed):
 
 
 def test_per_phase_scores_come_from_the_confusion_matrix():
-    counts = confusion([pair("AAAAB-", "AAABBC")], 3)
+    counts = Predictions([pair("AAAAB-", "AAABBC")]).confusion(3)
     assert counts.tolist() == [[3, 1, 0], [0, 1, 0], [0, 0, 0]]
     assert per_phase(counts) == [
         PhaseScores(frames=4, precision=100, recall=75, jaccard=75),

@@ -10,10 +10,10 @@ from textual.widgets import Static
 
 from engine.spec.fields import Setting, settings
 from hsx_tui.draft import MAPPED_KEYS, Draft, typed
+from hsx_tui.panes.form.chips import Chips
+from hsx_tui.panes.form.network_map import NetworkMap
 from hsx_tui.views.text import paragraph
-from hsx_tui.widgets.chips import Chips
 from hsx_tui.widgets.entry import Entry
-from hsx_tui.widgets.network_map import NetworkMap
 
 BASICS, PLAN = "Basics", "Plan"
 PAGES = {

@@ -11,8 +11,8 @@ from engine.models.sites import Site, select
 from engine.spec.names import BANDS, GROUPS
 from hsx_tui.draft import Draft
 from hsx_tui.keys import bind
+from hsx_tui.panes.form.chips import MARK_WIDTH, tick
 from hsx_tui.views.text import plain
-from hsx_tui.widgets.chips import MARK_WIDTH, tick
 from hsx_tui.widgets.drawing import Drawing
 
 WHOLE = ""

@@ -6,10 +6,16 @@ from engine.records.search import Candidate, Measures
 from engine.spec.search import Weights
 
 
-def candidate(name, blocks=(), epochs=3, **measures):
+def candidate(name, blocks=(), epochs=3, screening=None, **metrics):
     genome = {"blocks": [{"type": kind} for kind in (*blocks, "FC")]}
     return Candidate(
-        id=name, generation=0, genome=genome, status="finished", epochs=epochs, **measures
+        id=name,
+        generation=0,
+        genome=genome,
+        status="finished",
+        epochs=epochs,
+        screening=screening,
+        metrics=metrics,
     )
 
 
@@ -44,10 +50,12 @@ def test_the_front_is_exactly_the_non_dominated_set_ties_included(seed):
 
 def test_results_of_different_budgets_are_never_ranked_together():
     screened = candidate("short", epochs=1, accuracy=99)
-    promoted = candidate("long", accuracy=60, screening=Measures(epochs=1, accuracy=40))
+    promoted = candidate(
+        "long", accuracy=60, screening=Measures(epochs=1, metrics={"accuracy": 40})
+    )
     assert rank_candidates([screened, promoted], Weights()).ranked == [promoted]
     first = rank_candidates([screened, promoted], Weights(), first=True)
-    assert [each.accuracy for each in first.ranked] == [99, 40]
+    assert [each.score for each in first.ranked] == [99, 40]
 
 
 def test_the_knee_is_where_the_front_bends_and_the_fittest_follows_the_weights():

@@ -1,0 +1,81 @@
+"""The one scheduler. A study or a search asks for trials, and it records them and makes jobs."""
+
+from collections import deque
+from typing import Protocol
+
+from engine.experiments.inputs import RunInputs
+from engine.experiments.study.experiment import Study
+from engine.records.events import TrialsAdded
+from engine.records.run import Trial
+from engine.store.journal import Journal
+from engine.training.jobs import Job, LatencyJob, TrialJob
+
+
+class Experiment(Protocol):
+    """It is built from the run's record alone, so that starting and resuming are the same code."""
+
+    def unfinished(self) -> list[Trial]:
+        """The trials that are due from the start, each with its config."""
+
+    def ask(self) -> list[Trial]:
+        """More trials, when a worker is free and none waits. Without any, the run may be over."""
+
+    def tell(self, trial: Trial) -> None:
+        """Take note of a trial whose end is in the record."""
+
+    def most_at_once(self) -> int:
+        """An upper bound on the trials that could run together from now on."""
+
+    def fraction_done(self) -> float: ...
+
+    def headline(self) -> str:
+        """The result so far in a few words. It is asked for about once a second."""
+
+
+class Scheduler:
+    def __init__(self, journal: Journal, inputs: RunInputs) -> None:
+        self._journal, self._run, self._inputs = journal, journal.run, inputs
+        self.experiment: Experiment
+        if self._run.spec.kind == "search":
+            from engine.experiments.search.experiment import Search
+
+            self.experiment = Search(journal, inputs)
+        else:
+            self.experiment = Study(journal, inputs)
+        self._waiting: deque[str] = deque()
+        self._enqueue(self.experiment.unfinished())
+        variants = self._run.variants.values()
+        self._untimed = any(x.latency_ms is None and not x.candidate for x in variants)
+
+    def next_job(self) -> Job | None:
+        """None means that there is nothing to do until a running job ends."""
+        run, inputs = self._run, self._inputs
+        if not self._waiting:
+            self._enqueue(self.experiment.ask())
+        if self._waiting:
+            trial = run.trials[self._waiting.popleft()]
+            assert trial.config
+            files = inputs.enlarged.files if trial.scaled and inputs.enlarged else inputs.files
+            return TrialJob(trial.id, trial.config, files, keeps_weights=run.spec.keep != "none")
+        if self._untimed:
+            self._untimed = False
+            configs = {name: inputs.config(run.spec, x) for name, x in run.variants.items()}
+            return LatencyJob("latency", configs, inputs.files)
+        return None
+
+    def job_ended(self, job: Job) -> None:
+        """The job will not be tried again."""
+        if isinstance(job, TrialJob):
+            self.experiment.tell(self._run.trials[job.id])
+
+    def _enqueue(self, trials: list[Trial]) -> None:
+        """A trial that has begun keeps its config and its curves. A failed one is tried again."""
+        changed = []
+        for trial in trials:
+            known = self._run.trials.get(trial.id, trial)
+            again = {"status": "queued", "error": None, "config": known.config or trial.config}
+            if known is trial or known.ended or known.config is None:
+                changed.append(known.model_copy(update=again))
+        if changed:
+            self._journal.record(TrialsAdded(trials=changed))
+        self._waiting.extend(trial.id for trial in trials)

@@ -1,0 +1,132 @@
+"""A study's table, and the notes that go with any run's trials."""
+
+from itertools import groupby
+from statistics import fmean
+
+from engine.base.text import MISSING, duration
+from engine.records.collapses import suspect_trials
+from engine.records.metrics import main_metrics
+from engine.records.run import BASELINE, Run, Trial
+from engine.records.selection import default_trial, mean_scores
+from engine.results.setup_notes import difference_notes
+from engine.results.tables import Column, Note, Row, Table, note_of
+
+
+def variant_row(run: Run, name: str, trials: list[Trial]) -> Row:
+    """All figures of a variant. Its test scores go by their metrics' names."""
+    variant = run.variants[name]
+    comparison, baseline = variant.comparison, run.variants.get(BASELINE, variant)
+    low, high = comparison.interval or (None, None)
+    seconds = [trial.outcome.train_seconds for trial in trials if trial.outcome]
+    return mean_scores(trials, "test") | {
+        "variant": name,
+        "seeds": len(seconds),
+        "planned": len(trials),
+        "val": mean_scores(trials, "val").get(run.metric.name),
+        "test": comparison.score,
+        "delta": comparison.delta,
+        "low": low,
+        "high": high,
+        "verdict": comparison.verdict,
+        "finding": comparison.verdict or "one seed" * (comparison.pairs == 1),
+        "train_seconds": fmean(seconds) if seconds else None,
+        "latency_ms": variant.latency_ms,
+        "baseline_ms": None if variant is baseline else baseline.latency_ms,
+    }
+
+
+def _seeds(row: Row) -> str:
+    return str(row["seeds"]) + f"/{row['planned']}" * (row["seeds"] < row["planned"])
+
+
+def _interval(row: Row) -> str:
+    if row["low"] is None:
+        return ""
+    # More digits where two would round an end to zero, and so seem to gainsay the verdict.
+    digits = 2 if min(abs(row["low"]), abs(row["high"])) >= 0.005 else 4
+    return f"{row['low']:+.{digits}f} to {row['high']:+.{digits}f}"
+
+
+def _latency(row: Row) -> str:
+    own, baseline = row["latency_ms"], row["baseline_ms"]
+    return MISSING if not own else f"{own / baseline:.2f}×" if baseline else f"{own:.3g} ms"
+
+
+_COLUMNS = [
+    Column("variant", "variant"),
+    Column("seeds", "seeds", show=_seeds),
+    Column("val", "val %", "{:.2f}".format),
+    Column("test", "test %", "{:.2f}".format),
+    Column("delta", "Δ", show=lambda row: "" if row["delta"] is None else f"{row['delta']:+.2f}"),
+    Column("interval", "95% interval", show=_interval),
+    Column("finding", "verdict"),
+    Column("train_seconds", "train", duration),
+    Column("latency_ms", "latency", show=_latency),
+]
+STUDY_COLUMNS = {column.key: column for column in _COLUMNS}
+
+
+def study_table(run: Run) -> Table:
+    trials = run.trials_by_variant()
+    table = Table(_COLUMNS, [variant_row(run, name, trials[name]) for name in run.variants])
+    return table.without(["delta", "interval", "finding"] if len(run.variants) == 1 else [])
+
+
+def other_metrics_table(run: Run) -> Table | None:
+    """The test scores of an image study beside the one that its verdicts compare."""
+    rows = study_table(run).rows
+    names = {key for row in rows for key in row} - {run.metric.name}
+    columns = [Column(x.name, x.label, x.format) for x in main_metrics(names) if x.function]
+    title = "Other test scores, %"
+    return (
+        Table([_COLUMNS[0], *columns], rows, title) if columns and not run.spec.is_video else None
+    )
+
+
+def study_notes(run: Run) -> list[Note | None]:
+    estimates = ", ".join(
+        f"{variant.name} {variant.comparison.seeds_needed or 'over 1,000'}"
+        for variant in run.variants.values()
+        if variant.comparison.verdict == "inconclusive"
+    )
+    return [
+        note_of(difference_notes(list(run.variants.values())), "note"),
+        left_out_note(run.left_out),
+        lost_trials(run),
+        Note(f"Seeds to settle, about: {estimates}.", "note") if estimates else None,
+        *trial_notes(run),
+    ]
+
+
+def left_out_note(reasons: list[str]) -> Note | None:
+    return note_of((f"Left out {reason}." for reason in reasons), "warning")
+
+
+def trial_notes(run: Run) -> list[Note | None]:
+    """The trials whose scores are suspect, and the one that leaves the run."""
+    lines = _by_cause([(run.trials[name], why) for name, why in suspect_trials(run).items()], "!")
+    advice = "These scores may reflect the recipe more than the network; try another train.lr."
+    notes = [note_of([*lines, advice] if lines else [], "warning")]
+    if (trial := default_trial(run)) and not run.live and run.spec.keep != "none":
+        trials = run.trials_by_variant()
+        score = mean_scores(trials[trial.variant], "val")[run.metric.name]
+        diverged = any(x.status == "diverged" for name in run.variants for x in trials[name])
+        among = " among those that diverged least" * diverged
+        choice = f"{trial.variant}, the best on validation{among} ({score:.2f}%)"
+        notes.append(Note(f"predict and export use {choice}, with seed {trial.seed}.", "note"))
+    return notes
+
+
+def lost_trials(run: Run) -> Note | None:
+    lost = [trial for trial in run.trials.values() if trial.status in ("diverged", "failed")]
+    return note_of(_by_cause([(x, f"{x.status}: {x.error}") for x in lost], "✗"), "trouble")
+
+
+def _by_cause(trials: list[tuple[Trial, str]], mark: str) -> list[str]:
+    """A line for the seeds of a variant that share a cause."""
+    lines = []
+    ordered = sorted(trials, key=lambda pair: pair[0].variant)
+    for (name, cause), alike in groupby(ordered, lambda pair: (pair[0].variant, pair[1])):
+        seeds = [str(trial.seed) for trial, _ in alike]
+        lines.append(f"{mark} {name}, seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}, {cause}")
+    return lines

@@ -1,0 +1,54 @@
+"""Asking where to write a file, and exporting to it."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from textual.app import App
+
+from engine.base.errors import BadInput
+from engine.store.folder import RunFolder
+from hsx_tui.dialogs.questions import Ask, confirm
+
+RESULT_FORMATS = {
+    ".csv": "results, for a spreadsheet",
+    ".md": "results, as Markdown",
+    ".tex": "results, as LaTeX",
+    ".toml": "the spec, which repeats the run",
+}
+NETWORK_FORMATS = {".safetensors": "trained weights", ".onnx": "the trained network"}
+
+
+async def export(
+    app: App[Any],
+    folder: RunFolder,
+    formats: dict[str, str],
+    variant: str | None = None,
+    candidate: str | None = None,
+) -> None:
+    from engine.results.export import export_run
+
+    part = variant or candidate
+    stem = f"{folder.id}-{part}".replace("/", "-") if part else folder.id
+    names = {stem + suffix: content for suffix, content in formats.items()}
+    question = f"Export {part or 'the run'} to (the suffix chooses the format)"
+    if path := await ask_where_to_write(app, question, names):
+        if path.suffix in NETWORK_FORMATS:
+            app.notify("Exporting…", timeout=2)
+        done = await asyncio.to_thread(export_run, folder, path, variant, candidate, force=True)
+        app.notify(done)
+
+
+async def ask_where_to_write(app: App[Any], question: str, names: dict[str, str]) -> Path | None:
+    """None if the user thinks better of it. No file is replaced unasked."""
+    answer = await app.push_screen_wait(Ask(question, next(iter(names)), names, paths=True))
+    if not answer:
+        return None
+    path = Path(answer).expanduser().absolute()
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder; add a file's name")
+    if not path.parent.is_dir():
+        raise BadInput(f"there is no folder {path.parent}; make it, or choose another")
+    if path.exists() and not await confirm(app.screen, f"Replace {path}?"):
+        return None
+    return path
