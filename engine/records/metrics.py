@@ -54,6 +54,13 @@ def _accuracy(predictions: Predictions) -> float:
     return 100 * (right / len(truth)) if predictions.is_video else 100 * right / len(truth)
 
 
+def _balanced_accuracy(predictions: Predictions) -> float:
+    """The mean recall over the classes that the truth holds."""
+    truth, predicted = predictions.pooled
+    counts, right = np.bincount(truth), np.bincount(truth, weights=truth == predicted)
+    return 100 * float(np.mean(right[counts > 0] / counts[counts > 0]))
+
+
 def _accuracy_per_video(predictions: Predictions) -> float:
     return 100 * float(np.mean([np.mean(x == y) for x, y in predictions.labelled]))
 
@@ -83,6 +90,7 @@ def _cost(name: str, label: str, heading: str, unit: str = "") -> Metric:
 ACCURACY = Metric("accuracy", "accuracy", "accuracy", _accuracy)
 _DEFINITIONS = [
     ACCURACY,
+    Metric("balanced_accuracy", "balanced accuracy", "balanced", _balanced_accuracy),
     _on_video("accuracy_per_video", "accuracy by video", _accuracy_per_video),
     _on_video("edit", "edit", _edit),
     *(

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 from engine.phases.per_phase import PhaseScores, per_phase
 from engine.records import metrics
@@ -68,3 +69,15 @@ def test_per_phase_scores_come_from_the_confusion_matrix():
         PhaseScores(frames=1, precision=50, recall=100, jaccard=50),
         PhaseScores(frames=0, precision=None, recall=None, jaccard=None),
     ]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(20))
+def test_balanced_accuracy_equals_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    truth, predicted = random.choice([-1, 0, 0, 0, 2, 5], 30), random.integers(7, size=30)
+    expected = 100 * balanced_accuracy_score(truth[truth >= 0], predicted[truth >= 0])
+    as_images = Predictions([(truth, predicted)], is_video=False)
+    as_videos = Predictions([(truth[:9], predicted[:9]), (truth[9:], predicted[9:])])
+    for predictions in (as_images, as_videos):
+        assert metrics.score(predictions)["balanced_accuracy"] == pytest.approx(expected)
