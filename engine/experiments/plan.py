@@ -29,7 +29,7 @@ from engine.spec.recipe import (
 @dataclass(frozen=True)
 class Plan:
     spec: Spec
-    """With hsx's choices filled in."""
+    """The spec, with hsx's choices filled in."""
     data: Outline
     variants: list[Variant] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Plan:
 
     @property
     def trials(self) -> int:
-        """Of a study."""
+        """The number of trials in a study."""
         return len(self.variants) * self.spec.seeds
 
 

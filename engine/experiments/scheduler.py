@@ -48,7 +48,7 @@ class Scheduler:
         self._untimed = any(x.latency_ms is None and not x.candidate for x in variants)
 
     def next_job(self) -> Job | None:
-        """None means that there is nothing to do until a running job ends."""
+        """Return the next job, or None if there is none until a running job ends."""
         run, inputs = self._run, self._inputs
         if not self._waiting:
             self._enqueue(self.experiment.ask())
@@ -64,7 +64,7 @@ class Scheduler:
         return None
 
     def job_ended(self, job: Job) -> None:
-        """The job will not be tried again."""
+        """Tell the experiment of a job that will not be tried again."""
         if isinstance(job, TrialJob):
             self.experiment.tell(self._run.trials[job.id])
 

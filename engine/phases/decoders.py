@@ -40,11 +40,11 @@ class Decoder:
 
     @property
     def name(self) -> str:
-        """Such as `raw`, `centred_w4`, `causal_w8` or `viterbi`."""
+        """The name in records and options, such as `raw`, `centred_w4` or `viterbi`."""
         return self.method if self.window == 1 else f"{self.method}_w{self.window}"
 
     def describe(self, fps: float | None = None) -> str:
-        """Such as `centred w=8 (0.8 s)`."""
+        """Describe the decoder for a reader, as in `centred w=8 (0.8 s)`."""
         if self.window == 1:
             return "Viterbi" if self.method == "viterbi" else "raw"
         seconds = f" ({self.window / fps:.3g} s)" if fps else ""

@@ -13,7 +13,7 @@ POINTS_IN_A_STRETCH = 7
 
 
 def suspect_trials(run: Run) -> dict[str, str]:
-    """For each such trial of a variant or finalist, by its id, what happened to it."""
+    """The warning for each trial that collapsed or predicts one class, by the trial's id."""
     found = {
         trial.id: warning_about(trial, run)
         for trial in run.trials.values()

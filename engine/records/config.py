@@ -48,7 +48,7 @@ class TrialConfig(Setup):
     digests: dict[str, str] = {}
     """The digests of the starting `weights` and of the user's `code`, where it has them."""
     phases: Phases | None = None
-    """None for images."""
+    """The video settings, or None for images."""
     strict_viterbi: bool = False
     metric: str = "accuracy"
     """The metric that chooses the epoch and the decoder."""

@@ -8,16 +8,16 @@ class DataInfo(Record):
     synthetic: bool = False
     classes: list[str]
     shape: list[int]
-    """Of one input: (C, H, W), or (C, T, H, W) for a clip."""
+    """The shape of one input: (C, H, W), or (C, T, H, W) for a clip."""
     counts: dict[str, int]
     """Images, or labelled frames, in `train`, `val` and `test`."""
     mean: list[float]
     std: list[float]
-    """By channel, of pixels scaled to [0, 1]. Networks see (pixel - mean) / std."""
+    """Each channel's statistics, of pixels in [0, 1]. Networks see (pixel - mean) / std."""
     fingerprint: str
-    """Of all the data as decoded, whatever its place and dates."""
+    """A digest of all the decoded data, which ignores its place and dates."""
     test_fingerprint: str = ""
-    """Of the test examples, at their own size, and their labels. A run of hsx 0.1 has none."""
+    """A digest of the test examples at their own size, with labels. Format 1 has none."""
     pixel_range: tuple[float, float] | None = None
     """The values that became black and white, if the pixels were not 8-bit."""
     notes: list[str] = []

@@ -46,7 +46,7 @@ class StatusChanged(Record):
 class Progressed(Record):
     event: Literal["progress"] = "progress"
     status: Status
-    """Repeated here so that the last such line alone gives a live run's row in the list."""
+    """The run's status, so that this line alone gives a live run's row in the list."""
     progress: Progress
 
     def apply(self, run: Run) -> None:
@@ -111,7 +111,7 @@ class TrialStarted(Record):
     device: str
     precision: str
     epochs: list[Epoch] = []
-    """Those in the checkpoint that it continues from. Whatever streamed after them is void."""
+    """The epochs in the checkpoint that it continues from. Later losses are dropped."""
 
     def apply(self, run: Run) -> None:
         trial = run.trials[self.trial]

@@ -21,7 +21,7 @@ class Metric:
     heading: str
     """A short label for a column of figures."""
     function: Callable[[Predictions], float] | None = None
-    """None for a metric that a search measures on the network, and not on its predictions."""
+    """It computes the metric. A cost that is measured on the network itself has none."""
     unit: str = "%"
     higher_is_better: bool = True
     ideal: float = 100.0
@@ -71,7 +71,7 @@ def _edit(predictions: Predictions) -> float:
 
 
 def _f1(overlap: int, per_video: bool, predictions: Predictions) -> float:
-    """With neither true nor predicted segments, nothing is wrong."""
+    """The segmental F1 at an IoU of `overlap` percent. It is 100 if neither side has segments."""
     hits = [np.count_nonzero(each >= overlap) for each in predictions.overlaps]
     counts = [len(truth) + len(predicted) for truth, predicted in predictions.segments]
     pairs = zip(hits, counts, strict=True) if per_video else [(sum(hits), sum(counts))]
@@ -127,6 +127,6 @@ def video_accuracy(pair: Pair) -> float | None:
 
 
 def main_metrics(names: Iterable[str]) -> list[Metric]:
-    """Those of `names` that tables show: the known ones, without the means over videos."""
+    """The metrics among `names` that tables show, which leaves out the means over videos."""
     wanted = {name for name in names if not name.endswith("_per_video")}
     return [metric for name, metric in METRICS.items() if name in wanted]

@@ -49,7 +49,7 @@ class Network(Record):
     swaps: dict[str, str] = {}
     """The activation at each site that differs from the stock network."""
     adaptation: Adaptation | None = None
-    """None for hsx's own networks, and for all networks of a run that began in format 1."""
+    """It is None for hsx's own networks, and in a run that began in format 1."""
     normalisation: tuple[list[float], list[float]] | None = None
     """The pixel mean and deviation that its starting weights expect. None takes the data's."""
 

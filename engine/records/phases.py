@@ -33,15 +33,15 @@ class PhaseResult(Record):
     """A trial's segmentation: of the validation videos as it trains, of all at its end."""
 
     decoder: str
-    """The one that validation chose: `raw`, `centred_w8`, `causal_w8` or `viterbi`."""
+    """The decoder that validation chose: `raw`, `centred_w8`, `causal_w8` or `viterbi`."""
     val_sweep: dict[str, float]
-    """Accuracy by decoder."""
+    """The run's metric on the validation videos, by decoder."""
     test_sweep: dict[str, float] = {}
     metrics: dict[str, float] = {}
-    """On the test videos with the chosen decoder, under the keys of `hsx score`."""
+    """The test scores with the chosen decoder, under the keys of `hsx score`."""
     raw_metrics: dict[str, float] = {}
-    """The same without smoothing."""
+    """The test scores without smoothing."""
     confusion: list[list[int]] = []
-    """Frames, by true phase and then by predicted phase."""
+    """The number of test frames, by true phase and then by predicted phase."""
     timelines: dict[str, Timeline]
-    """By video."""
+    """The predicted segments, by the name of the video."""

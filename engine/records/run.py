@@ -28,9 +28,9 @@ class Comparison(Record):
     interval: tuple[float, float] | None = None
     verdict: Verdict | None = None
     pairs: int = 0
-    """Seeds that both the variant and the baseline finished."""
+    """The number of seeds that both the variant and the baseline finished."""
     seeds_needed: int | None = None
-    """About how many would settle an inconclusive verdict. None if over a thousand."""
+    """About how many seeds would settle an inconclusive verdict, or None if over a thousand."""
 
 
 class Variant(Setup):
@@ -40,20 +40,20 @@ class Variant(Setup):
     candidate: str | None = None
     """The id of the candidate that a finalist retrains."""
     sites: list[str] = []
-    """Those that differ from the baseline."""
+    """The activation sites that differ from the baseline's."""
     comparison: Comparison = Comparison()
     latency_ms: Finite = None
 
 
 class Epoch(Record):
     number: int
-    """From 1."""
+    """Epochs are counted from 1."""
     train_loss: Finite
     val_loss: Finite
     val_score: Finite = Field(validation_alias=AliasChoices("val_score", "val_accuracy"))
     """The run's metric on validation data. Records and checkpoints of format 1 use the alias."""
     seconds: float
-    """Of training, without evaluation."""
+    """The time spent training, without evaluation."""
 
 
 class Outcome(Record):
@@ -89,7 +89,7 @@ class Trial(Record):
     loss_at: list[float] = []
     """Where each of `losses` was taken, in epochs."""
     losses: list[float | None] = []
-    """Each is the mean training loss since the one before."""
+    """The mean training loss over each stretch of steps."""
     epochs: list[Epoch] = []
     outcome: Outcome | None = None
     phases: PhaseResult | None = None
@@ -131,7 +131,7 @@ class Run(Record):
     id: str
     created: float
     ended: float | None = None
-    """Both in seconds since 1970."""
+    """Both times are in seconds since 1970."""
     status: Status = "queued"
     error: str | None = None
     bad_input: bool = False
@@ -141,7 +141,7 @@ class Run(Record):
     provenance: dict[str, str] = {}
     data: DataInfo | None = None
     file_digests: list[str] = []
-    """Of the starting weights and of the user's own code."""
+    """The digests of the starting weights and of the user's own code."""
     copies: dict[str, str] = {}
     """For each of the user's files that the spec names, the path of its copy within the run."""
     searched: Network | None = None
@@ -180,7 +180,7 @@ class Run(Record):
         return self.trials.get(next(names, ""))
 
     def test_score(self, candidate: Candidate) -> float | None:
-        """Only a retrained finalist has one."""
+        """A candidate's test score, which only a retrained finalist has."""
         trial = self.final_trial(candidate) if candidate.roles else None
         return trial.outcome.test[self.metric.name] if trial and trial.outcome else None
 

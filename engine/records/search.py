@@ -16,12 +16,12 @@ class LayerSummary(Record):
 
 
 class Measures(Record):
-    """What one schedule gave. A metric with weight 0 is absent, unless it comes for free."""
+    """A candidate's metrics after one schedule. Those with weight 0 are absent unless free."""
 
     epochs: int = 0
     """The budget behind the scores. Scores from different budgets are never compared."""
     metrics: Scores = {}
-    """Its scores are on validation data."""
+    """Its costs, and its scores on validation data."""
 
     @property
     def score(self) -> float:
@@ -43,12 +43,12 @@ class Candidate(Measures):
     parents: list[str] = []
     operators: list[str] = []
     status: Literal["queued", "finished", "failed"] = "queued"
-    """Of its first training."""
+    """The status of its first training."""
     error: str | None = None
     arrival: int | None = None
     """How many candidates' first results came before its own."""
     promotion: Literal["queued", "finished", "failed"] | None = None
-    """Of its full schedule, where the first was a screening."""
+    """The status of its full schedule, if its first training was a screening."""
     promoted_in: int | None = None
     """The generation whose budget paid for the promotion."""
     screening: Measures | None = None
@@ -60,21 +60,21 @@ class Candidate(Measures):
 
     @property
     def first(self) -> Measures:
-        """From the schedule that all candidates share."""
+        """Its measures from the first schedule, which all candidates share."""
         return self.screening or self
 
 
 class Generation(Record):
     index: int
-    """From 0."""
+    """Generations are counted from 0."""
     front: list[str]
-    """Of all candidates up to here."""
+    """The ids on the Pareto front of all candidates so far."""
     hypervolume: Finite
     best_error: Finite
     median_error: Finite
     worst_error: Finite
-    """Of this generation's own candidates, on their first schedule."""
+    """The three errors are of this generation's own candidates, on their first schedule."""
     train_seconds: float
-    """Of all trainings up to here."""
+    """The total time of all trainings so far."""
     epochs: int = 0
     """The budget behind `front` and `hypervolume`."""

@@ -57,7 +57,7 @@ class CurveCache:
         self._losses: dict[int, tuple[Trial, Curve]] = {}
 
     def forget(self, trial: Trial) -> None:
-        """For a trial that starts again, and so takes back its last points."""
+        """Drop the curve of a trial that starts again, since its last points are void."""
         self._losses.pop(id(trial), None)
 
     def curve(self, trial: Trial, quantity: Quantity) -> Curve:
@@ -78,7 +78,7 @@ def _curve(at: Sequence[float], values: Sequence[float | None]) -> Curve:
 
 
 def mean_curve(curves: Sequence[Curve]) -> Curve:
-    """At each point, over the seeds that have reached it. Seeds report at the same places."""
+    """Average each point over the seeds that have reached it. They report at the same places."""
     if len(curves) < 2:
         return curves[0] if curves else EMPTY
     at = max((curve.at for curve in curves), key=len)

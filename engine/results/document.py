@@ -26,7 +26,7 @@ _RUN_FIELDS = {
 
 
 def document(run: Run, name: str = "") -> dict[str, Any]:
-    """`name` is the one that the user gave the run after its start, if any."""
+    """Build the JSON document. `name` is the run's new name, if the user has given it one."""
     trials, chosen = run.trials_by_variant(), default_trial(run)
     common = {
         "id": run.id,

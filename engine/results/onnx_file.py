@@ -8,7 +8,7 @@ from engine.results.choice import Choice
 from engine.results.trained import Trained
 
 TOLERANCE = 1e-3
-"""Of the largest score."""
+"""The difference allowed from torch's logits, as a share of the largest one."""
 
 
 def to_onnx(choice: Choice) -> bytes:

@@ -20,7 +20,7 @@ class ImagePrediction:
 class PredictedSegment:
     start_frame: int
     end_frame: int
-    """Both count the file's own frames, from 0, with the end included."""
+    """Both frames are the file's own, counted from 0, and the end is included."""
     start_seconds: float
     end_seconds: float
     phase: str

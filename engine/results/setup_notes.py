@@ -22,7 +22,7 @@ def augmentations(train: Train) -> list[str]:
 
 
 def run_facts(run: Run) -> str:
-    """What was trained, on what and where."""
+    """Say in one line what was trained, on which data and on which device."""
     spec, data = run.spec, run.data
     model = next(map(short_name, spec.model_names), "evolved networks")
     pretrained = "pretrained " if spec.model.weights != "none" and spec.model_names else ""

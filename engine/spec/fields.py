@@ -15,7 +15,7 @@ class Setting:
     key: str
     """Dotted, as `--set` takes it: `train.epochs`."""
     type: type
-    """Of one value: bool, int, float, str or dict."""
+    """The type of one value: bool, int, float, str or dict."""
     several: bool
     default: Any
     help: str

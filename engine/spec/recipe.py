@@ -7,7 +7,7 @@ from engine.spec import Train
 
 LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001}
 FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.001}
-"""For networks that start from weights. `benchmarks/fine_tuning.py` measures the candidates."""
+"""The rates for networks that start from weights, as `benchmarks/fine_tuning.py` chose them."""
 WEIGHT_DECAYS = {"sgd": 0.0005, "adamw": 0.05}
 MIRRORED_SOURCES = ("cifar10", "cifar100")
 """The sets in which a mirrored image is known to keep its class."""

@@ -36,7 +36,7 @@ class Row(NamedTuple):
     """The result in a few words, or the cause of a failure."""
     failed_trials: tuple[str, ...] = ()
     diverged_trials: tuple[str, ...] = ()
-    """Both hold ids."""
+    """Both lists hold trial ids."""
     tags: str = ""
     """Joined by spaces."""
     note: str = ""
@@ -119,7 +119,7 @@ def find_run(root: Path, wanted: str) -> RunFolder:
 
 
 def _stamp(path: str) -> str | None:
-    """None unless `path` is a run. Paths are plain text here, which is quicker at 10,000 runs."""
+    """A run's stamp, or None for another folder. Paths as text are quicker at 10,000 runs."""
     folder, database, log = _stat(path), _stat(f"{path}/db.json"), _stat(f"{path}/events.jsonl")
     if not folder or not (database or (log and _is_event_log(Path(path, "events.jsonl")))):
         return None

@@ -91,7 +91,7 @@ class Journal:
         os.close(self._log)
 
     def _append(self, event: Event | Snapshot) -> int:
-        """Returns the length of its line."""
+        """Write the event to the log, and return the length of its line."""
         line = event.model_dump_json().encode() + b"\n"
         # Written at the end of the last whole line, so that a torn one is overwritten.
         written = 0

@@ -11,14 +11,14 @@ import psutil
 
 
 def wake_coordinator(lock: Path) -> None:
-    """Let it continue if a signal has stopped it."""
+    """Let the coordinator continue if a signal has stopped it."""
     for coordinator in _coordinators(lock):
         with suppress(psutil.Error):
             coordinator.resume()
 
 
 def kill_coordinator(lock: Path) -> None:
-    """Kill it and all that it has started."""
+    """Kill the coordinator and every process that it has started."""
     for coordinator in _coordinators(lock):
         with suppress(psutil.Error):
             for process in [coordinator, *coordinator.children(recursive=True)]:

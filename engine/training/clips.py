@@ -1,4 +1,4 @@
-"""Feeding video clips to the training loop."""
+"""The training loop's loader for video clips."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,9 +22,9 @@ from engine.training.jobs import PROBABILITIES
 from engine.training.loader import Batch, Evaluation, Predict
 
 
-def classifier(predict: Predict, pixels: Preprocessor, device: torch.device) -> Classify:
+def classifier(predict: Predict, preprocessor: Preprocessor, device: torch.device) -> Classify:
     def classify(clips: NDArray[np.uint8]) -> NDArray[np.floating]:
-        logits = predict(pixels.plain(torch.from_numpy(clips).to(device)))
+        logits = predict(preprocessor.plain(torch.from_numpy(clips).to(device)))
         return logits.softmax(dim=1).cpu().numpy()
 
     return classify
@@ -73,7 +73,7 @@ class ClipLoader:
         return self._preprocessor.plain(self._on_device(np.stack(clips)))
 
     def evaluate(self, predict: Predict, *, test: bool = False) -> Evaluation:
-        """The predictions are those of the best decoder, and the loss is that of the raw ones."""
+        """Return the best decoder's predictions, with the loss of the raw probabilities."""
         classify, about = classifier(predict, self._preprocessor, self._device), self._set
         videos = [
             VideoProbabilities(
@@ -90,7 +90,7 @@ class ClipLoader:
         return Evaluation(predictions, _cross_entropy(trial.of_split("val")), result)
 
     def _draw_anchors(self, random: np.random.Generator) -> NDArray[np.integer]:
-        """(steps, batch, 2). One from each equal stretch of the frames, so an epoch covers all."""
+        """Draw (steps, batch, 2) anchors, one from each equal stretch of the frames."""
         count = self.steps_per_epoch * self._batch_size
         shares = (random.permutation(count) + random.random(count)) / count
         chosen = self._anchors[(shares * len(self._anchors)).astype(np.intp)]

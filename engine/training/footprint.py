@@ -49,7 +49,7 @@ def peak_memory(model: nn.Module, example: Tensor) -> int:
 
 
 def multiply_adds(model: nn.Module, example: Tensor) -> int:
-    """In convolutions and matrix products."""
+    """Count the multiply-adds in convolutions and matrix products."""
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model.eval()(example)
     return counter.get_total_flops() // 2

@@ -1,4 +1,4 @@
-"""Feeding images to the training loop."""
+"""The training loop's loader for images."""
 
 import warnings
 from collections.abc import Iterator

@@ -15,7 +15,7 @@ PREDICTIONS = "predictions.npz"
 
 @dataclass(frozen=True)
 class InputFiles:
-    """Where the things lie that a config names only by their digests."""
+    """The paths of the data, weights and code that a config names by their digests."""
 
     entry: Path
     """The cache entry of the decoded data."""
@@ -60,4 +60,4 @@ class WorkerContext:
     """The device as the user names it, such as `cuda:1`."""
     send: Callable[[Event], None]
     saved: Callable[[str], None] = lambda name: None
-    """Is called with the name of each complete file in `folder`, so that it can be sent home."""
+    """It gets the name of each complete file in `folder`, so that Ray can send the file home."""

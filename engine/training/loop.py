@@ -94,7 +94,7 @@ def train(trainer: Trainer) -> list[Epoch]:
 
 
 def best_epoch(epochs: list[Epoch], metric: str) -> Epoch:
-    """Of equals the latest wins, as it has had the most training."""
+    """Choose the best epoch on validation, and of equals the latest, which has trained most."""
     finite = [epoch for epoch in epochs if epoch.val_loss is not None] or epochs
     return METRICS[metric].best(reversed(finite), lambda epoch: epoch.val_score) or epochs[-1]
 
@@ -102,7 +102,7 @@ def best_epoch(epochs: list[Epoch], metric: str) -> Epoch:
 def _train_one_epoch(
     trainer: Trainer, step: TrainingStep, losses: LossReporter, index: int, *, cold: bool
 ) -> float:
-    """Returns the seconds that it took, less those spent standing still for others.
+    """Train one epoch, and return its seconds without the pauses for others' timings.
 
     A `cold` epoch's first step counts as an average one. It loads and tunes kernels, which would
     make whichever variant comes first look slow.

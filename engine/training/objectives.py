@@ -30,7 +30,7 @@ def measure_objectives(trainer: Trainer, deployed: nn.Module) -> dict[str, float
 
 
 def _robustness(trainer: Trainer) -> float:
-    """In fp32, as bf16 would round an input by about as much as an attack moves it."""
+    """Attack in fp32, since bf16 would round an input by about as much as an attack moves it."""
     config = trainer.job.config
     assert config.attack
     preprocessor = Preprocessor(config.input, trainer.device)

@@ -1,4 +1,4 @@
-"""What torch itself makes of this machine."""
+"""Asking torch which devices and precision work on this machine."""
 
 import importlib
 

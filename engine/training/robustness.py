@@ -39,7 +39,7 @@ def perturb(
 def robust_accuracy(
     classify: Classify, batches: Iterable[tuple[Tensor, Tensor]], attack: Attack
 ) -> float:
-    """In percent. Every network meets the same noise. A target of -1 counts nowhere."""
+    """The accuracy under attack, in percent. All networks meet the same noise; -1 is ignored."""
     noise = torch.Generator().manual_seed(0)
     right = labelled = 0
     for pixels, targets in batches:

@@ -45,7 +45,7 @@ class TrainingStep:
             self._run = CapturedStep(loss, learn, device)
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
-        """Train on the ticket's batch. The loss stays on the device, so nothing waits for it."""
+        """Train on one batch. The loss stays on the device, so nothing waits for it."""
         self._rate.fill_(rate)
         return self._run(*batch)
 

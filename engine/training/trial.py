@@ -1,4 +1,4 @@
-"""Doing one job. Local workers and Ray tasks both come here."""
+"""Executing one job, which local workers and Ray tasks both do with this code."""
 
 import logging
 import math
@@ -103,7 +103,7 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
 
 
 def _only_class(predictions: Predictions) -> int | None:
-    """A test set that holds just that class gives no cause for a warning."""
+    """The class that is predicted for every example, unless the truth holds only that class."""
     truth, predicted = predictions.pooled
     is_constant = (predicted == predicted[0]).all() and (truth != predicted[0]).any()
     return int(predicted[0]) if is_constant else None

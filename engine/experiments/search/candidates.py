@@ -13,7 +13,7 @@ from engine.spec.search import Search
 
 
 def find_candidate(run: Run, name: str) -> Candidate:
-    """By its id (`c0007` or `7`), or by a role: fittest, knee or accurate."""
+    """Find a candidate by its id (`c0007` or `7`), or by its role: fittest, knee or accurate."""
     if run.spec.kind != "search":
         raise BadInput(f"run {run.id} is a study, and only a search has candidates")
     wanted = name.strip().lower()

@@ -50,7 +50,7 @@ class Domain(Protocol):
 def open_domain(
     spec: Spec, shape: list[int], classes: int, searched: Network | None, copies: dict[str, Path]
 ) -> Domain:
-    """`searched` and `copies` are the run's."""
+    """Open the search's space. `searched` and `copies` are the run's fields of those names."""
     if spec.search.space == "blocks":
         return BlockDomain(spec, shape, classes, copies)
     stock = searched or network_named(spec, spec.model.name)
@@ -119,7 +119,7 @@ class BlockDomain:
         return genomes
 
     def _as_trained(self, genome: Genome) -> Genome:
-        """With a value for each gene that evolves, and none for those that the spec fixes."""
+        """Give the genome a value for each gene that evolves, and none for the fixed ones."""
         recipe = with_optimiser(self._spec.train, video=False, genome=genome.as_json())
         values = {
             "learning_rate": recipe.lr,

@@ -133,7 +133,7 @@ class Search:
         return self._earlier_seconds + running
 
     def _share_spent(self, more: int = 0) -> float:
-        """Of the trainings or the minutes, whichever runs out first."""
+        """The share spent of the trainings or of the minutes, whichever is larger."""
         trainings = len(self._history.children) + len(self._history.promoted) + more
         share = trainings / (self._search.trainings or limits.SEARCH_TRAININGS)
         if self._search.minutes and self._history.children:

@@ -1,4 +1,4 @@
-"""From a search's ended trials to its candidates' measures and its generations' rows."""
+"""Summaries of a search's trials: each candidate's metrics, and each generation's row."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -35,7 +35,7 @@ def metrics_of(trials: Sequence[Trial]) -> dict[str, float]:
 
 
 def summarise_generation(run: Run, index: int) -> Generation:
-    """As things stood after this generation, whatever later ones have finished meanwhile."""
+    """Summarise the search as it stood after this generation, leaving out later results."""
     so_far = [
         as_first_measured(found) if (found.promoted_in or 0) > index else found
         for found in run.candidates.values()

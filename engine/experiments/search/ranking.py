@@ -39,7 +39,7 @@ class Ranking:
     knee: Candidate | None
 
     def holder(self, role: str) -> Candidate | None:
-        """The fittest, the knee or the most accurate."""
+        """The candidate that has this role: `fittest`, `knee` or `accurate`."""
         if role == "knee" or not self.ranked:
             return self.knee
         if role == "accurate":

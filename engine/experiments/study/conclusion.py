@@ -6,8 +6,8 @@ from engine.records.run import BASELINE, Run, Variant
 
 
 def conclusion(run: Run) -> str:
-    """One plain sentence."""
-    sentence = _finding(run)
+    """State the study's result in one sentence."""
+    sentence = _result(run)
     lost = [trial for trial in run.trials.values() if trial.status in ("failed", "diverged")]
     if lost and len(lost) < len(run.trials):
         sentence += f" (not counting {counted(len(lost), 'trial')} that diverged or failed)"
@@ -22,8 +22,8 @@ def conclusion(run: Run) -> str:
 
 
 def headline(run: Run) -> str:
-    """A few words for the list of runs."""
-    return ", ".join(filter(None, [_short_finding(run), _doubt(run)]))
+    """State the study's result in a few words, for the list of runs."""
+    return ", ".join(filter(None, [_short_result(run), _doubt(run)]))
 
 
 def _doubt(run: Run) -> str:
@@ -33,7 +33,7 @@ def _doubt(run: Run) -> str:
     return " and ".join(f"{counted(n, 'trial')} {what}" for what, n in counts.items() if n)
 
 
-def _short_finding(run: Run) -> str:
+def _short_result(run: Run) -> str:
     if not _any_score(run):
         return ""
     better, worse = _with_verdict(run, "better"), _with_verdict(run, "worse")
@@ -47,7 +47,7 @@ def _short_finding(run: Run) -> str:
     return f"{words}, inconclusive" if _with_verdict(run, "inconclusive") else words
 
 
-def _finding(run: Run) -> str:
+def _result(run: Run) -> str:
     if not _any_score(run):
         return "no trial has finished" + (" yet" if run.live else "")
     score = run.variants[BASELINE].comparison.score
@@ -85,7 +85,7 @@ def _any_score(run: Run) -> bool:
 
 
 def _with_verdict(run: Run, verdict: str) -> list[Variant]:
-    """Largest difference first."""
+    """The variants that have this verdict, with the largest difference first."""
     found = [variant for variant in run.variants.values() if variant.comparison.verdict == verdict]
     return sorted(found, key=lambda variant: -abs(variant.comparison.delta or 0))
 

@@ -14,7 +14,7 @@ class Study:
         self._compare()
 
     def unfinished(self) -> list[Trial]:
-        """They go seed by seed, so that pairs finish early."""
+        """The trials go seed by seed, so that pairs finish early."""
         run, spec = self._run, self._run.spec
         return [
             Trial.of(name, variant.name, self._inputs.config(spec, variant, seed=seed))

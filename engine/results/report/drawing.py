@@ -14,7 +14,7 @@ from engine.base.text import visible
 from engine.results.report.page import SavedFigure
 
 WIDTH = 8.0
-"""In inches."""
+"""A figure's width, in inches."""
 COLOURS = ("#1d2329", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8b6f47")
 DASHES = ("-", "--", ":", "-.")
 GREY = "#9aa3ab"
@@ -46,7 +46,7 @@ def new_figure(height: float) -> Figure:
 
 
 def line_style(number: int) -> dict[str, Any]:
-    """Lines differ in more than colour."""
+    """The style of one line, which differs from the others in more than colour."""
     dash = DASHES[(number + number // len(COLOURS)) % len(DASHES)]
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": dash, "linewidth": 1.3}
 

@@ -19,7 +19,7 @@ from engine.results.report.page import SavedFigure
 
 
 def front(ranking: Ranking) -> SavedFigure:
-    """Accuracy against each other objective."""
+    """Draw accuracy against each other objective."""
     others = [goal.name for goal in ranking.objectives if goal.name != ACCURACY.name] or ["params"]
     columns = min(2, len(others))
     rows = -(-len(others) // columns)
