@@ -10,7 +10,7 @@ from engine.phases.probabilities import (
     write_probabilities,
 )
 from engine.phases.smoothing import moving_average
-from engine.phases.sweep import decode_split, sweep
+from engine.phases.sweep import decode_split, score_decoders, sweep
 from engine.records.segments import to_labels, to_segments
 
 
@@ -96,3 +96,9 @@ def test_a_damaged_probabilities_file_is_named(tmp_path):
     (tmp_path / "trial.npz").write_bytes(b"PK\x03\x04 cut short")
     with pytest.raises(BadInput, match=r"trial\.npz"):
         read_probabilities(tmp_path / "trial.npz")
+
+
+def test_the_sample_in_the_manual_of_the_first_release_still_runs(tmp_path):
+    write_probabilities(tmp_path / "p.npz", trial_of(video("val", [0] * 4, [0, 0, 1, 0])))
+    scores = score_decoders(read_probabilities(tmp_path / "p.npz"), "val", candidates([5, 25]))
+    assert (scores["raw"].accuracy, scores["centred_w25"].f1_50_per_video) == (75, 100)
