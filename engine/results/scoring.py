@@ -20,7 +20,12 @@ from engine.data.labels.notes import reading_notes
 from engine.data.labels.pairing import Fitted, Prediction, fit
 from engine.data.labels.probability_tables import ProbabilityTable, read_probability_table
 from engine.data.labels.reader import SUFFIXES, read_label_file
-from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
+from engine.data.labels.vocabulary import (
+    Vocabulary,
+    phases_in_order,
+    read_mapping,
+    refuse_unmapped,
+)
 from engine.phases.decoders import RAW, Decoder
 from engine.records.metrics import score
 from engine.records.predictions import Pair, Predictions
@@ -52,15 +57,19 @@ def score_files(predictions: Path, labels: Path, scoring: Scoring) -> Scored:
     faults = Faults()
     paths = _prediction_files(predictions, faults)
     truths, notes = _find_truths(labels, paths, predictions.is_file(), faults)
+    folder = labels if labels.is_dir() else labels.parent
+    mapping = read_mapping(folder, folder.absolute().parent)
     videos = []
     for name, path in paths.items():
         with faults.collecting():
             predicted = _read_prediction(path)
+            refuse_unmapped(path, _phases(predicted), mapping)
             if name in truths:
+                refuse_unmapped(truths[name].path, _phases(truths[name]), mapping)
                 videos.append(fit(path, predicted, truths[name], scoring.fps, scoring.label_fps))
     faults.raise_any()
 
-    vocabulary = _vocabulary(videos, labels)
+    vocabulary = _vocabulary(videos, mapping, folder)
     hard = [video.predicted for video in videos if isinstance(video.predicted, Annotation)]
     notes += reading_notes((video.truth for video in videos), "the labels ")
     notes += reading_notes(hard, "the predictions ")
@@ -123,7 +132,7 @@ def _find_truths(
 def _read_prediction(path: Path) -> Prediction:
     if table := read_probability_table(path):
         return table
-    annotations = read_label_file(path)
+    annotations = read_label_file(path, predicted=True)
     if len(annotations) > 1:
         raise BadInput(
             f"{path}: holds several videos; save the predictions of each in its own file"
@@ -131,10 +140,12 @@ def _read_prediction(path: Path) -> Prediction:
     return annotations[0]
 
 
-def _vocabulary(videos: list[Fitted], labels: Path) -> Vocabulary:
+def _phases(read: Prediction) -> list[str]:
+    return read.classes if isinstance(read, ProbabilityTable) else [s.phase for s in read.spans]
+
+
+def _vocabulary(videos: list[Fitted], mapping: dict[str, str], folder: Path) -> Vocabulary:
     predicted = [video.predicted for video in videos]
-    folder = labels if labels.is_dir() else labels.parent
-    mapping = read_mapping(folder, folder.absolute().parent)
     columns = [
         name for one in predicted if isinstance(one, ProbabilityTable) for name in one.classes
     ]

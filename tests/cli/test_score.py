@@ -159,7 +159,7 @@ def test_a_column_that_does_not_belong_beside_probabilities_is_refused(files, he
         ("frame,phase\n0,cut\n5,sew\n", "frame,phase\n0,cut\n6,sew\n", "where the video ends"),
         ("start_frame,end_frame,phase\n0,4,cut\n", TRUTH, "well after that of the predictions"),
         ("frame,span,phase\n0,70,cut\n6,2,sew\n", TRUTH, "'span' is ignored"),
-        ("frame,label,prediction\n0,cut,sew\n6,sew,sew\n", TRUTH, "'label', not 'prediction'"),
+        ("frame,label,prediction\n0,cut,sew\n6,sew,sew\n", TRUTH, "'prediction', not 'label'"),
     ],
 )
 def test_a_score_comes_with_what_it_rests_on(files, predictions, labels, note):
@@ -193,3 +193,45 @@ def test_the_reference_figures_of_50_salads_are_reproduced(real_data, entry, opt
     expected = json.loads((folder / "expected.json").read_text())[entry]
     found = scores(folder / "predictions", folder / "labels", *options)
     assert {key: found[key] for key in expected} == pytest.approx(expected, abs=0.0051)
+
+
+def two_columns(header):
+    pairs = enumerate(zip(TRUTH.split(), GUESS, strict=True))
+    return header + "\n" + "".join(f"{i},{true},{guess}\n" for i, (true, guess) in pairs)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    ["label,pred", "phase,pred", "label,prediction", "phase,predicted_phase", "gt,phase"],
+)
+def test_predictions_beside_the_truth_are_scored_by_their_own_column(files, columns):
+    assert scores(*files(two_columns(f"frame,{columns}")))["accuracy"] == 90
+
+
+def test_one_file_of_segments_may_give_both_the_predictions_and_the_labels(files):
+    text = "start_frame,end_frame,predicted_phase,phase\n0,5,cut,cut\n6,9,cut,sew\n"
+    assert scores(*files(text, text))["accuracy"] == 60
+
+
+def test_two_columns_of_phases_whose_headings_do_not_tell_are_refused(files):
+    unclear = hsx_score(*files(two_columns("frame,label,output")))
+    assert "both 'label' and 'output' hold phases" in str(unclear.exception)
+    unclear = hsx_score(*files(TRUTH, two_columns("frame,gt,prediction")))
+    assert "both 'prediction' and 'gt' hold phases" in str(unclear.exception)
+
+
+def test_a_missing_label_is_not_scored_and_a_missing_prediction_is_wrong(files):
+    gappy = "cut\n" * 6 + "NA\n" * 4
+    assert scores(*files(TRUTH, gappy))["accuracy"] == 100
+    assert "NaN and NA are read as no phase" in hsx_score(*files(TRUTH, gappy)).stderr
+    assert scores(*files(gappy))["accuracy"] == 60
+
+
+def test_an_id_that_the_mapping_lacks_is_refused(files):
+    assert "mapping.txt has no id 2" in str(hsx_score(*files("1\n" * 6 + "2\n" * 4)).exception)
+
+
+def test_predictions_for_a_late_picture_keep_the_clock_of_a_player(files):
+    predicted = "start_frame,end_frame,start_s,end_s,phase\n0,49,1.5,3.5,cut\n50,99,3.5,5.5,sew\n"
+    folders = files(predicted, "start_s,end_s,phase\n0,3.5,cut\n3.5,5.5,sew\n")
+    assert scores(*folders)["confusion"] == [[50, 0], [0, 50]]

@@ -365,3 +365,52 @@ def test_the_order_of_rows_and_columns_and_the_notes_change_nothing(read, seed):
     rows = [[*map(str, row), "1".join(random.choice(others, 4))] for row in segments]
     table = np.array([["frame", "end", "phase", "note"], *random.permutation(rows)])
     assert read("\n".join(map(separator.join, table[:, random.permutation(4)]))) == segments
+
+
+AT_10_FPS = [
+    "frame,time_s,phase\n"
+    + "".join(f"{i},{i / 10},{'dig' if i < 40 else 'rear'}\n" for i in range(110)),
+    "start_frame,end_frame,phase,fps\n0,39,dig,10\n40,109,rear,10\n",
+    "frame,phase,Frame rate\n0,dig,10\n40,rear,10\n110,,10\n",
+]
+
+
+@pytest.mark.parametrize("text", AT_10_FPS, ids=["times", "fps", "frame rate"])
+def test_frames_that_a_column_puts_at_another_rate_need_that_rate(read, text):
+    with pytest.raises(BadInput, match=r"run at 10 fps, but a\.mp4 runs at 25"):
+        read(text)
+    assert read(text, label_fps=10) == [(0, 99, "dig"), (100, 274, "rear")]
+    assert read(text, fps=10) == [(0, 39, "dig"), (40, 109, "rear")]
+
+
+def test_a_table_of_all_the_frames_may_have_the_times_of_a_fast_camera(read):
+    assert read(AT_10_FPS[0], frames=110, fps=5) == [(0, 39, "dig"), (40, 109, "rear")]
+
+
+@pytest.mark.parametrize("mark", ["NaN", "nan", "NA", "#N/A", "<NA>"])
+def test_a_mark_for_a_missing_value_is_no_phase(read, mark):
+    phases = ["dig"] * 100 + [mark] * 50 + ["None"] * 100 + [mark] * 50
+    table = "frame,phase\n" + "".join(f"{i},{phase}\n" for i, phase in enumerate(phases))
+    assert read(table) == read("\n".join(phases)) == [(0, 99, "dig"), (150, 249, "None")]
+
+
+@pytest.mark.parametrize("header", ["frame,event\n", "frame,phase\n", ""])
+@pytest.mark.parametrize(("start", "end"), [("{}_start", "{}_end"), ("Begin {}", "Stop {}")])
+def test_names_that_mark_starts_and_ends_are_refused(read, header, start, end):
+    rows = f"0,{start}\n99,{end}\n150,{start}\n299,{end}\n".format("dig", "dig", "rear", "rear")
+    with pytest.raises(BadInput, match="marks starts and stops"):
+        read(header + rows)
+
+
+def test_a_procedure_may_have_phases_called_start_and_end(read):
+    text = "frame,phase\n0,Task Start\n20,dig\n90,rear\n280,Task End\n"
+    assert [phase for _, _, phase in read(text)] == ["Task Start", "dig", "rear", "Task End"]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_milliseconds_that_may_be_grouped_in_thousands_are_refused(read, mark):
+    header = "start_ms;end_ms;phase\n"
+    with pytest.raises(BadInput, match="could be thousands or a fraction"):
+        read(header + "0;4.000;dig\n4.000;12.000;rear\n".replace(".", mark))
+    fractions = "0;400.000;dig\n400.000;12000.000;rear\n".replace(".", mark)
+    assert read(header + fractions) == [(0, 9, "dig"), (10, 299, "rear")]

@@ -180,3 +180,8 @@ def test_one_export_labels_many_videos(tmp_path):
         "b 1": "project-1.json",
         "c": "c-phase.txt",
     }
+
+
+def test_labels_that_count_from_another_number_than_the_mapping_are_refused(phases_of):
+    with pytest.raises(BadInput, match=r"a\.csv: mapping\.txt has no id 3"):
+        phases_of("1\n" * 40 + "2\n" * 40 + "3\n" * 40)

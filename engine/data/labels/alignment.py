@@ -16,6 +16,7 @@ from engine.data.labels.ambiguity import (
 )
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.clock import ROUNDING_SECONDS, SLACK_SECONDS, Clock
+from engine.data.labels.timing import Timing
 from engine.records.segments import UNLABELLED, Labels
 
 # People take 29.97 frames a second for 30.
@@ -35,10 +36,10 @@ def align(
         times = clock.known_times(annotation.path)
         positions = times[:-1] + np.minimum(ROUNDING_SECONDS, np.diff(times) / 2)
         if annotation.unit == "frames" and label_fps:
-            positions *= label_fps
+            positions = (positions - times[0]) * label_fps
 
     labels = np.full(clock.frames, UNLABELLED, dtype=np.int16)
-    for span in annotation.spans:
+    for span in annotation.named:
         start, stop = positions.searchsorted([span.start, span.stop])
         labels[start:stop] = index_of(span.phase)
     return labels
@@ -51,7 +52,7 @@ def fitted(annotation: Annotation, clock: Clock, label_fps: float | None = None)
     lengths = [clock.frames]
     readings = [annotation, *annotation.other_readings]
     if label_fps and counts_at_own_rate:
-        exact = round(clock.known_times(annotation.path)[-1] * label_fps, 6)
+        exact = round(float(np.ptp(clock.known_times(annotation.path))) * label_fps, 6)
         name = f"{clock.name}, at {label_fps:g} a second,"
         clock = replace(clock, name=name, frames=round(exact))
         # The video's last part of a second may or may not have got a label.
@@ -75,6 +76,10 @@ def fitted(annotation: Annotation, clock: Clock, label_fps: float | None = None)
             f"ends at {reading.last.stop:g} s, but {clock.name} lasts {seconds:.2f} s; "
             "check that the labels are this video's, and in seconds",
         )
+    elif clock.times is not None and clock.times[0] > ROUNDING_SECONDS:
+        return reading.noting(
+            f"seconds are those of a player, whose picture starts at {clock.times[0]:.2f} s"
+        )
     return reading
 
 
@@ -91,13 +96,16 @@ def _check_timing(annotation: Annotation, clock: Clock, label_fps: float | None)
     timing = annotation.timing
     if timing is None or annotation.unit != "frames" or label_fps or clock.times is None:
         return
-    if annotation.format == "frame table":  # Its times may be a camera's, and not the file's.
+    ends_with_video = abs(annotation.end - clock.frames) <= clock.slack + annotation.held
+    if annotation.format == "frame table" and ends_with_video:  # Its times may be a camera's.
         return
-    if not timing.agrees_with(clock.timing(), drift=SLACK_DRIFT):
+    frames = np.arange(len(clock.times), dtype=np.float64)
+    own = [Timing(frames, clock.times - start) for start in (0, clock.times[0])]
+    if not any(timing.agrees_with(one, drift=SLACK_DRIFT) for one in own):
         raise BadInput(
-            f"{annotation.path}: its frames and seconds run at {timing.fps:.4g} fps, but "
-            f"{clock.name} runs at {clock.timing().fps:.4g}; remove the columns of frames, or "
-            f"give their rate with {clock.label_rate_option}"
+            f"{annotation.path}: its frames run at {timing.fps:.4g} fps, but "
+            f"{clock.name} runs at {own[0].fps:.4g}; give the frames' rate with "
+            f"{clock.label_rate_option}, or remove the columns that do not fit the video"
         )
 
 

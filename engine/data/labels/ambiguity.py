@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.clock import SLACK_SECONDS, Clock
 
@@ -82,7 +84,7 @@ def _is_resampled(annotation: Annotation, clock: Clock, rows: int) -> bool:
     if clock.times is None:
         lengths.append(min(rows, clock.frames / 4))
     else:
-        lengths += [clock.times[-1] * rate for rate in USUAL_LABEL_RATES]
+        lengths += [np.ptp(clock.times) * rate for rate in USUAL_LABEL_RATES]
     return any(
         abs(rows - length) <= max(1, length * (0.01 if 2 * length <= clock.frames else 0.002))
         for length in lengths

@@ -12,6 +12,7 @@ from engine.base.errors import BadInput
 from engine.data.labels.timing import Timing
 
 Unit = Literal["frames", "seconds"]
+MISSING = {"nan", "na", "n/a", "#n/a", "<na>"}
 
 
 class Span(NamedTuple):
@@ -52,6 +53,10 @@ class Annotation:
     """When the frames appear, in files that give both frames and seconds."""
     notes: tuple[str, ...] = ()
     """What hsx chose in reading the file. Each completes the sentence `In a.csv, ...`."""
+
+    @property
+    def named(self) -> list[Span]:
+        return [span for span in self.spans if span.phase.lower() not in MISSING]
 
     @property
     def last(self) -> Span:

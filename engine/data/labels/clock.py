@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.base.errors import BadInput
-from engine.data.labels.timing import Timing
 
 # People round times: a frame this much before a boundary was meant to be on it.
 ROUNDING_SECONDS = 0.0051
@@ -24,7 +23,7 @@ class Clock:
     name: str
     frames: int
     times: NDArray[np.float64] | None
-    """(frames + 1,): seconds from the first frame, then the video's end. None if not known."""
+    """(frames + 1,): each frame's time on a player's clock, then the end. None if not known."""
     rate_option: str = "phases.folder_fps"
     label_rate_option: str = "phases.label_fps"
     """What the user sets to make the times known, and to say how labels count frames."""
@@ -46,7 +45,3 @@ class Clock:
                 f"{self.name}; give it with {self.rate_option}"
             )
         return self.times
-
-    def timing(self) -> Timing:
-        assert self.times is not None
-        return Timing(np.arange(len(self.times), dtype=np.float64), self.times)

@@ -18,6 +18,8 @@ PHASE = (
     *("phase", "label", "behavior", "behaviour", "action", "gesture", "step", "class"),
     *("activity", "stage", "annotation", "prediction", "category"),
 )
+PREDICTION = ("prediction", "predictions", "predicted", "pred", "preds")
+TRUTH = {"gt", "truth", "groundtruth", "true", "target", "actual"}
 VIDEO = (
     *("media", "video", "file", "filename", "observation"),
     *("videoid", "videoname", "videofile", "vid"),
@@ -65,10 +67,9 @@ def phase_column(header: list[str]) -> int | None:
     return _first(phase_columns(header))
 
 
-def choice_of_phase_column(header: list[str]) -> tuple[str, ...]:
-    """A note on the column that gives the phases, if another could have."""
-    names = [header[column] for column in phase_columns(header)]
-    return (f"the phases are those under '{names[0]}', not '{names[1]}'",) if names[1:] else ()
+def prediction_columns(header: list[str]) -> list[int]:
+    named = _find(header, PREDICTION, {"y", "name", *PHASE})
+    return named or _find(header, PREDICTION, {*PHASE, *_NUMBER_WORDS})
 
 
 def video_columns(header: list[str], names: Sequence[str] = VIDEO) -> list[int]:

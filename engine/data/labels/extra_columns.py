@@ -2,16 +2,20 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 
 from engine.base.errors import BadInput
 from engine.data.labels.columns import (
     DURATION,
     END,
+    FRAME,
     PHASE,
     START,
+    TRUTH,
     phase_column,
     phase_columns,
+    prediction_columns,
     time_column,
     words,
 )
@@ -21,6 +25,46 @@ STEADY_ROWS = 10
 _STARTS = {"start", "begin", "onset", "on"}
 _STOPS = {"stop", "end", "offset", "off"}
 _AS_SEGMENTS = "write a row for each segment under 'start_frame,end_frame,phase'"
+
+
+def choose_phase_column(table: TextTable, index: int, usual: int) -> tuple[int, list[str]]:
+    """Return the column of phases under header row `index`, and a note if there was a choice."""
+    _, header = table.rows[index]
+    predictions = prediction_columns(header)
+    columns = list(dict.fromkeys([usual, *phase_columns(header), *predictions]))
+    chosen, *others = sorted(columns, key=lambda one: (one in predictions) != table.predicted)
+    if (chosen in predictions) != table.predicted:
+        _refuse_second_phases(table, header, table.below(index, len(header)), chosen)
+    notes = [f"the phases are those under '{header[chosen]}', not '{header[c]}'" for c in others]
+    return chosen, notes[:1]
+
+
+def _refuse_second_phases(table: TextTable, header: list[str], rows: list[Row], phase: int) -> None:
+    names = {name for name in {cells[phase] for _, cells in rows} if table.number(name) is None}
+    for column, heading in enumerate(header):
+        is_truth = table.predicted and TRUTH.intersection(words(heading))
+        if not heading or is_truth or time_column([heading], (*FRAME, *START, *END)) is not None:
+            continue
+        pairs = [(cells[phase], cells[column]) for _, cells in rows if cells[column]]
+        alike = sum(other == own or other in names for own, other in pairs)
+        if 2 * alike > len(rows) and any(other != own for own, other in pairs):
+            raise BadInput(
+                f"{table.path}: both '{header[phase]}' and '{heading[:40]}' hold phases; head the "
+                "predicted ones 'prediction' and the true ones 'label'"
+            )
+
+
+def refuse_events(table: TextTable, phases: Sequence[str]) -> None:
+    """Refuse rows such as `dig_start` and `dig_end`, which mark the bounds of one phase."""
+    marks = (_STARTS | _STOPS) - {"on", "off"}  # `light on` and `light off` may well be phases.
+    by_phase: dict[frozenset[str], list[str]] = {}
+    for name in set(phases):
+        said = frozenset(words(name))
+        by_phase.setdefault(said - marks, []).extend(said & marks)
+    bounds = sum(len(marked) for marked in by_phase.values() if _are_events(marked))
+    repeats = sum(before == after for before, after in pairwise(phases))
+    if 2 * bounds > len(set(phases)) and 2 * repeats < len(phases):
+        raise BadInput(f"{table.path}: marks starts and stops in rows of their own; {_AS_SEGMENTS}")
 
 
 def check_extra_columns(
@@ -34,7 +78,7 @@ def check_extra_columns(
     ignored = []
     phase = phase_column(header)
     for column, heading in enumerate(header):
-        if column == frame or column in phase_columns(header):
+        if column == frame or column in phase_columns(header) + prediction_columns(header):
             continue
         values = [cells[column] for _, cells in rows]
         numbers = [table.number(value) for value in values]

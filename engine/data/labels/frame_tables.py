@@ -9,13 +9,12 @@ from statistics import median_low
 from engine.data.labels.annotation import Annotation, merge_runs
 from engine.data.labels.columns import (
     TIME,
-    choice_of_phase_column,
     frame_column,
     phase_column,
     time_columns,
     video_columns,
 )
-from engine.data.labels.extra_columns import check_extra_columns
+from engine.data.labels.extra_columns import check_extra_columns, choose_phase_column, refuse_events
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_prose, refuse_unless_names
 from engine.data.labels.table import TITLE_ROWS, Row, TextTable
@@ -56,6 +55,7 @@ def read_frame_table(table: TextTable) -> list[Annotation] | None:
 
 def _read_headed(table: TextTable, index: int, frame: int, phase: int) -> list[Annotation]:
     _, header = table.rows[index]
+    phase, choice = choose_phase_column(table, index, phase)
     annotations = []
     for video, rows in rows_by_video(table, header, table.below(index, len(header)), frame).items():
         notes = check_extra_columns(table, header, rows, frame)
@@ -64,9 +64,7 @@ def _read_headed(table: TextTable, index: int, frame: int, phase: int) -> list[A
         annotation = _read_frames(table, rows, frame, phase)
         frames = [table.frame(line, cells[frame]) for line, cells in rows]
         annotation = replace(annotation, timing=timing_of_rows(table, header, rows, frames))
-        annotations.append(
-            annotation.of_video(video).noting(*notes, *choice_of_phase_column(header))
-        )
+        annotations.append(annotation.of_video(video).noting(*notes, *choice))
     labelled = [annotation for annotation in annotations if annotation.spans]
     return labelled or annotations
 
@@ -74,6 +72,7 @@ def _read_headed(table: TextTable, index: int, frame: int, phase: int) -> list[A
 def _read_frames(table: TextTable, rows: list[Row], frame: int, phase: int) -> Annotation:
     listed = sorted((table.frame(line, cells[frame]), line, cells[phase]) for line, cells in rows)
     frames, lines, phases = zip(*listed, strict=True)
+    refuse_events(table, phases)
     gaps = [after - before for before, after in pairwise(frames)]
     if 0 in gaps:
         twice = gaps.index(0)

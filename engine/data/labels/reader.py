@@ -33,10 +33,11 @@ FORMATS: dict[str, tuple[Format, ...]] = {
 }
 SUBTITLE_SUFFIXES = (".srt", ".vtt")
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", *SUBTITLE_SUFFIXES, "")
+_MISSING = "NaN and NA are read as no phase"
 
 
-def read_label_file(path: Path) -> list[Annotation]:
-    table = TextTable(path, read_text(path))
+def read_label_file(path: Path, predicted: bool = False) -> list[Annotation]:
+    table = TextTable(path, read_text(path), predicted)
     if not table.text.strip():
         raise BadInput(f"{path}: is empty; label the video, or leave it out")
     kind = path.suffix.lower() if path.suffix.lower() in FORMATS else "text"
@@ -46,8 +47,8 @@ def read_label_file(path: Path) -> list[Annotation]:
         annotations = read(table)
         if annotations is None:
             continue
-        if all(annotation.spans for annotation in annotations):
-            return annotations
+        if all(annotation.named for annotation in annotations):
+            return [one if one.named == one.spans else one.noting(_MISSING) for one in annotations]
         break
     cause = _missing_column(table) if kind == "text" else ""
     raise BadInput(f"{path}: found no phases{cause}; {WAY_OUT}")

@@ -8,17 +8,19 @@ from engine.data.labels.annotation import Annotation, Span
 from engine.data.labels.columns import (
     END,
     START,
-    choice_of_phase_column,
     frame_column,
     phase_column,
     time_columns,
     unit_of,
 )
+from engine.data.labels.extra_columns import choose_phase_column
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_unless_names
 from engine.data.labels.table import TITLE_ROWS, Row, TextTable
-from engine.data.labels.timing import Timing
+from engine.data.labels.timing import Timing, timing_of_rate
 
+# A video's picture may start this long after its sound, and so may the times of its first frame.
+LATEST_PICTURE_SECONDS = 10
 _TIME = r"\d+(?::\d+)*(?:\.\d+|,\d+(?=[-–—;\s]))?"
 _RANGE = re.compile(
     rf'"?({_TIME})\s*(?:-->|->|[-–—~]|\.\.|to)\s*({_TIME})"?(?:[\s,;|]|:\s)[\s,;|]*"?(.*?)[\s",;]*'
@@ -122,21 +124,27 @@ def read_segments(table: TextTable, format: str, layout: Layout, rows: list[Row]
         elif layout.unit == "milliseconds":
             start, end = start / 1000, end / 1000
         spans.append(Span(start, end, phase, f"line {line}"))
+    if layout.unit == "milliseconds" and all(span.stop < 1 for span in spans):
+        line, cells = rows[spans.index(max(spans))]
+        if re.fullmatch(r"[1-9]\d*[.,]\d{3}", last := cells[layout.end]):
+            raise table.error(line, f"'{last}' could be thousands or a fraction; write whole ms")
     return Annotation(table.path, format, "frames" if layout.unit == "frames" else "seconds", spans)
 
 
 def _read_headed(table: TextTable, index: int, layouts: list[Layout]) -> list[Annotation]:
     _, header = table.rows[index]
-    layout = layouts[0]
-    notes = choice_of_phase_column(header)
+    phase, notes = choose_phase_column(table, index, layouts[0].phase)
+    layout = replace(layouts[0], phase=phase)
     if layout.start == frame_column(header):
-        notes += (f"each segment runs from '{header[layout.start]}' to '{header[layout.end]}'",)
+        notes.append(f"each segment runs from '{header[layout.start]}' to '{header[layout.end]}'")
     videos = rows_by_video(table, header, table.below(index, len(header)), layout.start)
     annotations = []
     for video, rows in videos.items():
         annotation = read_segments(table, "segment table", layout, rows)
-        annotation = replace(annotation, timing=_timing(table, layouts, rows))
-        annotations.append(annotation.of_video(video).noting(*notes))
+        timing = _timing(table, layouts, rows)
+        if timing is None and annotation.unit == "frames":
+            timing = timing_of_rate(table, header, rows, annotation.end)
+        annotations.append(replace(annotation, timing=timing).of_video(video).noting(*notes))
     return annotations
 
 
@@ -169,7 +177,8 @@ def _timing(table: TextTable, layouts: list[Layout], rows: list[Row]) -> Timing 
     times = {last + (not included): end for _, last, _, end in bounds}
     times |= {first: start for first, _, start, _ in bounds}
     per_second = 1000 if timed.unit == "milliseconds" else 1
-    return Timing.through({frame: time / per_second for frame, time in times.items()})
+    seconds = {frame: time / per_second for frame, time in times.items()}
+    return Timing.through(seconds, LATEST_PICTURE_SECONDS)
 
 
 def _rows_without_header(table: TextTable) -> list[Row]:

@@ -51,6 +51,8 @@ def read_text(path: Path) -> str:
 class TextTable:
     path: Path
     text: str
+    predicted: bool = False
+    """Whether the file is read for its predictions, and not for its true labels."""
 
     @cached_property
     def opening(self) -> list[str]:

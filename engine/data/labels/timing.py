@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.data.labels.columns import TIME, time_column, unit_of
+from engine.data.labels.columns import TIME, time_column, unit_of, words
 from engine.data.labels.table import Row, TextTable
 
 Values = NDArray[np.float64]
@@ -33,7 +33,9 @@ class Timing:
 
     @classmethod
     def through(
-        cls, seconds_by_frame: Mapping[float, float] | Mapping[int, float]
+        cls,
+        seconds_by_frame: Mapping[float, float] | Mapping[int, float],
+        latest_start: float = TOLERANCE_SECONDS,
     ) -> Timing | None:
         """None unless the times rise with the frames from about 0, as a video's own do."""
         frames, seconds = np.array(sorted(seconds_by_frame.items()), dtype=np.float64).T
@@ -41,8 +43,8 @@ class Timing:
             return None
         timing = cls(frames, seconds)
         [origin] = timing.seconds_at(np.zeros(1))
-        plausible = abs(origin) <= TOLERANCE_SECONDS and LOWEST_FPS <= timing.fps <= HIGHEST_FPS
-        return timing if plausible else None
+        starts_in_time = -TOLERANCE_SECONDS <= origin <= latest_start
+        return timing if starts_in_time and LOWEST_FPS <= timing.fps <= HIGHEST_FPS else None
 
     @property
     def fps(self) -> float:
@@ -71,7 +73,7 @@ def timing_of_rows(
     """From the column of times, if there is one, in a table whose rows are the `frames`."""
     column = time_column(header, (*TIME, "seconds", "sec"))
     if column is None:
-        return None
+        return timing_of_rate(table, header, rows, max(frames))
     per_second = 1000 if unit_of(header[column]) == "milliseconds" else 1
     times = [table.number(cells[column]) for _, cells in rows]
     known = {
@@ -80,3 +82,14 @@ def timing_of_rows(
     if known.get(1) == 0 and 0 not in known:  # The frames count from 1.
         known = {frame - 1: time for frame, time in known.items()}
     return Timing.through(known) if known else None
+
+
+def timing_of_rate(
+    table: TextTable, header: list[str], rows: list[Row], end: float
+) -> Timing | None:
+    """Return the times of the frames up to `end`, if a column such as `fps` gives one rate."""
+    column = time_column(header, ("fps", "framerate", "rate"))
+    if column is None or words(header[column]) == ("rate",):
+        return None
+    fps, *others = {table.number(cells[column]) for _, cells in rows if cells[column]} or {None}
+    return Timing.through({n: n / fps for n in (0, end / 2, end)}) if fps and not others else None

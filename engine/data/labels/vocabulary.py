@@ -41,6 +41,14 @@ def read_mapping(*folders: Path) -> dict[str, str]:
     return names
 
 
+def refuse_unmapped(path: Path, phases: Iterable[str], mapping: dict[str, str]) -> None:
+    for phase in map(plain, phases):
+        if mapping and re.fullmatch(r"-?\d+", phase) and phase not in (*mapping, *mapping.values()):
+            raise BadInput(
+                f"{path}: {MAPPING} has no id {phase}; add it, or count both from the same number"
+            )
+
+
 class Vocabulary:
     """Gives each phase an index, whichever way a file spells it."""
 
@@ -82,7 +90,8 @@ def phases_in_order(annotations: Sequence[Annotation], mapping: dict[str, str]) 
     places = defaultdict(list)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for annotation in annotations:
-        for rank, span in enumerate(sorted(annotation.spans)):
+        refuse_unmapped(annotation.path, (span.phase for span in annotation.spans), mapping)
+        for rank, span in enumerate(sorted(annotation.named)):
             places[plain(span.phase)].append(rank / len(annotation.spans))
             spellings[plain(span.phase)][span.phase] += 1
     if all(name.isdecimal() for name in places):
