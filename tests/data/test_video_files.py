@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -19,7 +20,7 @@ from engine.spec import Spec
 RAMP = np.linspace(0, 1, 256).reshape(16, 16)
 
 
-def write(path, frames, milliseconds=None, codec="libx264", layout="yuv420p", matrix=None):
+def write(path, frames, milliseconds=None, codec="libx264", layout="yuv420p", matrix=None, sound=0):
     with av.open(str(path), "w") as container:
         container.metadata["title"] = path.name
         stream = container.add_stream(codec, rate=25)
@@ -27,6 +28,11 @@ def write(path, frames, milliseconds=None, codec="libx264", layout="yuv420p", ma
         stream.codec_context.time_base = Fraction(1, 1000)
         if matrix:
             stream.set_display_matrix(matrix)
+        if sound:
+            audio = container.add_stream("pcm_s16le", rate=8000, layout="mono")
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * sound), "i2"), layout="mono")
+            silence.sample_rate, silence.pts = 8000, 0
+            container.mux(audio.encode(silence))
         for number, frame in enumerate(frames):
             frame.pts = 40 * number if milliseconds is None else int(milliseconds[number])
             container.mux(stream.encode(frame))
@@ -224,3 +230,45 @@ def test_a_run_of_the_first_release_keeps_the_high_bytes_of_its_frames(tmp_path)
     resumed = prepare(spec, silent, earlier)
     assert (resumed.info.fingerprint, resumed.info.pixel_range) == (earlier.fingerprint, None)
     assert np.array_equal(open_videos(resumed.entry).videos[0].frames()[0, ..., 0], values >> 8)
+
+
+@pytest.mark.parametrize(("start", "sound", "first"), [(1500, 9, 1.5), (80, 9, 0), (1500, 0, 0)])
+def test_times_count_from_the_sound_if_the_picture_starts_late(tmp_path, start, sound, first):
+    path = write(tmp_path / "a.mkv", greys(50), start + 40 * np.arange(50), sound=sound)
+    assert inspect(path).clock.times == pytest.approx(first + np.arange(51) / 25)
+    assert sample(inspect(path), 25).tolist() == list(range(50))
+
+
+def test_labels_of_a_late_picture_are_in_seconds_of_a_player_or_in_its_own_frames(tmp_path):
+    times = 1500 + 40 * np.arange(50)
+    spec = make_lab(tmp_path, lambda to: write(to.with_suffix(".mkv"), greys(50), times, sound=4))
+    (tmp_path / "labels/a.csv").write_text("start_s,end_s,phase\n0,2.5,cut\n2.5,3.5,sew\n")
+    (tmp_path / "labels/b.csv").write_text("start_frame,end_frame,phase\n0,4,cut\n5,9,sew\n")
+    (tmp_path / "labels/c.csv").write_text("cut\n" * 5 + "sew\n" * 5)
+    phases = spec.phases.model_copy(update={"label_fps": 5})
+    index = outline(spec.model_copy(update={"phases": phases})).videos
+    assert [video.labels.tolist() for video in index.videos] == [[0] * 25 + [1] * 25] * 3
+    assert "whose picture starts at 1.50 s" in " ".join(index.notes)
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".avi"])
+def test_a_file_that_was_cut_short_is_refused(tmp_path, suffix):
+    noise = np.random.default_rng(0).integers(0, 256, (125, 32, 32, 3), np.uint8)
+    path = write(
+        tmp_path / f"a{suffix}", list(map(av.VideoFrame.from_ndarray, noise)), codec="ffv1"
+    )
+    assert inspect(path).clock.frames == 125
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(BadInput, match=r"should last 5\.0 s, but is cut short at"):
+        inspect(path)
+
+
+def test_a_file_that_states_no_length_is_not_cut_short(tmp_path):
+    with (
+        (tmp_path / "a.avi").open("wb") as file,
+        av.open(SimpleNamespace(write=file.write), "w", "avi") as pipe,
+    ):
+        stream = pipe.add_stream("ffv1", rate=25, width=16, height=16)
+        for frame in [*greys(10), None]:
+            pipe.mux(stream.encode(frame))
+    assert inspect(tmp_path / "a.avi").clock.frames == 10

@@ -27,6 +27,10 @@ Converted = TypeVar("Converted")
 MISSING_AT_END = 2
 # A codec stores a frame after at most this many that are shown later.
 MOST_REORDERED = 16
+# Codecs alone may start the picture this long after the sound.
+CODEC_DELAY_SECONDS = 0.25
+# FFmpeg states this length when it writes to a pipe.
+UNKNOWN_AVI_FRAMES = 2**30
 PROGRESSIVE_FIELD_ORDERS = (0, 1)
 """FFmpeg's numbers for unknown and progressive."""
 
@@ -43,7 +47,7 @@ RETIME = "`ffmpeg -i IN -vf setpts=N/{fps:g}/TB -r {fps:g} OUT`"
 @dataclass(frozen=True, eq=False)
 class Timing:
     times: NDArray[np.float64]
-    """(frames + 1,): seconds from the first frame, then the video's end."""
+    """(frames + 1,): each frame's time on a player's clock, then the video's end."""
     fps: float
     short_side: int
     deep: bool
@@ -61,22 +65,29 @@ def read_timing(path: Path) -> Timing:
         stated_fps = float(stream.guessed_rate or stream.average_rate or 25)
         tick = float(stream.time_base or 0)
         is_h264 = stream.codec_context.name == "h264"
-        packets = container.demux(stream)
-        stamps = [packet.pts for packet in packets if packet.size and not packet.is_discard]
+        stamps = _read_stamps(path, container, stream)
+        sounds = [
+            s.start_time * (s.time_base or 0)
+            for s in container.streams.audio
+            if s.start_time is not None
+        ]
     if not stamps:
         raise BadInput(f"{path}: has no frames; copy or convert it again")
     if is_h264 and (frames := _frames_of_fields(path, len(stamps))):
         stamps, stated_fps = frames
 
+    lead = 0.0
     if None in stamps or len(set(stamps)) < len(stamps):
         starts = np.arange(len(stamps)) / stated_fps
     else:
         ticks = np.array(stamps)
         starts = (np.sort(ticks) - ticks.min()) * tick
         _refuse_jumps(path, starts, ticks * tick)
+        lead = ticks.min() * tick - float(min(sounds, default=np.inf))
     steady = len(starts) == 1 or abs(np.median(np.diff(starts)) * stated_fps - 1) < 0.05
     fps = stated_fps if steady else (len(starts) - 1) / starts[-1]
-    return Timing(np.append(starts, starts[-1] + 1 / fps), fps, short_side, deep)
+    times = np.append(starts, starts[-1] + 1 / fps) + (lead if lead > CODEC_DELAY_SECONDS else 0)
+    return Timing(times, fps, short_side, deep)
 
 
 def pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -147,6 +158,28 @@ def _opened_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         raise BadInput(
             f"{path}: cannot read this video ({error.strerror}); copy or convert it again"
         ) from None
+
+
+def _read_stamps(path: Path, container: InputContainer, stream: VideoStream) -> list[int | None]:
+    """Return the timestamps of the video's packets, and refuse a file that was cut short."""
+    stamps, reached = [], 0.0
+    for packet in container.demux():
+        if packet.size and not packet.is_discard:
+            end = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
+            reached = max(reached, end * float(packet.time_base or 0))
+            if packet.stream.index == stream.index:
+                stamps.append(packet.pts)
+    # Only these formats state a length and yet can be read to a cut without an error.
+    stated = {
+        "matroska,webm": (container.duration or 0) / 1e6,
+        "avi": (stream.frames % UNKNOWN_AVI_FRAMES) * float(stream.time_base or 0),
+    }.get(container.format.name, 0)
+    if stamps and stated - reached > max(PAUSE_SECONDS, MISSING_AT_END * reached / len(stamps)):
+        raise BadInput(
+            f"{path}: should last {stated:.1f} s, but is cut short at {reached:.1f} s; copy it "
+            "again, or keep what is there with `ffmpeg -i IN -c copy OUT`"
+        )
+    return stamps
 
 
 def _decode(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:

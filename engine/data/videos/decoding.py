@@ -32,6 +32,7 @@ def sample(video_file: VideoFile, fps: float) -> NDArray[np.intp]:
     times = video_file.clock.times
     if times is None or video_file.fps is None:
         return np.arange(video_file.clock.frames)
+    times = times - times[0]
     lateness = LATENESS / max(video_file.fps, fps)
     count = max(1, math.ceil((times[-1] - lateness) * fps))
     if count > limits.VIDEO_FRAMES:

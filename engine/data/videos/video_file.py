@@ -35,7 +35,7 @@ from engine.data.videos.containers import (
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".mts")
 FRAME_SUFFIXES = tuple(suffix for suffix in SUFFIXES if suffix != ".gif")
 """A GIF among frames is likelier a preview of them all than one of them."""
-VERSION = 2
+VERSION = 3
 """Part of the names of cached clocks and frames. It rises when a file would be read otherwise."""
 FRAMES_CHECKED = 32
 
