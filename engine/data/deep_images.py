@@ -24,6 +24,7 @@ class DeepImage:
     """Upright, in the file's own units and number type: (H, W, 1) if grey, else (H, W, 3)."""
     opacity: np.ndarray | None = None
     """(H, W, 1), from 0 to 1."""
+    has_more_pages: bool = False
 
     @property
     def depth(self) -> Depth:
@@ -88,7 +89,8 @@ def read_tiff(file: str | Path) -> DeepImage:
             values = np.moveaxis(values, page.axes.index("S"), -1)
         if inverted and values.dtype.kind == "u":
             values = 2**page.bitspersample - 1 - values
-        return _deep_image(np.atleast_3d(values), page.tags.valueof("Orientation"), has_alpha)
+        image = _deep_image(np.atleast_3d(values), page.tags.valueof("Orientation"), has_alpha)
+        return DeepImage(image.values, image.opacity, has_more_pages=len(tiff.pages) > 1)
 
 
 def check_pixel_count(file: str | Path, width: int, height: int) -> None:

@@ -43,7 +43,7 @@ from engine.data.pixel_range import (
 from engine.data.splits import SPLIT_TITLES
 from engine.spec import Data
 
-VERSION = 2
+VERSION = 3
 """Part of each entry's name. It rises when the same files would give another entry."""
 CHUNK = 256
 LARGEST_SIZE_FOR_ONE_THREAD = 64

@@ -64,6 +64,13 @@ def read_header(file: str | Path) -> tuple[int, Depth]:
         return min(image.size), deep if is_deep(image) else "8-bit"
 
 
+def has_more_pages(file: str | Path) -> bool:
+    with opened_image(file) as image:
+        if isinstance(image, DeepImage):
+            return image.has_more_pages
+        return getattr(image, "is_animated", False)
+
+
 def depth_of(image: Decoded) -> Depth:
     return image.depth if isinstance(image, DeepImage) else "8-bit"
 

@@ -7,13 +7,15 @@ from pathlib import Path
 from statistics import median_low
 
 from engine.base.errors import BadInput, suggest
-from engine.data.image_decoding import read_header
+from engine.data.image_decoding import has_more_pages, read_header
 from engine.data.image_layout import find_splits
 from engine.data.image_tree import Folder, scan
+from engine.data.pixel_range import evenly_spread
 from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES, SPLITS
 
 LARGEST_AUTOMATIC_SIZE = 224
 NAMES_IN_A_NOTE = 8
+PAGED_SUFFIXES = (".tif", ".tiff", ".gif", ".webp")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ def list_images(path: Path) -> Listing:
     listing.notes.extend(_layout_notes(root, splits) + _ignored_notes(root, splits))
     for split, labels in listing.labels.items():
         listing.notes.extend(lacking_classes(split, labels, listing.classes))
+    files = [file for file in listing.files["train"] if file.lower().endswith(PAGED_SUFFIXES)]
+    if paged := next(filter(has_more_pages, evenly_spread(files, 32)), None):
+        listing.notes.append(f"Only the first page is read of files such as {_place(paged, root)}.")
     return listing
 
 
@@ -89,6 +94,9 @@ def _layout_notes(root: Folder, splits: dict[str, Folder]) -> list[str]:
     if any(place != "." and place.lower() not in SPLIT_SPELLINGS for place in places.values()):
         parts = [f"the {SPLIT_TITLES[split]} set from {place}/" for split, place in places.items()]
         notes.append(f"Reading {', '.join(parts)}.")
+    inner = [{each.name for each in folder.filled()} for folder in splits["train"].filled()]
+    if len(shared := sorted(set.intersection(*inner))) > 1:
+        notes.append(f"Every class has the subfolders {_some(shared)}, which are not classes.")
     return notes + [
         f"{_place(folder.path, root)}/ is taken for a class, as it holds no class folders."
         for folder in splits["train"].filled()

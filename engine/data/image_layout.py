@@ -11,6 +11,7 @@ FILLER = ("set", "sets", "data", "dataset", "image", "images", "img", "imgs", "s
           "folder")  # fmt: skip
 """Words that say nothing of a class when they stand beside `train` or `test`."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+_FOLD = re.compile(r"(cv|k?fold|split)[-_ ]?\d+|\d+[-_ ]?fold", re.I)
 _JOINED = re.compile(f"({'|'.join(SPLIT_SPELLINGS)})({'|'.join(FILLER)})?")
 
 
@@ -119,6 +120,9 @@ def _require_classes(root: Folder, named: list[_Named], likely: list[_Named]) ->
         for other in named:
             if one.split != other.split and _class_names(one.folder) & _class_names(other.folder):
                 raise _two_readings(one.folder, other.folder)
+    folds = [folder for folder in root.filled() if _FOLD.fullmatch(folder.name)]
+    if len(folds) > 1:
+        raise _two_readings(folds[0], folds[1])
     for folder in root.filled():
         inner = _all_named(folder.filled())
         splits = {each.split for each in inner if not each.rest or _has_partner(each, inner)}

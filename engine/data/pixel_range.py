@@ -20,6 +20,7 @@ PATCH = 3
 """A bright or dark patch of this side is part of the picture. A smaller one may be a defect."""
 LARGEST_MEASUREMENT = 1e30
 """Values past this mark missing data, as NaN does."""
+NO_DATA_MARKS = (-99999, -32768, -32767, -9999, 9999, 32767, 65535, 99999)
 LEAST_SPAN_OF_COUNTS = 16
 """A narrower range is taken to be of normalised values."""
 TOP_OF_12_BITS = 2**12 - 1
@@ -146,14 +147,17 @@ def _flattened(values: np.ndarray, low: float, high: float, pixel_range: PixelRa
 
 
 def _measured(values: np.ndarray) -> np.ndarray:
-    """As floats, with NaN for missing data, which a far negative value such as -9999 marks too."""
+    """Return the values as floats, with NaN in place of marks for missing data such as -9999."""
     values = values.astype(np.float64)
     values[np.abs(values) > LARGEST_MEASUREMENT] = np.nan
-    lowest = np.fmin.reduce(values, axis=None)
-    if lowest < 0:
-        rest = values[values > lowest]
-        if rest.size and 0 < 8 * np.ptp(rest) < rest.min() - lowest:
-            values[values == lowest] = np.nan
+    lowest, highest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    for mark in (lowest, highest):
+        if mark in NO_DATA_MARKS or mark == lowest < 0:
+            distances = np.abs(values - mark)
+            rest = distances[distances > 0]
+            spans_away = 1 if mark in NO_DATA_MARKS else 8
+            if rest.size and 0 < spans_away * np.ptp(rest) < rest.min():
+                values[values == mark] = np.nan
     return values
 
 

@@ -14,7 +14,7 @@ from engine.data.deep_images import DeepImage
 from engine.data.image_decoding import decode_image
 from engine.data.images import open_splits
 from engine.data.pixel_range import find_range, misfit, to_bytes
-from engine.data.sources import prepare
+from engine.data.sources import outline, prepare
 from engine.spec import Spec
 
 RAMP = np.arange(256).reshape(16, 16)
@@ -209,3 +209,25 @@ def test_the_units_of_a_set_do_not_matter(seed, power, offset):
     assert misfit(scaled[0], scaled_range) is None
     expected = to_bytes(plain[0], find_range(plain, ""))
     assert np.array_equal(to_bytes(scaled[0], scaled_range), expected)
+
+
+@pytest.mark.parametrize(
+    ("mark", "kind"), [(65535, "u2"), (9999, "f4"), (-9999, "f4"), (-32768, "i2")]
+)
+def test_a_corner_without_data_does_not_stretch_the_range(mark, kind):
+    values = (10 * RAMP).astype(kind)
+    values[:3, -3:] = mark
+    assert find_range([DeepImage(values[..., None])], "") == (0, 2550)
+
+
+def test_the_white_of_a_mask_is_no_mark_for_missing_data():
+    assert find_range([DeepImage(65535 * (RAMP[..., None] > 99))], "") == (0, 65535)
+
+
+@pytest.mark.parametrize("kind", ["u1", "u2", "f8"])
+@pytest.mark.parametrize("pages", [1, 2])
+def test_the_plan_says_that_only_the_first_page_is_read(tmp_path, kind, pages):
+    spec = make_set(tmp_path, RAMP.astype(kind))
+    for path in tmp_path.glob("*/*/*.tif"):
+        tifffile.imwrite(path, np.stack([RAMP.astype(kind)] * pages))
+    assert ("Only the first page" in " ".join(outline(spec).notes)) == (pages > 1)

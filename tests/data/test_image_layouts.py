@@ -73,6 +73,8 @@ def test_classes_are_classes_whatever_their_names(tmp_path, folders, classes):
         ("train_a/* train_b/* test_a/* test_b/*", "could be the test set"),
         ("big_train/* final_test/*", "could be splits or classes"),
         ("bus/a bus/b car/a car/b train/a train/b", "could be splits or classes"),
+        ("fold1/* fold2/* fold3/*", "could be splits or classes"),
+        ("Split_0/* Split_1/*", "could be splits or classes"),
         ("bus train train/steam", "could be splits or classes"),
         ("*/train */test", "would be a class, but it holds splits of its own"),
         ("docs pets/train/* pets/test/*", "pets would be a class, but it holds splits of its own"),
@@ -119,3 +121,8 @@ def test_an_image_whose_link_is_broken_is_refused(tmp_path):
     (lay_out(tmp_path, "*") / "cat/1.png").symlink_to("gone.png")
     with pytest.raises(BadInput, match=r"1\.png is a link that leads nowhere"):
         list_images(tmp_path)
+
+
+def test_subfolders_that_every_class_has_are_named(tmp_path):
+    [note] = list_images(lay_out(tmp_path, "north/* south/*")).notes
+    assert note == "Every class has the subfolders cat, dog, which are not classes."
