@@ -15,7 +15,7 @@ from engine.base.leases import holding, renewing
 class Loaded:
     classes: list[str]
     pixels: dict[str, np.ndarray]
-    """By split: (N, H, W, 3) uint8."""
+    """Each split has a uint8 array of shape (N, H, W, 3)."""
     labels: dict[str, np.ndarray]
 
 

@@ -21,9 +21,9 @@ TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 @dataclass(frozen=True, eq=False)
 class DeepImage:
     values: np.ndarray
-    """Upright, in the file's own units and number type: (H, W, 1) if grey, else (H, W, 3)."""
+    """The upright pixels keep the file's units and type. They are (H, W, 1) or (H, W, 3)."""
     opacity: np.ndarray | None = None
-    """(H, W, 1), from 0 to 1."""
+    """The opacity has shape (H, W, 1) and runs from 0 to 1."""
     has_more_pages: bool = False
 
     @property
@@ -32,7 +32,7 @@ class DeepImage:
 
 
 def is_deep(image: ImageFile.ImageFile) -> bool:
-    """Tells by the header of an image that is not yet loaded."""
+    """Tell from its header whether an image that is not yet loaded is deeper than 8 bits."""
     if image.mode.startswith(("I", "F")):
         return True
     if isinstance(image, TiffImagePlugin.TiffImageFile):

@@ -44,10 +44,10 @@ from engine.data.splits import SPLIT_TITLES
 from engine.spec import Data
 
 VERSION = 3
-"""Part of each entry's name. It rises when the same files would give another entry."""
+"""This is part of each entry's name. Raise it when the same files would give another entry."""
 CHUNK = 256
 LARGEST_SIZE_FOR_ONE_THREAD = 64
-"""Small files decode in less time than threads take to hand over the interpreter's lock."""
+"""Images up to this size are decoded in one thread, as more threads would be slower."""
 
 Labels = Mapping[str, Sequence[int] | np.ndarray]
 
@@ -71,7 +71,7 @@ def cache_builtin(name: str, size: int, progress: Progress) -> Path:
 
 
 def cache_folder(listing: Listing, data: Data, progress: Progress) -> Path:
-    """A deep set is read twice: which images train, and so their range, depends on the copies."""
+    """Decode an image folder into the cache. A deep set takes a second pass, to scale it."""
     size = data.size
     assert size
     files = [file for split in listing.files.values() for file in split]
@@ -122,7 +122,7 @@ def write_arrays(
 
 
 def write_about(entry: Path, classes: list[str], **more: object) -> None:
-    """The fingerprint is of the arrays written so far, which are the pixels and the labels."""
+    """Write the entry's description, with a fingerprint of the arrays written so far."""
     about = {"classes": classes, "fingerprint": content_digest(sorted(entry.glob("*.npy")))}
     (entry / ABOUT).write_text(json.dumps(about | more))
 

@@ -22,13 +22,13 @@ from engine.data.deep_images import (
 from engine.data.pixel_range import PixelRange, misfit, other_scale, spans_16_bits, to_bytes
 
 Decoded = Image.Image | DeepImage
-"""Upright. An 8-bit image is RGB, with its transparent parts white."""
+"""A decoded image is upright. An 8-bit one is RGB, with its transparent parts white."""
 REDUCED = "reduced"
-"""The key in `Image.info` that marks a JPEG which was decoded at less than its full size."""
+"""This key in `Image.info` marks a JPEG that was decoded at less than its full size."""
 
 
 def decode_image(file: str | Path, size: int, pixel_range: PixelRange | None = None) -> np.ndarray:
-    """Upright RGB, scaled by its short side and cut square in the centre: (size, size, 3) uint8.
+    """Return the image as (size, size, 3) uint8, scaled by its short side and cut in the centre.
 
     `pixel_range` is that of the training set. An image on another scale is refused.
     """
@@ -39,7 +39,7 @@ def decode_image(file: str | Path, size: int, pixel_range: PixelRange | None = N
 
 
 def read_image(file: str | Path, least_side: int | None = None) -> Decoded:
-    """A large JPEG decodes quicker when reduced, which `least_side` allows down to that side."""
+    """Decode an image. To save time, a large JPEG may be reduced as far as `least_side`."""
     with opened_image(file) as image:
         if isinstance(image, DeepImage):
             return image
@@ -56,7 +56,7 @@ def read_image(file: str | Path, least_side: int | None = None) -> Decoded:
 
 
 def read_header(file: str | Path) -> tuple[int, Depth]:
-    """An image's short side and its depth."""
+    """Return an image's short side and its depth."""
     with opened_image(file) as image:
         if isinstance(image, DeepImage):
             return min(image.values.shape[:2]), image.depth
@@ -76,7 +76,7 @@ def depth_of(image: Decoded) -> Depth:
 
 
 def scale_fault(image: Decoded, pixel_range: PixelRange | None) -> str | None:
-    """If the range does not suit the image, a clause that says why."""
+    """Return a clause that says why the range does not suit the image, or None if it does."""
     if isinstance(image, DeepImage):
         return misfit(image, pixel_range)
     if pixel_range is None or spans_16_bits(pixel_range):
@@ -106,7 +106,7 @@ def on_white(image: Image.Image) -> Image.Image:
 
 
 def picture_digest(image: Decoded) -> int:
-    """64 bits that name a picture at its full size, whatever lossless format holds it."""
+    """Return a 64-bit hash of the pixels that is the same in every lossless format."""
     if isinstance(image, DeepImage):
         values = image.values.astype(np.float64) + 0.0  # Adding zero makes -0 into 0.
         values[np.isnan(values)] = np.nan  # NaN has many bit patterns.
@@ -125,7 +125,7 @@ def picture_digest(image: Decoded) -> int:
 
 @contextmanager
 def opened_image(file: str | Path) -> Iterator[ImageFile.ImageFile | DeepImage]:
-    """Yields the image unloaded, or whole if it is a TIFF that Pillow cannot open."""
+    """Yield the image unloaded, or loaded if it is a TIFF that Pillow cannot open."""
     try:
         try:
             image = Image.open(file)

@@ -22,7 +22,7 @@ PAGED_SUFFIXES = (".tif", ".tiff", ".gif", ".webp")
 class Listing:
     classes: list[str]
     files: dict[str, list[str]]
-    """By split. `val` and `test` are there only if the folder gives them."""
+    """These are each split's files. `val` and `test` are there only if the folder gives them."""
     labels: dict[str, list[int]]
     notes: list[str] = field(default_factory=list)
 
@@ -48,7 +48,7 @@ def list_images(path: Path) -> Listing:
 
 
 def label_files(folders: dict[str, Path], by_split: dict[str, dict[str, list[str]]]) -> Listing:
-    """`by_split` holds each split's files by the name of their class."""
+    """Number the classes and label each file. `by_split` holds each split's files by class."""
     classes = sorted(by_split["train"])
     if len(classes) < 2:
         raise BadInput(
@@ -74,13 +74,13 @@ def label_files(folders: dict[str, Path], by_split: dict[str, dict[str, list[str
 
 
 def natural_size(files: list[str]) -> int:
-    """The usual short side among some evenly spread files, within a limit."""
+    """Return the median short side of some evenly spread files, up to a limit."""
     sides = [read_header(file)[0] for file in files[:: max(1, len(files) // 32)]]
     return min(median_low(sides), LARGEST_AUTOMATIC_SIZE)
 
 
 def lacking_classes(split: str, labels: Iterable[int], classes: list[str]) -> list[str]:
-    """A note on the classes that a split has no image of, if there are any."""
+    """Return a note on the classes that a split has no image of, if there are any."""
     present = set(labels)
     lacking = [f"'{name}'" for label, name in enumerate(classes) if label not in present]
     if not lacking:

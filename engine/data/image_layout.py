@@ -9,7 +9,7 @@ from engine.data.splits import SPLIT_SPELLINGS, SplitName
 
 FILLER = ("set", "sets", "data", "dataset", "image", "images", "img", "imgs", "seg", "split", "dir",
           "folder")  # fmt: skip
-"""Words that say nothing of a class when they stand beside `train` or `test`."""
+"""These words say nothing of a class when they stand beside `train` or `test`."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _FOLD = re.compile(r"(cv|k?fold|split)[-_ ]?\d+|\d+[-_ ]?fold", re.I)
 _JOINED = re.compile(f"({'|'.join(SPLIT_SPELLINGS)})({'|'.join(FILLER)})?")
@@ -22,7 +22,7 @@ class _Named:
     folder: Folder
     split: SplitName
     rest: tuple[str, ...]
-    """The name's other words, without filler."""
+    """These are the name's other words, without those in `FILLER`."""
 
     @property
     def exact(self) -> bool:
@@ -30,7 +30,7 @@ class _Named:
 
 
 def find_splits(root: Folder) -> dict[str, Folder]:
-    """For each split that the set gives, the folder that holds its class folders."""
+    """Return the folder that holds the class folders of each split that the set gives."""
     root.require_readable()
     while len(inside := root.filled()) == 1 and inside[0].filled() and not _named(inside[0]):
         root = inside[0]
@@ -89,7 +89,7 @@ def _one_for_each_split(candidates: list[_Named]) -> dict[str, Folder]:
 
 
 def _unwrapped(folder: Folder, classes: set[str]) -> Folder:
-    """Archives often unpack to `seg_train/seg_train/<class>` or `train/images/<class>`."""
+    """Descend through folders that only wrap another, as in `train/images/<class>`."""
     inside = folder.filled()
     if len(inside) != 1 or not inside[0].filled() or inside[0].name in classes:
         return folder
@@ -97,7 +97,7 @@ def _unwrapped(folder: Folder, classes: set[str]) -> Folder:
 
 
 def _wraps_splits(folder: Folder) -> bool:
-    """Whether a folder such as `training_data` holds a `train` and a `test` of its own."""
+    """Tell whether a folder such as `training_data` holds a `train` and a `test` of its own."""
     named = _all_named([inner for inner in folder.filled() if inner.filled()])
     splits = {each.split for each in named if not each.rest}
     return "train" in splits and len(splits) > 1
@@ -135,7 +135,7 @@ def _require_classes(root: Folder, named: list[_Named], likely: list[_Named]) ->
 
 
 def _refuse_class_named_train(root: Folder, train: Folder) -> None:
-    """With no other split beside it, a `train` laid out like its neighbours may be a class."""
+    """Refuse a lone `train` that is laid out like its neighbours, as it may be a class."""
     others = [folder for folder in root.filled() if folder is not train]
     alike = [
         other

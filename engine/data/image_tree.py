@@ -11,32 +11,32 @@ SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif", 
 UNREAD_SUFFIXES = (".heic", ".heif", ".jxl", ".jp2", ".j2k", ".jpe", ".pbm", ".pnm", ".pfm", ".tga",
                    ".exr", ".hdr", ".svg", ".psd", ".dcm", ".dicom", ".nii", ".nii.gz", ".fits",
                    ".npy", ".npz", ".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw")  # fmt: skip
-"""Of files that hold pictures in formats that are not decoded."""
+"""These suffixes mark pictures in formats that hsx does not decode."""
 
 
 @dataclass(eq=False)
 class Folder:
     path: Path
     files: list[str] = field(default_factory=list)
-    """The images directly inside."""
+    """These are the images directly inside the folder."""
     unread: list[str] = field(default_factory=list)
-    """The pictures in other formats directly inside."""
+    """These are the pictures directly inside whose format is not read."""
     folders: list["Folder"] = field(default_factory=list)
     unfollowed: list[str] = field(default_factory=list)
-    """The links directly inside that lead nowhere, or back to a folder above them."""
+    """These are the links directly inside that lead nowhere, or back to a folder above them."""
     unreadable: str | None = None
-    """Why the folder could not be listed, which matters only if its images are wanted."""
+    """This says why the folder could not be listed, which matters only if its images are wanted."""
 
     @property
     def name(self) -> str:
         return self.path.name
 
     def tree(self) -> list["Folder"]:
-        """This folder and all below it."""
+        """Return this folder and all below it."""
         return [self, *(each for folder in self.folders for each in folder.tree())]
 
     def images(self) -> list[str]:
-        """The images at any depth. A folder that is reached by several links counts once."""
+        """Return the images at any depth. A folder that is reached by several links counts once."""
         once: dict[Path, Folder] = {}
         for folder in self.tree():
             folder.require_readable()
@@ -47,7 +47,7 @@ class Folder:
         return sorted(file for folder in once.values() for file in folder.files)
 
     def filled(self) -> list["Folder"]:
-        """The folders directly inside that hold images at some depth, or may do."""
+        """Return the subfolders that hold images at some depth or cannot be read."""
         return [each for each in self.folders if each.files or each.unreadable or each.filled()]
 
     def require_readable(self) -> None:
@@ -56,7 +56,7 @@ class Folder:
 
 
 def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
-    """`above` holds the real places of the folders that led here."""
+    """List a folder and all below it. `above` holds the resolved paths that led here."""
     above = (*above, path.resolve())
     folder = Folder(path)
     try:
@@ -78,7 +78,7 @@ def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
 
 
 def is_visible(name: str) -> bool:
-    """Whether this is the user's own, and not something that a system or an archiver left."""
+    """Tell whether a name is the user's own, and not one that a system or an archiver left."""
     return not name.startswith(".") and name not in ("__MACOSX", "@eaDir")
 
 

@@ -22,24 +22,24 @@ SPLIT_SEED = 0
 @dataclass(frozen=True)
 class ImageSplit:
     pixels: np.ndarray
-    """Memory-mapped, (N, H, W, 3) uint8. It may hold other splits' images too."""
+    """The pixels are memory-mapped (N, H, W, 3) uint8, and may include other splits' images."""
     rows: np.ndarray
     labels: np.ndarray
-    """Of `rows`."""
+    """There is one label for each of `rows`."""
 
 
 @dataclass(frozen=True)
 class Selection:
     rows: dict[str, np.ndarray]
-    """By split. Those of a split that is held out number the training images."""
+    """These are each split's row numbers. A held-out split's rows are in the training arrays."""
     arrays: dict[str, str]
-    """By split, the name of the arrays that hold it."""
+    """This names the arrays that hold each split."""
     copies: dict[str, int]
-    """How many training images are left out as copies, by the split that they copy."""
+    """This counts the training images left out as copies, by the split that they copy."""
 
 
 def open_splits(entry: Path, data: Data) -> dict[str, ImageSplit]:
-    """`train`, `val` and `test`. Those that the set lacks are held out of its training images."""
+    """Open the three splits. Those that the set lacks are held out of its training images."""
     return _opened(entry, choose_rows(entry, data))
 
 
@@ -72,7 +72,7 @@ def choose_rows(entry: Path, data: Data) -> Selection:
 
 
 def describe_images(entry: Path, data: Data, notes: Sequence[str] = ()) -> DataInfo:
-    """`notes` are those on the set's folders, and come first."""
+    """Describe a cached image set. The given `notes` come before those added here."""
     about = json.loads((entry / ABOUT).read_bytes())
     selection = choose_rows(entry, data)
     splits = _opened(entry, selection)
@@ -108,13 +108,13 @@ def _opened(entry: Path, selection: Selection) -> dict[str, ImageSplit]:
 
 
 def _digests(entry: Path, arrays: str) -> np.ndarray | None:
-    """An entry for a run of hsx 0.1 has none, so that run keeps all its training images."""
+    """Load the images' digests. An entry for a run of hsx 0.1 has none, and keeps its copies."""
     path = entry / f"{arrays}-digests.npy"
     return np.load(path) if path.exists() else None
 
 
 def _pictures(entry: Path, selection: Selection, name: str) -> np.ndarray:
-    """The digests of a split's images, if the entry has any."""
+    """Return the digests of a split's images, if the entry has any."""
     digests = _digests(entry, selection.arrays[name])
     return np.empty(0, np.uint64) if digests is None else digests[selection.rows[name]]
 
@@ -151,7 +151,7 @@ def _test_fingerprint(
 
 
 def _evenly_shuffled(labels: np.ndarray) -> np.ndarray:
-    """A shuffle in which every stretch holds the classes in about their overall shares."""
+    """Return a shuffled order in which every stretch has about the overall class shares."""
     random = np.random.default_rng(SPLIT_SEED)
     place = np.empty(len(labels))
     for label in np.unique(labels):

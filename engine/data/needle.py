@@ -13,7 +13,7 @@ from engine.records.segments import Labels
 
 NAME = "needle"
 VERSION = 1
-"""Part of the cache key and the fingerprint: raise it when the pictures change."""
+"""This is part of the cache key and the fingerprint. Raise it when the pictures change."""
 
 PHASES = (
     "Video Start",
@@ -53,7 +53,7 @@ def labels(number: int, fps: float) -> Labels:
 
 
 def render(number: int, fps: float, size: int) -> Iterator[NDArray[np.uint8]]:
-    """The frames of one video, each (size, size, 3)."""
+    """Yield the frames of one video, each of shape (size, size, 3)."""
     random = np.random.default_rng([VERSION, number, 1])
     phases = labels(number, fps)
     needle = _needle_path(random, phases, fps)
@@ -84,7 +84,7 @@ def render(number: int, fps: float, size: int) -> Iterator[NDArray[np.uint8]]:
 
 
 def _needle_path(random: np.random.Generator, phases: Labels, fps: float) -> NDArray:
-    """The needle chases its phase's place, or now and then another hole, with a tremor."""
+    """Return the needle's shaky path towards its phase's place, or at times another hole."""
     straying = _episodes(random, len(phases), fps, every=5, lasting=0.5)
     pull = 1 - np.exp(-8 / fps)
     path = np.empty(len(phases), dtype=np.complex128)
@@ -102,7 +102,7 @@ def _needle_path(random: np.random.Generator, phases: Labels, fps: float) -> NDA
 def _episodes(
     random: np.random.Generator, frames: int, fps: float, every: float, lasting: float
 ) -> NDArray[np.bool_]:
-    """The frames of an event that starts about `every` and lasts about `lasting` seconds."""
+    """Mark the frames of an event that recurs about `every` seconds and lasts `lasting`."""
     during = np.zeros(frames, dtype=bool)
     for start in np.flatnonzero(random.random(frames) < 1 / (every * fps)):
         during[start : start + 1 + int(random.uniform(0.5, 1.5) * lasting * fps)] = True

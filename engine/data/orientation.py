@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Orientation(NamedTuple):
-    """Rows and columns are exchanged first, and reversed afterwards."""
+    """An orientation says whether to transpose a picture, and then which axes to reverse."""
 
     transpose: bool = False
     reverse_rows: bool = False
@@ -21,7 +21,7 @@ class Orientation(NamedTuple):
 
     @classmethod
     def of_display_matrix(cls, matrix: Sequence[int]) -> "Orientation":
-        """The matrix (a, b, _, c, d, ...) shows the stored point (x, y) at (ax + cy, bx + dy)."""
+        """Read a matrix (a, b, _, c, d, ...) that shows (x, y) at (ax + cy, bx + dy)."""
         a, b, _, c, d = matrix[:5]
         if abs(b) > abs(a):
             return cls(True, b < 0, c < 0)

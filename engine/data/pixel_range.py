@@ -9,7 +9,7 @@ from engine.base.errors import BadInput
 from engine.data.deep_images import DeepImage, Depth
 
 PixelRange = tuple[float, float]
-"""The values that become black and white."""
+"""A range holds the two values that become black and white."""
 Item = TypeVar("Item")
 
 IMAGES_IN_SAMPLE = 256
@@ -22,7 +22,7 @@ LARGEST_MEASUREMENT = 1e30
 """Values past this mark missing data, as NaN does."""
 NO_DATA_MARKS = (-99999, -32768, -32767, -9999, 9999, 32767, 65535, 99999)
 LEAST_SPAN_OF_COUNTS = 16
-"""A narrower range is taken to be of normalised values."""
+"""A range narrower than this is taken to hold normalised values."""
 TOP_OF_12_BITS = 2**12 - 1
 TOP_OF_14_BITS = 2**14 - 1
 TOP_OF_16_BITS = 2**16 - 1
@@ -34,7 +34,7 @@ def evenly_spread(items: Sequence[Item], most: int = IMAGES_IN_SAMPLE) -> list[I
 
 
 def needs_range(examples: Mapping[Depth, object]) -> bool:
-    """Whether a set is scaled by a range, given one of its files for each depth that it has."""
+    """Tell whether a set is scaled by a range, given one of its files for each of its depths."""
     if "floating-point" in examples and len(examples) > 1:
         other = next(depth for depth in examples if depth != "floating-point")
         raise BadInput(
@@ -45,7 +45,7 @@ def needs_range(examples: Mapping[Depth, object]) -> bool:
 
 
 def find_range(images: Iterable[DeepImage], source: object) -> PixelRange:
-    """From the lowest value to the highest, but for stray ones far outside the usual levels."""
+    """Return the lowest and highest value, ignoring stray ones far outside the usual levels."""
     levels, kept = [], []
     for image in images:
         values = _measured(image.values)
@@ -73,7 +73,7 @@ def describe_range(pixel_range: PixelRange) -> str:
 
 
 def to_bytes(image: DeepImage, pixel_range: PixelRange | None) -> np.ndarray:
-    """(H, W) or (H, W, 3) uint8, with NaN black. Without a range, 16 bits give their high 8."""
+    """Scale an image to uint8, with NaN black. Without a range, take the high byte of 16 bits."""
     if pixel_range is None:
         levels = np.floor(image.values / 256)
     else:
@@ -86,13 +86,13 @@ def to_bytes(image: DeepImage, pixel_range: PixelRange | None) -> np.ndarray:
 
 
 def spans_16_bits(pixel_range: PixelRange) -> bool:
-    """Whether 8-bit pixels have an evident place in the range: their high byte's."""
+    """Tell whether the range fills most of 16 bits, so that 8-bit pixels can be widened to it."""
     low, high = pixel_range
     return 0 <= low <= TOP_OF_14_BITS and 3 * TOP_OF_14_BITS <= high <= TOP_OF_16_BITS
 
 
 def misfit(image: DeepImage, pixel_range: PixelRange | None) -> str | None:
-    """If the image seems to be on another scale than the training set, a clause that says how."""
+    """Return a clause that says how the image's scale differs from the range, if it does."""
     step = max(1, min(image.values.shape[:2]) // SIDE_OF_A_GLANCE)
     if step > 1 and not _misfit(DeepImage(image.values[::step, ::step]), pixel_range):
         return None
@@ -121,7 +121,7 @@ def _misfit(image: DeepImage, pixel_range: PixelRange | None) -> str | None:
 
 
 def _cut_off(values: np.ndarray, pixel_range: PixelRange) -> bool:
-    """Whether much of an image lies far outside the range, or all of it below."""
+    """Tell whether much of an image lies far outside the range, or all of it below."""
     black, white = pixel_range
     width = white - black
     # A background or a saturated area may lie anywhere, so the extremes have no say.
@@ -132,7 +132,7 @@ def _cut_off(values: np.ndarray, pixel_range: PixelRange) -> bool:
 
 
 def _flattened(values: np.ndarray, low: float, high: float, pixel_range: PixelRange) -> bool:
-    """Whether an image keeps few levels, and its values are those of a shallower kind of file.
+    """Tell whether an image would keep few levels because it has a smaller depth.
 
     Few levels alone prove nothing, since a whole class may be dim.
     """
@@ -162,7 +162,7 @@ def _measured(values: np.ndarray) -> np.ndarray:
 
 
 def _usual_levels(values: np.ndarray) -> tuple[float, float]:
-    """The darkest and brightest levels that whole patches, or many pixels, reach."""
+    """Return the darkest and brightest levels that whole patches, or many pixels, reach."""
     low, high = np.percentile(values[~np.isnan(values)], [5, 95], method="nearest")
     if min(values.shape[:2]) >= PATCH:
         low = np.fmin.reduce(_over_patches(np.maximum, values), axis=None, initial=low)

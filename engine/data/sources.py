@@ -21,10 +21,10 @@ class Outline:
     shape: list[int]
     classes: int
     files: dict[str, int] = field(default_factory=dict)
-    """Of an image folder, by the splits that it gives."""
+    """This counts an image folder's files, for each split that it gives."""
     videos: VideoIndex | None = None
     notes: list[str] = field(default_factory=list)
-    """Whole sentences on how the files are read and on what is ignored."""
+    """The notes are whole sentences on how the files are read and on what is ignored."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Prepared:
 
 
 def outline(spec: Spec) -> Outline:
-    """What the source holds, as far as that shows without decoding or downloading."""
+    """Describe what the source holds, without decoding or downloading it."""
     source, size = spec.data.source, spec.data.size
     if spec.is_video:
         from engine.data.videos.indexing import index_videos

@@ -29,7 +29,7 @@ def align(
     index_of: Callable[[str], int],
     label_fps: float | None = None,
 ) -> Labels:
-    """The phase of each of the video's frames. `annotation` comes from `fitted`."""
+    """Return the phase of each of the video's frames. `annotation` comes from `fitted`."""
     if annotation.unit == "frames" and label_fps is None:
         positions = np.arange(clock.frames, dtype=np.float64)
     else:
@@ -46,7 +46,7 @@ def align(
 
 
 def fitted(annotation: Annotation, clock: Clock, label_fps: float | None = None) -> Annotation:
-    """The reading of the file that fits the video, checked for overlaps and for its end."""
+    """Return the reading of the file that fits the video, checked for overlaps and its end."""
     _check_timing(annotation, clock, label_fps)
     counts_at_own_rate = bool(label_fps) and annotation.unit == "frames"
     lengths = [clock.frames]
@@ -92,7 +92,7 @@ def _ends_with_video(reading: Annotation, clock: Clock, frames: int) -> bool:
 
 
 def _check_timing(annotation: Annotation, clock: Clock, label_fps: float | None) -> None:
-    """Frames whose own times are not the video's were counted in another copy of it."""
+    """Refuse frame numbers whose times in the file disagree with the video's rate."""
     timing = annotation.timing
     if timing is None or annotation.unit != "frames" or label_fps or clock.times is None:
         return

@@ -13,7 +13,7 @@ SLOWEST_FPS = 5
 
 
 def refuse_unclear_unit(annotation: Annotation, clock: Clock) -> None:
-    """Whole numbers without a unit are frames only where they can hardly be seconds."""
+    """Refuse whole numbers without a unit if they could be either frames or seconds."""
     if not annotation.unit_is_guessed:
         return
     end = annotation.end - 1 + annotation.first_frame
@@ -46,7 +46,7 @@ def refuse_rival(annotation: Annotation, clock: Clock) -> None:
 
 
 def refuse_other_rate(annotation: Annotation, clock: Clock) -> None:
-    """A table that stops early labels a part of the video, or all of it at a lower rate."""
+    """Refuse a table that stops early if it could cover the whole video at a lower rate."""
     rows = annotation.sampled_until
     if rows is None or rows >= clock.frames - clock.slack - annotation.held:
         return
@@ -62,7 +62,7 @@ def refuse_other_rate(annotation: Annotation, clock: Clock) -> None:
 
 
 def note_early_end(annotation: Annotation, clock: Clock) -> Annotation:
-    """Frame numbers that stop early are taken at their word, but not silently."""
+    """Add a note if the frame numbers stop early in the video."""
     if annotation.unit != "frames" or annotation.timing:
         return annotation
     as_seconds = min(_longest_duration(clock) + SLACK_SECONDS, clock.frames / 4)
@@ -76,7 +76,7 @@ def note_early_end(annotation: Annotation, clock: Clock) -> Annotation:
 
 
 def _is_resampled(annotation: Annotation, clock: Clock, rows: int) -> bool:
-    """Whether there are as many rows as the video has frames at a usual lower rate."""
+    """Tell whether there are as many rows as the video has frames at a usual lower rate."""
     if not annotation.unbroken:
         return False
     rows -= int(annotation.spans[0].start == 1)

@@ -16,13 +16,13 @@ MISSING = {"nan", "na", "n/a", "#n/a", "<na>"}
 
 
 class Span(NamedTuple):
-    """One phase from `start` up to, but without, `stop`. Frames count from 0."""
+    """A span is one phase from `start` up to, but without, `stop`. Frames count from 0."""
 
     start: float
     stop: float
     phase: str
     place: str
-    """Where the file says so, such as `line 7`."""
+    """This is the span's place in its file, such as `line 7`."""
 
 
 @dataclass(frozen=True)
@@ -32,27 +32,27 @@ class Annotation:
     unit: Unit
     spans: list[Span]
     video: str = ""
-    """The video's name, in files that give it."""
+    """This is the video's name, in files that give it."""
     first_frame: int = 0
-    """The number that the file gives to the first frame."""
+    """This is the number that the file gives to the first frame."""
     held: float = 0
-    """How far the last span was extended past the last frame that the file lists."""
+    """The last span was extended this far past the last frame that the file lists."""
     complete: bool = False
-    """Whether the format promises a label for every frame."""
+    """This is true if the format promises a label for every frame."""
     other_readings: tuple[Annotation, ...] = ()
-    """Other things the file could mean. One is taken if it alone ends where the video does."""
+    """The file could also mean these. One is taken if it alone ends where the video does."""
     unit_is_guessed: bool = False
-    """Whether whole numbers were taken for frames though the file names no unit."""
+    """This is true if whole numbers were taken for frames though the file names no unit."""
     rival: Annotation | None = None
-    """A reading that is as likely. The file is refused if the two label the video differently."""
+    """This reading is as likely. The file is refused if the two label the video differently."""
     sampled_until: int | None = None
-    """In a table of every frame or every n-th, the frame after its last row, named or not."""
+    """In a table of every frame or every n-th, this is the frame after its last row."""
     unbroken: bool = False
-    """Whether such a table has a row for each frame from the first."""
+    """This is true if such a table has a row for each frame from the first."""
     timing: Timing | None = None
-    """When the frames appear, in files that give both frames and seconds."""
+    """This gives the frames' times, in files that state them or their rate."""
     notes: tuple[str, ...] = ()
-    """What hsx chose in reading the file. Each completes the sentence `In a.csv, ...`."""
+    """The notes say what hsx chose. Each completes the sentence `In a.csv, ...`."""
 
     @property
     def named(self) -> list[Span]:
@@ -64,7 +64,7 @@ class Annotation:
 
     @property
     def end(self) -> float:
-        """Where what the file lists ends, before any holding."""
+        """Return the end of what the file lists, before the last span was extended."""
         last = self.last
         return last.start + 1 if math.isinf(last.stop) else last.stop - self.held
 
@@ -72,7 +72,7 @@ class Annotation:
         return BadInput(f"{self.path} {span.place}: {problem}")
 
     def noting(self, *notes: str) -> Annotation:
-        """With `notes` added to each of its readings."""
+        """Return a copy with `notes` added to each of its readings."""
         others = tuple(other.noting(*notes) for other in self.other_readings)
         return replace(self, notes=(*self.notes, *notes), other_readings=others)
 

@@ -19,7 +19,7 @@ _UNSET = ("", "na", "not found")
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that place an event. Older and trimmed exports lack some."""
+    """These columns place an event in its video. Older and trimmed exports lack some."""
 
     kind: int | None
     offset: int | None
@@ -100,7 +100,7 @@ def _read(
 def _refuse_unlisted_media(
     table: TextTable, columns: Columns, videos: dict[str, list[Row]]
 ) -> None:
-    """An observation of several media files cannot be divided without their order."""
+    """Refuse an observation of several media files that lacks their order or durations."""
     first_videos: dict[str, str] = {}
     for video, rows in videos.items():
         for line, cells in rows:
@@ -117,7 +117,7 @@ def _refuse_unlisted_media(
 
 
 def _without_offset(table: TextTable, layout: Layout, row: Row, offset: float) -> Span:
-    """An event in the time of its media. BORIS adds the offset to every time that it records."""
+    """Return an event's span without the offset that BORIS adds to every time."""
     line, cells = row
     moved = list(cells)
     for column in (layout.start, layout.end):
@@ -136,7 +136,7 @@ def _without_offset(table: TextTable, layout: Layout, row: Row, offset: float) -
 def _by_medium(
     table: TextTable, columns: Columns, row: Row, span: Span, media: list[str]
 ) -> list[tuple[str, Span]]:
-    """The parts of an event in each of the media that play one after the other."""
+    """Divide an event among the media files that play one after the other."""
     line, cells = row
     listed = _cell(cells, columns.durations).split("|")[0].split(";")
     durations = [seconds for cell in listed if (seconds := table.number(cell.strip()))]
@@ -166,7 +166,7 @@ def _offset(table: TextTable, columns: Columns, row: Row) -> float:
 
 
 def _media(columns: Columns, row: Row) -> list[str]:
-    """The files of the first player, whose clock the times follow."""
+    """Return the files of the first player, whose clock the times follow."""
     _, cells = row
     if columns.source is None or _cell(cells, columns.source) in _UNSET:
         return []

@@ -18,15 +18,15 @@ SLACK_SHARE = 0.001
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """A video's frames, and when each appears."""
+    """A clock holds a video's number of frames and the time of each."""
 
     name: str
     frames: int
     times: NDArray[np.float64] | None
-    """(frames + 1,): each frame's time on a player's clock, then the end. None if not known."""
+    """These are the frames' times in a player and then the video's end, or None if unknown."""
     rate_option: str = "phases.folder_fps"
     label_rate_option: str = "phases.label_fps"
-    """What the user sets to make the times known, and to say how labels count frames."""
+    """Error messages name these two settings, for the video's rate and the labels' rate."""
 
     @classmethod
     def steady(cls, name: str, frames: int, fps: float | None) -> "Clock":
@@ -34,11 +34,11 @@ class Clock:
 
     @property
     def slack(self) -> float:
-        """By how many frames labels may miss the video's end."""
+        """Return by how many frames labels may miss the video's end."""
         return max(SLACK_FRAMES, SLACK_SHARE * self.frames)
 
     def known_times(self, labels: Path) -> NDArray[np.float64]:
-        """The times, which the file `labels` cannot be placed without."""
+        """Return the frames' times, or refuse the file `labels` if they are unknown."""
         if self.times is None:
             raise BadInput(
                 f"{labels}: to place these labels, hsx needs the frame rate of "

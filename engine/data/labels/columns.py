@@ -28,7 +28,7 @@ RECORDING = (
     *("clip", "movie", "recording", "case", "session", "trial", "sequence", "take"),
     *("patient", "procedure", "surgery", "operation"),
 )
-"""These may name a video, or only a part of one."""
+"""These headings may name a video, or only a part of one."""
 
 UNITS = {
     "frames": {"frame", *(name for name in (*FRAME, *START, *END) if "frame" in name)},
@@ -41,7 +41,7 @@ _AROUND_TIMES = {"in", "f"}.union(_TIME_WORDS, _NUMBER_WORDS, *UNITS.values())
 
 
 def words(heading: str) -> tuple[str, ...]:
-    """`Start (s)`, `start_s` and `startS` all give ("start", "s")."""
+    """Split a heading into words: `Start (s)`, `start_s` and `startS` give ("start", "s")."""
     return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
 
 
@@ -58,7 +58,7 @@ def frame_column(header: list[str]) -> int | None:
 
 
 def phase_columns(header: list[str]) -> list[int]:
-    """Columns of names are preferred to those of ids."""
+    """Return the columns of phase names, or those of phase ids if there are none."""
     named = _find(header, PHASE, {"name", "predicted", "surgical", *PHASE})
     return named or _find(header, PHASE, _NUMBER_WORDS)
 
@@ -77,7 +77,7 @@ def video_columns(header: list[str], names: Sequence[str] = VIDEO) -> list[int]:
 
 
 def is_header(cells: list[str]) -> bool:
-    """Whether the cells head both a column of frames or times and one of phases or ends."""
+    """Tell whether the cells head a column of frames or times and one of phases or ends."""
     timed = time_columns(cells, (*START, *FRAME, *TIME))
     others = phase_columns(cells) + time_columns(cells, END)
     return bool(timed and others) and len({*timed, *others}) > 1
@@ -92,7 +92,7 @@ def unit_of(heading: str) -> str | None:
 
 
 def _find(header: list[str], names: Sequence[str], extras: Collection[str]) -> list[int]:
-    """The columns headed by one of `names` and no other words than `extras`, in their order."""
+    """Return the columns headed by one of `names` and no other words than `extras`."""
     headings = [set(words(cell)) for cell in header]
     columns = (
         column

@@ -70,7 +70,7 @@ def refuse_events(table: TextTable, phases: Sequence[str]) -> None:
 def check_extra_columns(
     table: TextTable, header: list[str], rows: list[Row], frame: int
 ) -> list[str]:
-    """Notes on the columns that are ignored. Where rows keep a steady step, none can matter."""
+    """Refuse columns that would change what the rows mean, and return notes on ignored ones."""
     frames = [table.frame(line, cells[frame]) for line, cells in rows]
     steps = Counter(after - before for before, after in pairwise(frames))
     if any(2 * n > len(frames) and (step == 1 or n >= STEADY_ROWS) for step, n in steps.items()):
@@ -103,7 +103,7 @@ def _names_a_bound(heading: str) -> bool:
 
 
 def _are_ends(frames: list[int], numbers: list[float | None]) -> bool:
-    """Whether each number lies between its row's frame and the next, and most beyond the first."""
+    """Tell whether the numbers look like ends, each between its row's frame and the next."""
     rows = sorted(zip(frames, (-1 if end is None else end for end in numbers), strict=True))
     limits = [*(start for start, _ in rows[1:]), math.inf]
     between = all(start <= end <= limit for (start, end), limit in zip(rows, limits, strict=True))
@@ -116,7 +116,7 @@ def _are_events(values: list[str]) -> bool:
 
 
 def _are_videos(frames: list[int], values: list[str], phases: list[str]) -> bool:
-    """Whether the frames fall back only where the value changes, and it is not the phase's."""
+    """Tell whether a column seems to name videos, as the frames restart where it changes."""
     falls = [index for index in range(1, len(frames)) if frames[index] < frames[index - 1]]
     runs = 1 + sum(before != after for before, after in pairwise(values))
     in_blocks = runs == len(set(values)) < len(values)

@@ -16,7 +16,7 @@ _ENDING = re.compile(r"([-_. ](phases?|labels?|annotations?|gt|pred|predictions?
 
 
 def label_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
-    """Subtitles count only for a video that has no other label file."""
+    """List a folder's label files. Subtitles count only for a video that has no other."""
     files = sorted(
         path
         for path in folder.iterdir()
@@ -32,7 +32,7 @@ def label_files(folder: Path, suffixes: Collection[str] = SUFFIXES) -> list[Path
 
 
 def _stem(subtitles: Path) -> str:
-    """Players put the language before the suffix, as in `case01.en.srt`."""
+    """Return the video's name without the language code, as in `case01.en.srt`."""
     return plain(re.sub(r"\.[a-z]{2,3}$", "", video_name(subtitles)))
 
 
@@ -41,7 +41,7 @@ def video_name(path: Path) -> str:
 
 
 class VideoNames:
-    """Tells which video a path, a file name or a line of a list means."""
+    """This tells which video a path, a file name or a line of a list means."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._by_plain = {plain(name): name for name in names}
@@ -60,7 +60,7 @@ def find_annotations(
     faults: Faults | None = None,
     missing: Callable[[str], str] | None = None,
 ) -> dict[str, Annotation]:
-    """The annotations that `files` hold of the `wanted` among `videos`, by video.
+    """Return the annotation that `files` hold for each video in `wanted`.
 
     What is wrong goes to `faults`, and is raised if there is none to take it. `missing` words the
     fault of a video that no file labels.
@@ -118,7 +118,7 @@ def _own_annotation(path: Path, names: VideoNames, video: str) -> Annotation:
 
 
 def taken_for(video: str, annotation: Annotation) -> Annotation:
-    """A file's only annotation as that of `video`, with a note if it names another."""
+    """Use a file's only annotation for `video`, with a note if it names another video."""
     if not annotation.video or VideoNames([video]).meant_by(annotation.video):
         return annotation
     return annotation.noting("the video that the rows name is not the one that they are used for")

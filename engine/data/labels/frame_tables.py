@@ -117,7 +117,7 @@ def _read_frames(table: TextTable, rows: list[Row], frame: int, phase: int) -> A
 def _as_samples(
     annotation: Annotation, frames: Sequence[int], step: int, ends_named: bool
 ) -> Annotation:
-    """The reading in which a row stands for one step, and missing rows are unlabelled frames."""
+    """Return the reading in which each row labels one step and missing rows are unlabelled."""
     annotation = replace(
         annotation,
         held=step - 1 if ends_named else 0,
@@ -134,5 +134,5 @@ def _as_samples(
 
 
 def _come_in_pairs(phases: Sequence[str]) -> bool:
-    """As they do where one row gives a segment's first frame and the next its last."""
+    """Tell whether the rows come in pairs, like the first and last frames of segments."""
     return all(len(list(run)) in (2, 4) for _, run in groupby(phases))

@@ -15,7 +15,7 @@ _VIDEO_FILE = re.compile(r".+\.(mp4|avi|mov|mkv|m4v|webm|mpe?g|wmv|mts)", re.I)
 def rows_by_video(
     table: TextTable, header: list[str], rows: list[Row], start: int
 ) -> dict[str, list[Row]]:
-    """The rows of each video, or all of them under "". The column `start` has their times."""
+    """Group the rows by video, or under "" if none is named. Column `start` has their times."""
     if not rows:
         raise BadInput(f"{table.path}: has a header but no phases; add a row for each segment")
     column = _video_column(table, header, rows, start)
@@ -44,7 +44,7 @@ def _video_column(table: TextTable, header: list[str], rows: list[Row], start: i
 
 
 def _run_side_by_side(table: TextTable, groups: dict[str, list[Row]], start: int) -> bool:
-    """Parts of one video follow each other, whereas each video counts its own time."""
+    """Tell whether the groups overlap in time, which the parts of one video would not."""
     times = [[table.number(cells[start]) or 0 for _, cells in rows] for rows in groups.values()]
     extents = sorted((min(group), max(group)) for group in times)
     return "" not in groups and any(end >= after for (_, end), (after, _) in pairwise(extents))

@@ -47,7 +47,7 @@ def read_one_label_a_line(table: TextTable) -> list[Annotation] | None:
 
 
 def _lines_above_labels(labels: Lines, counts: Counter[str]) -> int:
-    """How many lines are surely no labels: those up to a heading, or a title that is no name."""
+    """Count the lines above the labels, which end in a heading or are a title."""
     for index, (_, label) in enumerate(labels[:TITLE_ROWS]):
         if counts[label] == 1 and phase_column([label]) is not None:
             return index + 1
@@ -56,7 +56,7 @@ def _lines_above_labels(labels: Lines, counts: Counter[str]) -> int:
 
 
 def _has_columns(table: TextTable) -> bool:
-    """Whether rows hold numbers or headings beside other cells, as no list of names does."""
+    """Tell whether the text is a table of several columns, and not a list of names."""
     rows = [[cell for cell in cells if cell] for _, cells in table.rows[: 2 * TITLE_ROWS]]
     rows = [cells for cells in rows if cells[1:]]
     numbers = max((sum(table.number(cell) is not None for cell in row) for row in rows), default=0)

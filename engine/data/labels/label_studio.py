@@ -63,7 +63,7 @@ def _read_task(path: Path, task: dict) -> Annotation:
 
 
 def _finished_work(path: Path, task: dict, within: str) -> object:
-    """Drafts, skipped annotations and a model's predictions are not labels."""
+    """Return a task's finished annotation, ignoring drafts, skipped ones and predictions."""
     if not isinstance(task.get("annotations"), list):
         return [value for key, value in task.items() if key not in ("predictions", "drafts")]
     done = [a for a in task["annotations"] if isinstance(a, dict) and not a.get("was_cancelled")]

@@ -9,7 +9,7 @@ MOST_NOTES = 12
 
 
 def reading_notes(annotations: Iterable[Annotation], of: str = "") -> list[str]:
-    """A sentence for each note, with its files. `of` is put before the files' names."""
+    """Return a sentence for each note that names its files. `of` is put before their names."""
     files: dict[str, dict[str, None]] = defaultdict(dict)
     for annotation in annotations:
         for note in annotation.notes:

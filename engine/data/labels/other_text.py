@@ -8,7 +8,7 @@ from engine.data.labels.table import TextTable
 from engine.data.labels.vocabulary import plain
 
 Named = Sequence[tuple[int, str]]
-"""Would-be phases, each after the number of its line."""
+"""Each item is a line's number and the text that would be its phase."""
 
 WAY_OUT = (
     "write a table headed 'start_frame,end_frame,phase', 'start_s,end_s,phase' or 'frame,phase', "
@@ -54,17 +54,17 @@ def is_name(text: str) -> bool:
 
 
 def refuse_unless_names(table: TextTable, names: Named) -> None:
-    """Without a header, only the look of the text shows that it names phases."""
+    """Refuse text that looks like markup, times or a log, and not like names of phases."""
     _refuse_matches(table, names, _NEVER_IN_A_NAME)
 
 
 def refuse_prose(table: TextTable, names: Named) -> None:
-    """A numbered list of anything looks like a table of frames."""
+    """Refuse sentences and settings too, since any numbered list looks like a frame table."""
     _refuse_matches(table, names, _NEVER_IN_A_NAME | _PROSE)
 
 
 def refuse_unless_frames(table: TextTable, names: Named) -> None:
-    """The labels of a video's frames come in runs. Lines that do not must be few plain names."""
+    """Refuse lines that neither repeat as frame labels do nor are a few plain names."""
     refuse_unless_names(table, names)
     repeats = sum(names[index][1] == names[index - 1][1] for index in range(1, len(names)))
     if 2 * repeats >= len(names):

@@ -21,7 +21,7 @@ UNEQUAL_ENDS = 0.1
 
 @dataclass(frozen=True)
 class Fitted:
-    """One video's predictions and labels, each in the reading that fits the other."""
+    """This holds one video's predictions and labels, each in the reading that fits the other."""
 
     predicted: Prediction
     truth: Annotation
@@ -31,7 +31,7 @@ class Fitted:
 def fit(
     path: Path, predicted: Prediction, truth: Annotation, fps: float | None, label_fps: float | None
 ) -> Fitted:
-    """`fps` is the rate of predictions that do not give their own."""
+    """Fit predictions and labels together. `fps` is for predictions that give no rate."""
     timing = Timing.steady(fps) if fps else None
     own = predicted.timing
     if own and not (timing and own.agrees_with(timing)):
@@ -56,7 +56,7 @@ def fit(
 
 
 def _refuse_unclear_units(predicted: Prediction, truth: Annotation, clock: Clock) -> None:
-    """Two files without a unit fit each other in any, but hardly describe a video this short."""
+    """Refuse two files without a unit if, read as frames, they last under a second."""
     guessed = isinstance(predicted, Annotation) and predicted.unit_is_guessed
     if guessed and truth.unit_is_guessed and clock.times is not None and clock.times[-1] < 1:
         raise truth.error(
@@ -69,7 +69,7 @@ def _refuse_unclear_units(predicted: Prediction, truth: Annotation, clock: Clock
 def _length(
     predicted: Prediction, truth: Annotation, timing: Timing | None, label_fps: float | None
 ) -> int:
-    """The video's frames. Predictions for each frame tell; of two lists of segments, the longer."""
+    """Infer the video's number of frames from its predictions and labels."""
     true = _end(truth, timing, label_fps)
     if isinstance(predicted, ProbabilityTable):
         listed = int(predicted.frames[-1]) + 1
@@ -85,7 +85,7 @@ def _length(
 
 
 def _end(annotation: Annotation, timing: Timing | None, label_fps: float | None = None) -> int:
-    """In predicted frames. Without a needed rate it is 1, and aligning the labels asks for one."""
+    """Return an annotation's end in predicted frames, or 1 if the rate for that is unknown."""
     end = annotation.end
     if annotation.unit == "frames" and label_fps is None:
         return int(end)
@@ -100,7 +100,7 @@ def _notes_on_ends(
     timing: Timing | None,
     label_fps: float | None,
 ) -> list[str]:
-    """Without the video, a wrong rate shows only in that the two files end far apart."""
+    """Return a note if the two files end far apart, or if neither says where the video ends."""
     hard = predicted if isinstance(predicted, Annotation) else None
     open_ended = [math.isinf(one.last.stop) for one in (truth, hard) if one]
     if open_ended == [True, True]:

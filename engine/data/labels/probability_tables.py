@@ -33,13 +33,13 @@ class ProbabilityTable:
     classes: list[str]
     probabilities: Probabilities
     frames: NDArray[np.integer]
-    """The number of each row's frame."""
+    """These are the frame numbers of the rows."""
     timing: Timing | None = None
-    """When the frames appear, if a column says."""
+    """This gives the frames' times, if a column states them or their rate."""
 
 
 def read_probability_table(path: Path) -> ProbabilityTable | None:
-    """None if the file holds hard labels. Scores with negative values are taken as logits."""
+    """Read probabilities, or logits if any is negative. Return None for hard labels."""
     if path.suffix.lower() == ".npy":
         values = _read_array(path)
         return _checked(path, _ids(values.shape[1]), values, np.arange(len(values)))
@@ -76,7 +76,7 @@ def _class_columns(header: list[str]) -> list[int]:
 
 
 def _is_class(heading: str) -> bool:
-    """`no` and `number` may name classes, and pandas heads its row numbers `Unnamed: 0`."""
+    """Tell whether a heading names a class, and not a frame, a time or a row number."""
     said = words(heading)
     return said in (("no",), ("number",)) or not (
         _NO_CLASS.issuperset(said) or said[0] == "unnamed"
@@ -125,7 +125,7 @@ def _read_rows(table: TextTable, header: list[str], rows: list[Row]) -> Probabil
 
 
 def _refuse_other_numbers(table: TextTable, names: list[str], values: Probabilities) -> None:
-    """A count or a time beside probabilities would win every frame if taken for a class."""
+    """Refuse a column of counts or times, which would win every frame if taken for a class."""
     shares = ((values >= 0) & (values <= 1)).all(axis=0)
     if 1 < shares.sum() < len(names) and np.allclose(values[:, shares].sum(axis=1), 1, atol=0.05):
         raise BadInput(

@@ -16,7 +16,7 @@ from engine.data.labels.subtitles import read_subtitles
 from engine.data.labels.table import TITLE_ROWS, TextTable, read_text
 
 Format = Callable[[TextTable], list[Annotation] | None]
-"""Gives one annotation for each video in the file, or None if the file is of another format."""
+"""A format returns one annotation for each video, or None if the file is of another format."""
 
 # The more particular formats come first.
 FORMATS: dict[str, tuple[Format, ...]] = {
@@ -55,7 +55,7 @@ def read_label_file(path: Path, predicted: bool = False) -> list[Annotation]:
 
 
 def _missing_column(table: TextTable) -> str:
-    """What keeps a table from being read, as the end of a sentence."""
+    """Return the end of a sentence that says why a table cannot be read."""
     for _, header in table.rows[:TITLE_ROWS]:
         ended = time_column(header, END) is not None
         if ended and time_column(header, START) is None:

@@ -33,7 +33,7 @@ class Layout:
     end: int = 1
     phase: int = 2
     unit: str | None = None
-    """`frames`, `seconds` or `milliseconds`, if the header says."""
+    """The unit is `frames`, `seconds` or `milliseconds`, or None if the header names none."""
 
 
 def read_segment_table(table: TextTable) -> list[Annotation] | None:
@@ -55,7 +55,7 @@ def read_jigsaws(table: TextTable) -> list[Annotation] | None:
 
 
 def read_ranges(table: TextTable) -> list[Annotation] | None:
-    """Lines such as `1-100 idle`, as in the Breakfast data set, or `0:00 - 0:04 idle`."""
+    """Read lines such as `1-100 idle`, as in the Breakfast data set, or `0:00 - 0:04 idle`."""
     opening = [_RANGE.fullmatch(line) for line in table.opening]
     found = [match.group(1, 2) for match in opening if match]
     first = next((index for index, match in enumerate(opening) if match), len(opening))
@@ -78,7 +78,7 @@ def read_ranges(table: TextTable) -> list[Annotation] | None:
 
 
 def find_layouts(table: TextTable, index: int) -> list[Layout]:
-    """If row `index` heads segments, a layout for each pair of a start and an end in one unit."""
+    """Return a layout for each pair of a start and an end column that row `index` heads."""
     line, header = table.rows[index]
     ends = time_columns(header, END)
     starts = time_columns(header, START) or (_frame_as_start(table, index) if ends else [])
@@ -149,7 +149,7 @@ def _read_headed(table: TextTable, index: int, layouts: list[Layout]) -> list[An
 
 
 def _frame_as_start(table: TextTable, index: int) -> list[int]:
-    """Beside an end, a column headed `frame` holds starts, unless it counts frame by frame."""
+    """Return the `frame` column as the column of starts, unless it counts frame by frame."""
     column = frame_column(table.rows[index][1])
     if column is None:
         return []
@@ -160,7 +160,7 @@ def _frame_as_start(table: TextTable, index: int) -> list[int]:
 
 
 def _timing(table: TextTable, layouts: list[Layout], rows: list[Row]) -> Timing | None:
-    """When the frames appear, if the rows give their bounds both in frames and in time."""
+    """Return the frames' times, if the rows give their bounds both in frames and in time."""
     framed = next((one for one in layouts if one.unit == "frames"), None)
     timed = next((one for one in layouts if one.unit != "frames"), None)
     if framed is None or timed is None:
@@ -197,7 +197,7 @@ def _may_count_from_one(rows: list[Row]) -> bool:
 def _by_values(
     table: TextTable, format: str, layout: Layout, rows: list[Row], from_one: bool = False
 ) -> Annotation:
-    """Clock times and fractions are seconds. Whole numbers are frames, unless the video objects."""
+    """Read segments without a unit: times and fractions as seconds, whole numbers as frames."""
     in_seconds = read_segments(table, format, replace(layout, unit="seconds"), rows)
     if any(":" in cells[layout.end] for _, cells in rows):
         return in_seconds

@@ -11,7 +11,7 @@ _NUMERIC = re.compile(r"\d[\d:]*([.,]\d+)*([eE][-+]?\d+)?|\d{1,3}([\s'’]\d{3})
 
 
 def find_separator(lines: list[str], title_rows: int) -> str:
-    """The one that splits a header, or else the one under which most lines open with numbers."""
+    """Return the separator that splits a header, or else the one that yields most numbers."""
     for line in lines[:title_rows]:
         for separator in SEPARATORS:
             if separator in line and is_header(_cells(line, separator)):
@@ -25,7 +25,7 @@ def find_separator(lines: list[str], title_rows: int) -> str:
 
 
 def _opening_numbers(lines: list[str], separator: str) -> int:
-    """No format without a header opens with more than two, so later ones tell nothing."""
+    """Count the numbers that open the lines, in the first two cells of each."""
     rows = (_cells(line, separator)[:2] for line in lines)
     return sum(len(list(takewhile(_NUMERIC.fullmatch, cells))) for cells in rows)
 

@@ -42,7 +42,7 @@ def read_subtitles(table: TextTable) -> list[Annotation] | None:
 
 
 def _demux(table: TextTable, format: str) -> list[tuple[float, float, str]]:
-    """Each cue's start, end and text. FFmpeg passes over a damaged cue without a word."""
+    """Return each cue's start, end and text. FFmpeg silently skips a damaged cue."""
     import av
 
     try:

@@ -15,12 +15,12 @@ from engine.data.labels.columns import FRAME, START, TIME, phase_column, time_co
 from engine.data.labels.separator import find_separator
 
 Row = tuple[int, list[str]]
-"""A line's number, from 1, and its cells."""
+"""A row is a line's number, from 1, and its cells."""
 
 TITLE_ROWS = 30
-"""How far down a header may stand."""
+"""A header must stand within this many rows."""
 USUAL_TITLES = 5
-"""More lines than these are a title only above as many rows, or above a header."""
+"""A title may be longer than this only above a header, or above at least as many rows."""
 
 _REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
@@ -52,11 +52,11 @@ class TextTable:
     path: Path
     text: str
     predicted: bool = False
-    """Whether the file is read for its predictions, and not for its true labels."""
+    """This is true if the file is read for its predictions, and not for its true labels."""
 
     @cached_property
     def opening(self) -> list[str]:
-        """The first lines that are neither empty nor comments."""
+        """Return the first lines that are neither empty nor comments."""
         lines = filter(_has_content, io.StringIO(self.text))
         return [line.strip() for line in islice(lines, 200)]
 
@@ -66,7 +66,7 @@ class TextTable:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """Without empty rows and `#` comments."""
+        """Return the rows, without empty ones and `#` comments."""
         text = self.text.replace("\t", " ") if self.separator == " " else self.text
         reader = csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True)
         try:
@@ -81,7 +81,7 @@ class TextTable:
         return BadInput(f"{self.path} line {line}: {problem}")
 
     def below(self, header: int, columns: int) -> list[Row]:
-        """The rows after row `header`, each with `columns` cells or more."""
+        """Return the rows after row `header`, each with `columns` cells or more."""
         heading = self.rows[header][1] if header >= 0 else None
         joins = self.separator == " " and (heading is None or _ends_in_free_text(heading))
         rows = []
@@ -102,7 +102,7 @@ class TextTable:
         return rows
 
     def first_data_row(self, numbers: int) -> int | None:
-        """Without a header: the row below any title, if it is `numbers` numbers and a phase."""
+        """Return the first row below any title, if it has `numbers` numbers and then a phase."""
         for index, (_, cells) in enumerate(self.rows[:TITLE_ROWS]):
             if any(cells[numbers:]) and None not in map(self.number, cells[:numbers]):
                 return index if index <= max(USUAL_TITLES, len(self.rows) - index) else None
@@ -111,7 +111,7 @@ class TextTable:
         return None
 
     def _is_title(self, cells: list[str]) -> bool:
-        """Unlike an unknown header or a damaged first row, a title is safe to skip."""
+        """Tell whether a row is a title, and not an unknown header or a damaged first row."""
         if self.separator != " ":
             return sum(map(bool, cells)) < 2
         timed = time_column(cells, (*START, *FRAME, *TIME)) is not None
@@ -119,7 +119,7 @@ class TextTable:
         return not timed and not numbered and self.number(cells[0]) is None
 
     def number(self, cell: str) -> float | None:
-        """The value of `12`, `1.5`, `1,5`, `1 200` or `0:01:02.5`. None if it is no number."""
+        """Parse `12`, `1.5`, `1,5`, `1 200` or `0:01:02.5`. Return None if it is no number."""
         try:
             value = float(cell)
         except ValueError:
@@ -158,7 +158,7 @@ class TextTable:
 
 
 def _ends_in_free_text(header: list[str]) -> bool:
-    """Whether words left over at the end of a row can be taken to belong to its last cell."""
+    """Tell whether words left over at the end of a row belong to its last cell."""
     return phase_column(header) in (None, len(header) - 1) or bool(_REMARKS & {*words(header[-1])})
 
 
@@ -167,5 +167,5 @@ def _has_content(line: str) -> bool:
 
 
 def _is_comment(text: str) -> bool:
-    """`#1 knot` may be a phase, and a lone `#` may head a column of row numbers."""
+    """Tell whether text is a comment. `#1 knot` may be a phase, and a lone `#` a heading."""
     return text.startswith(("# ", "##"))

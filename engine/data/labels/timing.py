@@ -22,7 +22,7 @@ LOWEST_FPS, HIGHEST_FPS = 0.5, 1000
 
 @dataclass(frozen=True, eq=False)
 class Timing:
-    """Time passes evenly between the known frames, and at their mean rate outside them."""
+    """A timing maps frames to seconds, linearly between known frames and beyond them."""
 
     frames: Values
     seconds: Values
@@ -37,7 +37,7 @@ class Timing:
         seconds_by_frame: Mapping[float, float] | Mapping[int, float],
         latest_start: float = TOLERANCE_SECONDS,
     ) -> Timing | None:
-        """None unless the times rise with the frames from about 0, as a video's own do."""
+        """Return a timing through the points, or None unless the times rise from about 0."""
         frames, seconds = np.array(sorted(seconds_by_frame.items()), dtype=np.float64).T
         if len(frames) < 2 or (np.diff(seconds) <= 0).any():
             return None
@@ -59,7 +59,7 @@ class Timing:
         return float(np.interp(seconds, self.seconds, self.frames) + outside * self.fps)
 
     def agrees_with(self, other: Timing, drift: float = 0) -> bool:
-        """Whether `other` gives the known frames their times, give or take the share `drift`."""
+        """Tell whether `other` gives the known frames their times, within the share `drift`."""
         close = TOLERANCE_FRAMES / self.fps
         uneven = np.ptp(self.seconds - self.frames / self.fps) > close
         tolerance = max(close, TOLERANCE_SECONDS) if uneven or len(self.frames) < 3 else close
@@ -70,7 +70,7 @@ class Timing:
 def timing_of_rows(
     table: TextTable, header: list[str], rows: list[Row], frames: Sequence[int]
 ) -> Timing | None:
-    """From the column of times, if there is one, in a table whose rows are the `frames`."""
+    """Return the times of the rows' `frames`, if a column gives them or their rate."""
     column = time_column(header, (*TIME, "seconds", "sec"))
     if column is None:
         return timing_of_rate(table, header, rows, max(frames))

@@ -16,18 +16,18 @@ MAPPING = "mapping.txt"
 
 
 def plain(name: str) -> str:
-    """What spellings of one name share, such as `Hole 1` and `hole  1`, or `3` and `3.0`."""
+    """Normalise a name, so that `Hole 1` equals `hole  1` and `3` equals `3.0`."""
     folded = _tidy(unicodedata.normalize("NFKC", name).casefold())
     return re.sub(r"^(\d+)\.0+$", r"\1", folded)
 
 
 def _tidy(name: str) -> str:
-    """Without control codes, or the apostrophe that keeps a spreadsheet from seeing a formula."""
+    """Remove control codes, extra spaces and a spreadsheet's apostrophe before a formula."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]|^'(?=[-=+@])", " ", name).split())
 
 
 def read_mapping(*folders: Path) -> dict[str, str]:
-    """Phase names by id, from the first `mapping.txt` in `folders`; empty if there is none."""
+    """Return phase names by id from the first `mapping.txt` in `folders`, if there is one."""
     path = next((folder / MAPPING for folder in folders if (folder / MAPPING).is_file()), None)
     if path is None:
         return {}
@@ -50,7 +50,7 @@ def refuse_unmapped(path: Path, phases: Iterable[str], mapping: dict[str, str]) 
 
 
 class Vocabulary:
-    """Gives each phase an index, whichever way a file spells it."""
+    """A vocabulary gives each phase an index, whichever way a file spells it."""
 
     def __init__(self, names: Iterable[str], mapping: dict[str, str]) -> None:
         self.names: list[str] = []
@@ -76,7 +76,7 @@ class Vocabulary:
         return self._indices[plain(self._name(spelling))]
 
     def background(self, given: str | None) -> int | None:
-        """The phase named by `given`; by default the one called `background`, if there is one."""
+        """Return the index of the phase `given`, or by default of one called `background`."""
         if given is None:
             return self._indices.get("background")
         return self.index(given) if given else None
@@ -86,7 +86,7 @@ class Vocabulary:
 
 
 def phases_in_order(annotations: Sequence[Annotation], mapping: dict[str, str]) -> list[str]:
-    """The mapping's phases, then the others as they tend to occur, each as most often spelt."""
+    """Return the mapping's phases, then the others in their usual order and spelling."""
     places = defaultdict(list)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for annotation in annotations:

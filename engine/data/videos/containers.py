@@ -32,7 +32,7 @@ CODEC_DELAY_SECONDS = 0.25
 # FFmpeg states this length when it writes to a pipe.
 UNKNOWN_AVI_FRAMES = 2**30
 PROGRESSIVE_FIELD_ORDERS = (0, 1)
-"""FFmpeg's numbers for unknown and progressive."""
+"""These are FFmpeg's numbers for an unknown and a progressive field order."""
 
 # A frame that stays this long, in seconds and in usual frames, is a pause.
 PAUSE_SECONDS = 1
@@ -47,15 +47,15 @@ RETIME = "`ffmpeg -i IN -vf setpts=N/{fps:g}/TB -r {fps:g} OUT`"
 @dataclass(frozen=True, eq=False)
 class Timing:
     times: NDArray[np.float64]
-    """(frames + 1,): each frame's time on a player's clock, then the video's end."""
+    """These are the frames' times in a player, and then the video's end."""
     fps: float
     short_side: int
     deep: bool
-    """Whether it holds grey or RGB values of over 8 bits, which need not fill their range."""
+    """This is true for grey or RGB values of over 8 bits, which need not fill their range."""
 
 
 def read_timing(path: Path) -> Timing:
-    """A packet holds one frame, so the packets' sorted timestamps are the frames' times.
+    """Read the frames' times from the packets' timestamps, without decoding.
 
     Interlaced H.264 may give each field a packet, so its frames are counted by decoding them.
     """
@@ -91,7 +91,7 @@ def read_timing(path: Path) -> Timing:
 
 
 def pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For each frame, the seconds that it stays if that is unusually long, and otherwise 0."""
+    """Return the seconds that each frame stays if that is unusually long, and otherwise 0."""
     gaps = np.diff(times)
     return gaps * (gaps > max(PAUSE_SECONDS, PAUSE_FRAMES * np.median(gaps)))
 
@@ -102,7 +102,7 @@ def decoded_frames(
     wanted: NDArray[np.integer],
     convert: Callable[[VideoFrame, VideoReformatter], Converted],
 ) -> Iterator[Converted]:
-    """The `wanted` frames, whose numbers never fall, of a video that has `count`."""
+    """Yield the `wanted` frames, whose numbers never fall, of a video that has `count`."""
     from av.video.reformatter import VideoReformatter
 
     repeats = np.bincount(wanted, minlength=count)
@@ -124,13 +124,13 @@ def decoded_frames(
 
 
 def scaled_frame(frame: VideoFrame, scaler: VideoReformatter, size: int) -> NDArray[np.uint8]:
-    """(size, size, 3) in RGB, not yet upright."""
+    """Return the frame as (size, size, 3) in RGB, not yet upright."""
     scaled = scaler.reformat(frame, size, size, "rgb24", interpolation="AREA")
     return np.asarray(scaled.to_ndarray(), np.uint8)
 
 
 def deep_frame(frame: VideoFrame, scaler: VideoReformatter) -> DeepImage:
-    """Upright and at full size. Values of 10 to 14 bits are widened to 16."""
+    """Return the frame upright and at full size, with 10 to 14 bits widened to 16."""
     layout = "rgb48le" if frame.format.is_rgb else "gray16le"
     values = np.atleast_3d(scaler.reformat(frame, format=layout).to_ndarray())
     return DeepImage(orientation_of(frame).upright(values))
@@ -189,14 +189,14 @@ def _decode(container: InputContainer, stream: VideoStream) -> Iterator[VideoFra
 
 
 def _is_deep(layout: VideoFormat | None) -> bool:
-    """YUV is not deep at any depth, since its standard says which values are black and white."""
+    """Tell whether pixels are grey or RGB of over 8 bits. YUV has a standard black and white."""
     if layout is None or not (layout.is_rgb or layout.name.startswith("gray")):
         return False
     return layout.components[0].bits > 8
 
 
 def _frames_of_fields(path: Path, packets: int) -> tuple[list[int | None], float] | None:
-    """If packets of this H.264 video hold single fields, its frames' timestamps and their rate."""
+    """Return the frames' timestamps and rate, if this H.264 video has a packet for each field."""
     with _opened_video(path) as (container, stream):
         order = getattr(stream.codec_context, "field_order", 0)
         first = next(container.decode(stream), None)
@@ -212,7 +212,7 @@ def _frames_of_fields(path: Path, packets: int) -> tuple[list[int | None], float
 
 
 def _refuse_jumps(path: Path, starts: NDArray[np.float64], stored: NDArray[np.float64]) -> None:
-    """`starts` are the frames' times in order, and `stored` the same in the packets' order."""
+    """Refuse jumps in time. `starts` is sorted, and `stored` is in the packets' order."""
     if len(starts) < 2:
         return
     retime = RETIME.format(fps=round(1 / np.median(np.diff(starts)), 3))

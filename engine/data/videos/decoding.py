@@ -28,7 +28,7 @@ LATENESS = 0.25
 
 
 def sample(video_file: VideoFile, fps: float) -> NDArray[np.intp]:
-    """For each tick of a steady clock, the number of the frame on screen."""
+    """Return the number of the frame on screen at each tick of a steady clock."""
     times = video_file.clock.times
     if times is None or video_file.fps is None:
         return np.arange(video_file.clock.frames)
@@ -48,7 +48,7 @@ def decode_videos(
     pixel_range: PixelRange | None = None,
     first_release: bool = False,
 ) -> list[Path]:
-    """Each video's cache entry, with its `FRAMES` and a `DIGEST` of its source."""
+    """Decode the videos, and return each one's cache entry with its `FRAMES` and `DIGEST`."""
     reading = () if first_release else (pixel_range, VERSION)
     keys = [f"video-frames/{stamp(one.files, one.fps, fps, size, *reading)}" for one in video_files]
     missing = [
@@ -107,7 +107,7 @@ def require_space(frames: int, size: int) -> None:
 
 
 def first_release_frames(video_file: VideoFile, wanted: np.ndarray, size: int) -> Iterator[Frame]:
-    """The frames as hsx 0.1 read them, which turned them without mirroring."""
+    """Yield the frames as hsx 0.1 read them, turned but never mirrored."""
     if video_file.path.is_dir():
         frames = (upright(video_file.files[index], size, "I;16") for index in wanted)
         return (stretched(frame.convert("RGB"), size) for frame in frames)

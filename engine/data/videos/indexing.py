@@ -36,7 +36,7 @@ class SurveyedVideo:
     name: str
     split: SplitName
     labels: Labels
-    """Of the sampled frames."""
+    """There is one label for each sampled frame."""
     label_format: str
 
 
@@ -47,7 +47,7 @@ class VideoIndex:
     size: int
     videos: list[SurveyedVideo]
     video_files: list[VideoFile] = field(default_factory=list)
-    """One for each of `videos`, unless they are synthetic."""
+    """There is one file for each of `videos`, unless they are synthetic."""
     notes: list[str] = field(default_factory=list)
     background: int | None = None
 
@@ -59,7 +59,7 @@ class VideoIndex:
         return [video for video in self.videos if video.split == split]
 
     def frames_by_phase(self, split: str) -> list[int]:
-        """Each phase's frames, and last the unlabelled ones."""
+        """Count a split's frames for each phase, and last the unlabelled ones."""
         labels = np.concatenate([video.labels for video in self.of_split(split)])
         bins = len(self.phases) + 1
         return np.bincount(labels % bins, minlength=bins).tolist()
@@ -164,7 +164,7 @@ def _find_labels(
 def _inspect_all(
     paths: dict[str, Path], folder_fps: float | None, progress: Progress, faults: Faults
 ) -> dict[str, VideoFile]:
-    """The videos that can be read, by name."""
+    """Return the videos that can be read, by name."""
     video_files = {}
     with ThreadPoolExecutor(PARALLEL_VIDEOS) as pool:
         futures = {name: pool.submit(inspect, path, folder_fps) for name, path in paths.items()}
@@ -179,7 +179,7 @@ def _inspect_all(
 
 
 def _automatic_fps(video_files: Sequence[VideoFile]) -> float:
-    """The videos' own rate over a whole number, so that sampled frames are evenly spaced."""
+    """Divide the videos' own rate by a whole number, so that sampled frames are evenly spaced."""
     timed = [
         (video_file.fps, video_file.clock.frames) for video_file in video_files if video_file.fps
     ]

@@ -47,7 +47,7 @@ class DecodedVideo:
     path: Path
 
     def frames(self) -> NDArray[np.uint8]:
-        """(frames, size, size, 3). The map lasts as long as its array, and so do its pages."""
+        """Memory-map the (frames, size, size, 3) array. Dropping the array frees its pages."""
         return np.load(self.path, mmap_mode="r")
 
 
@@ -165,7 +165,7 @@ def _digest(content: object) -> str:
 
 
 def _test_fingerprint(video_index: VideoIndex, sources: list[str]) -> str:
-    """Phases go by name, since their numbers depend on the training videos too."""
+    """Hash the test videos and their labels, by phase names since the numbers may vary."""
     if video_index.synthetic:
         sources = [f"{sources[0]} {video.name}" for video in video_index.videos]
     tested = [
@@ -212,7 +212,7 @@ def _render_needle(video_index: VideoIndex, folder: Path, progress: Progress) ->
 
 
 def _link_decoded(video_index: VideoIndex, folder: Path, entries: list[Path]) -> list[str]:
-    """Frames are shared through hard links, so new labels or splits cost no decoding or space."""
+    """Hard-link the decoded frames into `folder`, and return the digests of their sources."""
     digests = [(entry / DIGEST).read_text() for entry in entries]
     _refuse_copies_across_splits(video_index, digests)
     for index, entry in enumerate(entries):

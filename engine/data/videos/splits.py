@@ -17,7 +17,7 @@ from engine.spec import Data
 def split_videos(
     folder: Path, videos: Sequence[str], data: Data
 ) -> tuple[dict[str, SplitName], list[str]]:
-    """The split of each video in use, and notes on whatever hsx decided itself."""
+    """Return the split of each video in use, and notes on whatever hsx decided itself."""
     splits = _listed(folder, videos) if folder.is_dir() else {}
     notes = []
     if "train" not in splits.values():

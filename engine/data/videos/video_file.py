@@ -34,30 +34,30 @@ from engine.data.videos.containers import (
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".mts")
 FRAME_SUFFIXES = tuple(suffix for suffix in SUFFIXES if suffix != ".gif")
-"""A GIF among frames is likelier a preview of them all than one of them."""
+"""Frames may have these suffixes. A GIF among them is likely a preview, and is left out."""
 VERSION = 3
-"""Part of the names of cached clocks and frames. It rises when a file would be read otherwise."""
+"""This is part of the names of cached clocks and frames. Raise it when their reading changes."""
 FRAMES_CHECKED = 32
 
 Frame = NDArray[np.uint8]
-"""(size, size, 3), in RGB."""
+"""A frame is an RGB array of shape (size, size, 3)."""
 
 
 @dataclass(frozen=True, eq=False)
 class VideoFile:
     path: Path
     files: list[Path]
-    """The video file, or the frames in order."""
+    """This holds the video file, or the frames' files in order."""
     clock: Clock
     fps: float | None
-    """The rate, or its mean if it varies. A folder of frames has none unless the user gives it."""
+    """This is the mean rate. A folder of frames has none unless the user gives it."""
     short_side: int
     depth: Depth = "8-bit"
-    """Of its first frame."""
+    """This is the depth of the first frame."""
 
 
 def natural_order(path: Path) -> list[str | int]:
-    """A sort key that puts `frame2` before `frame10`."""
+    """Return a sort key that puts `frame2` before `frame10`."""
     parts = re.split(r"(\d+)", path.name.lower())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
@@ -92,7 +92,7 @@ def scaled_frames(
     size: int,
     pixel_range: PixelRange | None = None,
 ) -> Iterator[Frame]:
-    """The `wanted` frames, whose numbers never fall, upright and scaled to a square.
+    """Yield the `wanted` frames, whose numbers never fall, upright and scaled to a square.
 
     `pixel_range` is that of the training set. A video on another scale is refused, at the latest
     when its last frame has been taken.
@@ -104,7 +104,7 @@ def scaled_frames(
 
 
 def read_frames(video_file: VideoFile, wanted: NDArray[np.integer], size: int) -> Iterator[Decoded]:
-    """The `wanted` frames, upright. Those of 8 bits may already be reduced towards `size`."""
+    """Yield the `wanted` frames upright. Those of 8 bits may already be reduced towards `size`."""
     path, count = video_file.path, video_file.clock.frames
     if path.is_dir():
         return (read_image(video_file.files[index], size) for index in wanted)
@@ -125,7 +125,7 @@ def stretched(frame: Image.Image, size: int) -> Frame:
 
 
 def pause_notes(video_files: Sequence[VideoFile]) -> list[str]:
-    """A note on the videos in which a frame stays for long, if there are any."""
+    """Return a note on the videos in which a frame stays for long, if there are any."""
     found = [(pauses(one.clock.times), one) for one in video_files if one.clock.times is not None]
     paused = [(seconds, video_file) for seconds, video_file in found if seconds.any()]
     if not paused:
@@ -153,7 +153,7 @@ def _inspect_folder(path: Path, fps: float | None) -> VideoFile:
 def _on_one_scale(
     video_file: VideoFile, frames: Iterable[Decoded], count: int, pixel_range: PixelRange | None
 ) -> Iterator[Decoded]:
-    """A video may have dark stretches, so it is refused only if most of it misses the range."""
+    """Yield the frames, and refuse the video if it mixes scales or mostly misses the range."""
     faults = []
     for number, frame in enumerate(frames):
         if depth_of(frame) != video_file.depth:
