@@ -7,20 +7,22 @@ from pathlib import Path
 from statistics import median_low
 
 from engine.base.errors import BadInput, suggest
-from engine.data.image_decoding import read_header
+from engine.data.image_decoding import has_more_pages, read_header
 from engine.data.image_layout import find_splits
 from engine.data.image_tree import Folder, scan
+from engine.data.pixel_range import evenly_spread
 from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES, SPLITS
 
 LARGEST_AUTOMATIC_SIZE = 224
 NAMES_IN_A_NOTE = 8
+PAGED_SUFFIXES = (".tif", ".tiff", ".gif", ".webp")
 
 
 @dataclass(frozen=True)
 class Listing:
     classes: list[str]
     files: dict[str, list[str]]
-    """By split. `val` and `test` are there only if the folder gives them."""
+    """These are each split's files. `val` and `test` are there only if the folder gives them."""
     labels: dict[str, list[int]]
     notes: list[str] = field(default_factory=list)
 
@@ -39,11 +41,14 @@ def list_images(path: Path) -> Listing:
     listing.notes.extend(_layout_notes(root, splits) + _ignored_notes(root, splits))
     for split, labels in listing.labels.items():
         listing.notes.extend(lacking_classes(split, labels, listing.classes))
+    files = [file for file in listing.files["train"] if file.lower().endswith(PAGED_SUFFIXES)]
+    if paged := next(filter(has_more_pages, evenly_spread(files, 32)), None):
+        listing.notes.append(f"Only the first page is read of files such as {_place(paged, root)}.")
     return listing
 
 
 def label_files(folders: dict[str, Path], by_split: dict[str, dict[str, list[str]]]) -> Listing:
-    """`by_split` holds each split's files by the name of their class."""
+    """Number the classes and label each file. `by_split` holds each split's files by class."""
     classes = sorted(by_split["train"])
     if len(classes) < 2:
         raise BadInput(
@@ -69,13 +74,13 @@ def label_files(folders: dict[str, Path], by_split: dict[str, dict[str, list[str
 
 
 def natural_size(files: list[str]) -> int:
-    """The usual short side among some evenly spread files, within a limit."""
+    """Return the median short side of some evenly spread files, up to a limit."""
     sides = [read_header(file)[0] for file in files[:: max(1, len(files) // 32)]]
     return min(median_low(sides), LARGEST_AUTOMATIC_SIZE)
 
 
 def lacking_classes(split: str, labels: Iterable[int], classes: list[str]) -> list[str]:
-    """A note on the classes that a split has no image of, if there are any."""
+    """Return a note on the classes that a split has no image of, if there are any."""
     present = set(labels)
     lacking = [f"'{name}'" for label, name in enumerate(classes) if label not in present]
     if not lacking:
@@ -89,6 +94,9 @@ def _layout_notes(root: Folder, splits: dict[str, Folder]) -> list[str]:
     if any(place != "." and place.lower() not in SPLIT_SPELLINGS for place in places.values()):
         parts = [f"the {SPLIT_TITLES[split]} set from {place}/" for split, place in places.items()]
         notes.append(f"Reading {', '.join(parts)}.")
+    inner = [{each.name for each in folder.filled()} for folder in splits["train"].filled()]
+    if len(shared := sorted(set.intersection(*inner))) > 1:
+        notes.append(f"Every class has the subfolders {_some(shared)}, which are not classes.")
     return notes + [
         f"{_place(folder.path, root)}/ is taken for a class, as it holds no class folders."
         for folder in splits["train"].filled()

@@ -18,6 +18,8 @@ PHASE = (
     *("phase", "label", "behavior", "behaviour", "action", "gesture", "step", "class"),
     *("activity", "stage", "annotation", "prediction", "category"),
 )
+PREDICTION = ("prediction", "predictions", "predicted", "pred", "preds")
+TRUTH = {"gt", "truth", "groundtruth", "true", "target", "actual"}
 VIDEO = (
     *("media", "video", "file", "filename", "observation"),
     *("videoid", "videoname", "videofile", "vid"),
@@ -26,7 +28,7 @@ RECORDING = (
     *("clip", "movie", "recording", "case", "session", "trial", "sequence", "take"),
     *("patient", "procedure", "surgery", "operation"),
 )
-"""These may name a video, or only a part of one."""
+"""These headings may name a video, or only a part of one."""
 
 UNITS = {
     "frames": {"frame", *(name for name in (*FRAME, *START, *END) if "frame" in name)},
@@ -39,7 +41,7 @@ _AROUND_TIMES = {"in", "f"}.union(_TIME_WORDS, _NUMBER_WORDS, *UNITS.values())
 
 
 def words(heading: str) -> tuple[str, ...]:
-    """`Start (s)`, `start_s` and `startS` all give ("start", "s")."""
+    """Split a heading into words: `Start (s)`, `start_s` and `startS` give ("start", "s")."""
     return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
 
 
@@ -56,7 +58,7 @@ def frame_column(header: list[str]) -> int | None:
 
 
 def phase_columns(header: list[str]) -> list[int]:
-    """Columns of names are preferred to those of ids."""
+    """Return the columns of phase names, or those of phase ids if there are none."""
     named = _find(header, PHASE, {"name", "predicted", "surgical", *PHASE})
     return named or _find(header, PHASE, _NUMBER_WORDS)
 
@@ -65,10 +67,9 @@ def phase_column(header: list[str]) -> int | None:
     return _first(phase_columns(header))
 
 
-def choice_of_phase_column(header: list[str]) -> tuple[str, ...]:
-    """A note on the column that gives the phases, if another could have."""
-    names = [header[column] for column in phase_columns(header)]
-    return (f"the phases are those under '{names[0]}', not '{names[1]}'",) if names[1:] else ()
+def prediction_columns(header: list[str]) -> list[int]:
+    named = _find(header, PREDICTION, {"y", "name", *PHASE})
+    return named or _find(header, PREDICTION, {*PHASE, *_NUMBER_WORDS})
 
 
 def video_columns(header: list[str], names: Sequence[str] = VIDEO) -> list[int]:
@@ -76,7 +77,7 @@ def video_columns(header: list[str], names: Sequence[str] = VIDEO) -> list[int]:
 
 
 def is_header(cells: list[str]) -> bool:
-    """Whether the cells head both a column of frames or times and one of phases or ends."""
+    """Tell whether the cells head a column of frames or times and one of phases or ends."""
     timed = time_columns(cells, (*START, *FRAME, *TIME))
     others = phase_columns(cells) + time_columns(cells, END)
     return bool(timed and others) and len({*timed, *others}) > 1
@@ -91,7 +92,7 @@ def unit_of(heading: str) -> str | None:
 
 
 def _find(header: list[str], names: Sequence[str], extras: Collection[str]) -> list[int]:
-    """The columns headed by one of `names` and no other words than `extras`, in their order."""
+    """Return the columns headed by one of `names` and no other words than `extras`."""
     headings = [set(words(cell)) for cell in header]
     columns = (
         column

@@ -8,17 +8,19 @@ from engine.data.labels.annotation import Annotation, Span
 from engine.data.labels.columns import (
     END,
     START,
-    choice_of_phase_column,
     frame_column,
     phase_column,
     time_columns,
     unit_of,
 )
+from engine.data.labels.extra_columns import choose_phase_column
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_unless_names
 from engine.data.labels.table import TITLE_ROWS, Row, TextTable
-from engine.data.labels.timing import Timing
+from engine.data.labels.timing import Timing, timing_of_rate
 
+# A video's picture may start this long after its sound, and so may the times of its first frame.
+LATEST_PICTURE_SECONDS = 10
 _TIME = r"\d+(?::\d+)*(?:\.\d+|,\d+(?=[-–—;\s]))?"
 _RANGE = re.compile(
     rf'"?({_TIME})\s*(?:-->|->|[-–—~]|\.\.|to)\s*({_TIME})"?(?:[\s,;|]|:\s)[\s,;|]*"?(.*?)[\s",;]*'
@@ -31,7 +33,7 @@ class Layout:
     end: int = 1
     phase: int = 2
     unit: str | None = None
-    """`frames`, `seconds` or `milliseconds`, if the header says."""
+    """The unit is `frames`, `seconds` or `milliseconds`, or None if the header names none."""
 
 
 def read_segment_table(table: TextTable) -> list[Annotation] | None:
@@ -53,7 +55,7 @@ def read_jigsaws(table: TextTable) -> list[Annotation] | None:
 
 
 def read_ranges(table: TextTable) -> list[Annotation] | None:
-    """Lines such as `1-100 idle`, as in the Breakfast data set, or `0:00 - 0:04 idle`."""
+    """Read lines such as `1-100 idle`, as in the Breakfast data set, or `0:00 - 0:04 idle`."""
     opening = [_RANGE.fullmatch(line) for line in table.opening]
     found = [match.group(1, 2) for match in opening if match]
     first = next((index for index, match in enumerate(opening) if match), len(opening))
@@ -76,7 +78,7 @@ def read_ranges(table: TextTable) -> list[Annotation] | None:
 
 
 def find_layouts(table: TextTable, index: int) -> list[Layout]:
-    """If row `index` heads segments, a layout for each pair of a start and an end in one unit."""
+    """Return a layout for each pair of a start and an end column that row `index` heads."""
     line, header = table.rows[index]
     ends = time_columns(header, END)
     starts = time_columns(header, START) or (_frame_as_start(table, index) if ends else [])
@@ -122,26 +124,32 @@ def read_segments(table: TextTable, format: str, layout: Layout, rows: list[Row]
         elif layout.unit == "milliseconds":
             start, end = start / 1000, end / 1000
         spans.append(Span(start, end, phase, f"line {line}"))
+    if layout.unit == "milliseconds" and all(span.stop < 1 for span in spans):
+        line, cells = rows[spans.index(max(spans))]
+        if re.fullmatch(r"[1-9]\d*[.,]\d{3}", last := cells[layout.end]):
+            raise table.error(line, f"'{last}' could be thousands or a fraction; write whole ms")
     return Annotation(table.path, format, "frames" if layout.unit == "frames" else "seconds", spans)
 
 
 def _read_headed(table: TextTable, index: int, layouts: list[Layout]) -> list[Annotation]:
     _, header = table.rows[index]
-    layout = layouts[0]
-    notes = choice_of_phase_column(header)
+    phase, notes = choose_phase_column(table, index, layouts[0].phase)
+    layout = replace(layouts[0], phase=phase)
     if layout.start == frame_column(header):
-        notes += (f"each segment runs from '{header[layout.start]}' to '{header[layout.end]}'",)
+        notes.append(f"each segment runs from '{header[layout.start]}' to '{header[layout.end]}'")
     videos = rows_by_video(table, header, table.below(index, len(header)), layout.start)
     annotations = []
     for video, rows in videos.items():
         annotation = read_segments(table, "segment table", layout, rows)
-        annotation = replace(annotation, timing=_timing(table, layouts, rows))
-        annotations.append(annotation.of_video(video).noting(*notes))
+        timing = _timing(table, layouts, rows)
+        if timing is None and annotation.unit == "frames":
+            timing = timing_of_rate(table, header, rows, annotation.end)
+        annotations.append(replace(annotation, timing=timing).of_video(video).noting(*notes))
     return annotations
 
 
 def _frame_as_start(table: TextTable, index: int) -> list[int]:
-    """Beside an end, a column headed `frame` holds starts, unless it counts frame by frame."""
+    """Return the `frame` column as the column of starts, unless it counts frame by frame."""
     column = frame_column(table.rows[index][1])
     if column is None:
         return []
@@ -152,7 +160,7 @@ def _frame_as_start(table: TextTable, index: int) -> list[int]:
 
 
 def _timing(table: TextTable, layouts: list[Layout], rows: list[Row]) -> Timing | None:
-    """When the frames appear, if the rows give their bounds both in frames and in time."""
+    """Return the frames' times, if the rows give their bounds both in frames and in time."""
     framed = next((one for one in layouts if one.unit == "frames"), None)
     timed = next((one for one in layouts if one.unit != "frames"), None)
     if framed is None or timed is None:
@@ -169,7 +177,8 @@ def _timing(table: TextTable, layouts: list[Layout], rows: list[Row]) -> Timing 
     times = {last + (not included): end for _, last, _, end in bounds}
     times |= {first: start for first, _, start, _ in bounds}
     per_second = 1000 if timed.unit == "milliseconds" else 1
-    return Timing.through({frame: time / per_second for frame, time in times.items()})
+    seconds = {frame: time / per_second for frame, time in times.items()}
+    return Timing.through(seconds, LATEST_PICTURE_SECONDS)
 
 
 def _rows_without_header(table: TextTable) -> list[Row]:
@@ -188,7 +197,7 @@ def _may_count_from_one(rows: list[Row]) -> bool:
 def _by_values(
     table: TextTable, format: str, layout: Layout, rows: list[Row], from_one: bool = False
 ) -> Annotation:
-    """Clock times and fractions are seconds. Whole numbers are frames, unless the video objects."""
+    """Read segments without a unit: times and fractions as seconds, whole numbers as frames."""
     in_seconds = read_segments(table, format, replace(layout, unit="seconds"), rows)
     if any(":" in cells[layout.end] for _, cells in rows):
         return in_seconds

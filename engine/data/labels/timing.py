@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.data.labels.columns import TIME, time_column, unit_of
+from engine.data.labels.columns import TIME, time_column, unit_of, words
 from engine.data.labels.table import Row, TextTable
 
 Values = NDArray[np.float64]
@@ -22,7 +22,7 @@ LOWEST_FPS, HIGHEST_FPS = 0.5, 1000
 
 @dataclass(frozen=True, eq=False)
 class Timing:
-    """Time passes evenly between the known frames, and at their mean rate outside them."""
+    """A timing maps frames to seconds, linearly between known frames and beyond them."""
 
     frames: Values
     seconds: Values
@@ -33,16 +33,18 @@ class Timing:
 
     @classmethod
     def through(
-        cls, seconds_by_frame: Mapping[float, float] | Mapping[int, float]
+        cls,
+        seconds_by_frame: Mapping[float, float] | Mapping[int, float],
+        latest_start: float = TOLERANCE_SECONDS,
     ) -> Timing | None:
-        """None unless the times rise with the frames from about 0, as a video's own do."""
+        """Return a timing through the points, or None unless the times rise from about 0."""
         frames, seconds = np.array(sorted(seconds_by_frame.items()), dtype=np.float64).T
         if len(frames) < 2 or (np.diff(seconds) <= 0).any():
             return None
         timing = cls(frames, seconds)
         [origin] = timing.seconds_at(np.zeros(1))
-        plausible = abs(origin) <= TOLERANCE_SECONDS and LOWEST_FPS <= timing.fps <= HIGHEST_FPS
-        return timing if plausible else None
+        starts_in_time = -TOLERANCE_SECONDS <= origin <= latest_start
+        return timing if starts_in_time and LOWEST_FPS <= timing.fps <= HIGHEST_FPS else None
 
     @property
     def fps(self) -> float:
@@ -57,7 +59,7 @@ class Timing:
         return float(np.interp(seconds, self.seconds, self.frames) + outside * self.fps)
 
     def agrees_with(self, other: Timing, drift: float = 0) -> bool:
-        """Whether `other` gives the known frames their times, give or take the share `drift`."""
+        """Tell whether `other` gives the known frames their times, within the share `drift`."""
         close = TOLERANCE_FRAMES / self.fps
         uneven = np.ptp(self.seconds - self.frames / self.fps) > close
         tolerance = max(close, TOLERANCE_SECONDS) if uneven or len(self.frames) < 3 else close
@@ -68,10 +70,10 @@ class Timing:
 def timing_of_rows(
     table: TextTable, header: list[str], rows: list[Row], frames: Sequence[int]
 ) -> Timing | None:
-    """From the column of times, if there is one, in a table whose rows are the `frames`."""
+    """Return the times of the rows' `frames`, if a column gives them or their rate."""
     column = time_column(header, (*TIME, "seconds", "sec"))
     if column is None:
-        return None
+        return timing_of_rate(table, header, rows, max(frames))
     per_second = 1000 if unit_of(header[column]) == "milliseconds" else 1
     times = [table.number(cells[column]) for _, cells in rows]
     known = {
@@ -80,3 +82,14 @@ def timing_of_rows(
     if known.get(1) == 0 and 0 not in known:  # The frames count from 1.
         known = {frame - 1: time for frame, time in known.items()}
     return Timing.through(known) if known else None
+
+
+def timing_of_rate(
+    table: TextTable, header: list[str], rows: list[Row], end: float
+) -> Timing | None:
+    """Return the times of the frames up to `end`, if a column such as `fps` gives one rate."""
+    column = time_column(header, ("fps", "framerate", "rate"))
+    if column is None or words(header[column]) == ("rate",):
+        return None
+    fps, *others = {table.number(cells[column]) for _, cells in rows if cells[column]} or {None}
+    return Timing.through({n: n / fps for n in (0, end / 2, end)}) if fps and not others else None
