@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from engine.base.errors import BadInput, describe_error
 from engine.models.catalogue import build_stock, logits_shape, random_batch
-from engine.models.outputs import Output, trace_outputs
+from engine.models.outputs import Output, likeliest_logits, trace_outputs
 from engine.models.user_code import call_user_code, find_user_code
 from engine.records.network import Adaptation, Mode, Network
 from engine.spec.paths import short_name
@@ -73,8 +73,14 @@ class _Fitting:
 
     def _outputs(self, mode: Mode) -> dict[int | str | None, Output]:
         if mode not in self._traced:
+            known = self._model.state_dict()
             with self._running(mode, self._batch):
                 self._traced[mode] = trace_outputs(self._model, self._batch)
+            if created := [name for name in self._model.state_dict() if name not in known]:
+                raise BadInput(
+                    f"{self._name} creates {created[0]} in its first call, so its trained weights "
+                    "could not be loaded; create it in __init__, or use nn.LazyLinear or its like"
+                )
         if not self._traced[mode]:
             raise BadInput(f"{self._name} returns no tensor in {mode}; return {self._expected()}")
         return self._traced[mode]
@@ -87,7 +93,7 @@ class _Fitting:
         return [n for n in logits.shape if n != 1] == [n for n in sizes if n != 1]
 
     def _class_argument(self) -> str | None:
-        """The argument is known by its name, or else by the output's width following it."""
+        """Find the argument for the number of classes, by name or by its effect on the output."""
         parameters = [
             each
             for each in inspect.signature(find_user_code(self._network.model)).parameters.values()
@@ -119,35 +125,58 @@ class _Fitting:
         return False
 
     def _fit_classifier(self) -> None:
+        """Rebuild the last layers of the user's network if it has other classes than the data."""
         outputs = list(self._outputs("evaluation").values())
-        if ".py:" not in self._name or any(self._classes in o.tensor.shape[1:] for o in outputs):
-            return None
-        # Of features and logits, the logits are those that come straight from Linear layers.
-        for output in outputs:
-            layers = [self._model.get_submodule(name) for name in output.layers]
-            width = (*output.tensor.shape[1:], 1)[0]
-            if layers and all(getattr(x, "out_features", None) == width for x in layers):
-                return self._adopt(classifiers=sorted(output.layers))
-        return None
+        fitting = [x for x in outputs if self._classes in x.tensor.shape[1:]]
+        if ".py:" not in self._name or (fitting and self._found.class_argument):
+            return
+        likely = likeliest_logits([x for x in outputs if x in fitting or self._ends_in_linear(x)])
+        if not likely or any(x in fitting for x in likely):
+            return
+        if len(likely) > 1 or (fitting and not likely[0].is_named_as_logits):
+            raise self._unclear_logits("evaluation", fitting + likely)
+        self._adopt(classifiers=sorted(likely[0].layers))
+
+    def _ends_in_linear(self, output: Output) -> bool:
+        layers = [self._model.get_submodule(name) for name in output.layers]
+        width = (*output.tensor.shape[1:], 1)[0]
+        return {getattr(layer, "out_features", None) for layer in layers} == {width}
 
     def _choose_outputs(self) -> None:
         """Training must use the output that comes from the layers that evaluation uses."""
         chosen: dict[Mode, int | str] = {}
-        layers: frozenset[str] = frozenset()
+        layers = None
         for mode in ("evaluation", "training"):
-            outputs = self._outputs(mode)
-            fitting = [key for key, output in outputs.items() if self._fits(output.tensor)]
+            outputs = self._outputs(mode).values()
+            fitting = [x for x in outputs if self._fits(x.tensor)]
             if not fitting:
-                raise self._wrong_shape(mode, [output.tensor for output in outputs.values()])
-            key = min(
-                fitting,
-                key=lambda key: (not layers <= outputs[key].layers, key not in ("logits", "out")),
+                raise self._wrong_shape(mode, [x.tensor for x in outputs])
+            logits, *others = likeliest_logits(
+                [x for x in fitting if x.layers == layers] or fitting
             )
-            layers = outputs[key].layers
-            if key is not None:
-                chosen[mode] = key
+            if others:
+                raise self._unclear_logits(mode, [logits, *others])
+            self._check_registered(logits.weights)
+            layers = logits.layers
+            if logits.key is not None:
+                chosen[mode] = logits.key
         if chosen:
             self._adopt(outputs=chosen)
+
+    def _unclear_logits(self, mode: Mode, outputs: list[Output]) -> BadInput:
+        return BadInput(
+            f"{self._name} returns several things in {mode}, and each of "
+            f"{' and '.join(f'output[{x.key!r}]' for x in outputs)} could be the logits; "
+            'return the logits alone, or in a dict under the key "logits"'
+        )
+
+    def _check_registered(self, weights: frozenset[Tensor]) -> None:
+        if strays := [x for x in weights.difference(self._model.parameters()) if x.requires_grad]:
+            raise BadInput(
+                f"{self._name} uses a weight of shape {list(max(strays, key=torch.numel).shape)} "
+                "that is not among its parameters, so it would be neither trained nor saved; "
+                "create layers in __init__, and keep them in an nn.ModuleList, not a plain list"
+            )
 
     def _wrong_shape(self, mode: Mode, returned: list[Tensor]) -> BadInput:
         shapes = " and ".join(str(list(tensor.shape)) for tensor in returned)
@@ -216,7 +245,7 @@ class _Fitting:
 
     @torch.no_grad()
     def _check_for_probabilities(self) -> None:
-        """Logits cannot stay between 0 and 1 when the last layers' weights grow, in both signs."""
+        """Refuse outputs that stay between 0 and 1 however large the last layers' weights are."""
         for mode in ("training", "evaluation"):
             layers = self._outputs(mode)[None].layers
             weights = [x for name in layers for x in self._model.get_submodule(name).parameters()]

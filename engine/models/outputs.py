@@ -1,9 +1,10 @@
 """Finding out where a network's outputs come from: which layers, and through which softmax."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -24,16 +25,47 @@ _AFTER_THE_FINAL = {
     *RESHAPES, "flatten", "unflatten", "movedim", "float", "type_as", "clone", "mean", "dropout",
     "log_softmax", *(f"{kind}avg_pool{n}d" for kind in ("", "adaptive_") for n in (1, 2, 3)),
 }  # fmt: skip
+_NAMES_THE_LOGITS = re.compile(r"((main|final|pred|cls|class)_)?(logits?|out|output|pred|main)")
 
 
-@dataclass(frozen=True)
-class Output:
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a tensor was computed from."""
+
+    layers: frozenset[str] = frozenset()
+    """The layers with weights whose results reach it without passing another such layer."""
+    weights: frozenset[Tensor] = frozenset()
+    """All parameters that it depends on."""
+    steps: int = 0
+    """The number of operations on the longest path that leads to it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Output(Origin):
     """One of the tensors that a network returns."""
 
+    key: int | str | None
+    name: str
+    """Its key, or its field in a named tuple."""
     tensor: Tensor
-    layers: frozenset[str]
-    """The layers with weights whose results reach it without passing another such layer."""
     final: FinalCall | None
+
+    @property
+    def is_named_as_logits(self) -> bool:
+        return bool(_NAMES_THE_LOGITS.fullmatch(self.name))
+
+
+def likeliest_logits(outputs: list[Output]) -> list[Output]:
+    """Narrow the outputs down to those that may be the logits. Several mean that it is unclear."""
+    outputs = [x for x in outputs if "aux" not in x.name] or outputs
+    outputs = [x for x in outputs if x.name == "logits"] or outputs
+    outputs = [x for x in outputs if x.is_named_as_logits] or outputs
+    # Features depend on only some of the weights that their logits depend on.
+    outputs = [x for x in outputs if not any(x.weights < other.weights for other in outputs)]
+    # Outputs of the same weights are forms of one result, such as logits and their softmax.
+    if len({x.weights for x in outputs}) == 1:
+        return [min(outputs, key=lambda x: x.steps)]
+    return outputs
 
 
 def trace_outputs(model: nn.Module, batch: Tensor) -> dict[int | str | None, Output]:
@@ -46,8 +78,9 @@ def trace_outputs(model: nn.Module, batch: Tensor) -> dict[int | str | None, Out
         with torch.no_grad(), torch.random.fork_rng(devices=[]), flow:
             returned = model(batch.clone())
     mode: Mode = "training" if model.training else "evaluation"
+    fields = dict(enumerate(getattr(returned, "_fields", ())))
     return {
-        key: flow.output(value, mode)
+        key: flow.output(key, str(fields.get(key, key)), value, mode)
         for key, value in parts_of(returned).items()
         if isinstance(value, Tensor) and value.is_floating_point()
     }
@@ -63,10 +96,12 @@ def parts_of(returned: Any) -> dict[Any, Any]:
 
 
 class _Flow(TorchFunctionMode):
+    """Records the origin of every tensor in a forward pass."""
+
     def __init__(self) -> None:
         super().__init__()
         self._running: list[str] = []
-        self._layers = WeakTensorKeyDictionary()
+        self._origins = WeakTensorKeyDictionary()
         self._finals = WeakTensorKeyDictionary()
         self._counts: Counter[tuple[str, str]] = Counter()
 
@@ -76,15 +111,20 @@ class _Flow(TorchFunctionMode):
     def leave(self, name: str, module: nn.Module, inputs: Any, output: Any) -> None:
         self._running.pop()
         if isinstance(module, WEIGHTED_LAYERS) and isinstance(output, Tensor):
-            self._layers[output] = frozenset([name])
+            self._origins[output] = replace(self._origin(output), layers=frozenset([name]))
 
-    def output(self, tensor: Tensor, mode: Mode) -> Output:
+    def _origin(self, tensor: Tensor) -> Origin:
+        if isinstance(tensor, nn.Parameter):
+            return Origin(weights=frozenset([tensor]))
+        return self._origins.get(tensor) or Origin()
+
+    def output(self, key: int | str | None, name: str, tensor: Tensor, mode: Mode) -> Output:
         final = None
         if tensor in self._finals:
             owner, function, index = self._finals[tensor]
             calls = self._counts[owner, function]
             final = FinalCall(function=function, owner=owner, index=index, calls=calls, mode=mode)
-        return Output(tensor, self._layers.get(tensor, frozenset()), final)
+        return Output(**vars(self._origin(tensor)), key=key, name=name, tensor=tensor, final=final)
 
     def __torch_function__(
         self,
@@ -95,16 +135,21 @@ class _Flow(TorchFunctionMode):
     ) -> Any:
         result = func(*args, **(kwargs or {}))
         given = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
-        layers = frozenset().union(*(self._layers.get(tensor, ()) for tensor in given))
+        origins = [self._origin(tensor) for tensor in given]
+        origin = Origin(
+            frozenset().union(*(each.layers for each in origins)),
+            frozenset().union(*(each.weights for each in origins)),
+            1 + max((each.steps for each in origins), default=0),
+        )
         name, final = function_name(func), None
         if name in _FINAL_FUNCTIONS and self._running:
             final = (self._running[-1], name, self._counts[self._running[-1], name])
             self._counts[self._running[-1], name] += 1
         elif given and (name in _AFTER_THE_FINAL or func is Tensor.__getitem__):
             final = self._finals.get(given[0])
-        for tensor in tree_leaves(result):
+        for tensor in tree_leaves(args[0] if func is Tensor.__setitem__ else result):
             if isinstance(tensor, Tensor):
-                self._layers[tensor] = layers
+                self._origins[tensor] = origin
                 self._finals.pop(tensor, None)
                 if final:
                     self._finals[tensor] = final

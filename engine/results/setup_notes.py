@@ -79,8 +79,7 @@ def _changes(adaptation: Adaptation) -> Iterator[str]:
     if adaptation.classifiers:
         yield f"has its last layer, {' and '.join(adaptation.classifiers)}, rebuilt for the classes"
     for mode, key in adaptation.outputs.items():
-        which = f"output {key + 1}" if isinstance(key, int) else f"'{key}'"
-        yield f"returns several things in {mode}, of which only {which} is used"
+        yield f"returns several things in {mode}, of which only output[{key!r}] is used"
     if functions := dict.fromkeys(call.function for call in adaptation.skipped):
         yield f"ends in {' and '.join(functions)}, which is skipped, since the loss takes logits"
     if adaptation.reshapes:

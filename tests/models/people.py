@@ -1,5 +1,6 @@
 """Networks for 3 x 4 x 4 input, written in the ways that people write them."""
 
+from collections import namedtuple
 from types import SimpleNamespace
 
 import torch
@@ -44,6 +45,7 @@ in_an_object = ending(lambda self, x, _: SimpleNamespace(loss=None, logits=x))
 squeezed = ending(lambda self, x, _: x.squeeze())
 squeezed_inside = ending(lambda self, x, _: x.squeeze().softmax(1))
 with_pixel_axes = ending(lambda self, x, _: x[..., None, None])
+normalised_first = ending(lambda self, x, _: (functional.normalize(x), x))
 
 softmax_by_formula = ending(lambda self, x, _: x.exp() / x.exp().sum(1, keepdim=True))
 sigmoid_by_formula = ending(lambda self, x, _: 1 / (1 + (-x).exp()))
@@ -87,6 +89,56 @@ def head_first():
 
 def lazy(classes):
     return nn.Sequential(nn.Flatten(), nn.LazyLinear(32), nn.ReLU(), nn.LazyLinear(classes))
+
+
+class Heads(nn.Module):
+    """`fc` gives the logits from an embedding, and `side` is a head beside it."""
+
+    def __init__(self, classes, width=7):
+        super().__init__()
+        self.embed, self.side = nn.Linear(48, width), nn.Linear(48, classes)
+        self.fc = nn.Linear(width, classes)
+
+    def forward(self, x):
+        embedding = self.embed(x.flatten(1))
+        return self.end(self.fc(embedding), embedding, self.side(x.flatten(1)))
+
+
+def heads(end, fixed=()):
+    kind = type("Heads", (Heads,), {"end": staticmethod(end)})
+    return (lambda: kind(*fixed)) if fixed else kind
+
+
+Pair = namedtuple("Pair", "early logits")
+aux_and_main = heads(lambda x, _, side: {"aux": side, "main": x})
+aux_and_other = heads(lambda x, _, side: {"aux_logits": side, "y": x})
+named_tuple = heads(lambda x, _, side: Pair(side, x))
+embedding_first = heads(lambda x, embedding, _: (functional.normalize(embedding), x))
+fixed_embedding_first = heads(lambda x, embedding, _: (embedding, x), fixed=(100, 32))
+fixed_but_named = heads(lambda x, embedding, _: {"z": embedding, "logits": x}, fixed=(100, 7))
+two_heads = heads(lambda x, _, side: (side, x))
+two_fixed_heads = heads(lambda x, _, side: (side, x), fixed=(100, 32))
+fixed_with_a_fitting_embedding = heads(lambda x, embedding, _: (embedding, x), fixed=(100, 7))
+
+
+class PlainList(nn.Module):
+    def __init__(self, classes):
+        super().__init__()
+        self.layers, self.fc = [nn.Linear(48, 9)], nn.Linear(9, classes)
+
+    def forward(self, x):
+        return self.fc(self.layers[0](x.flatten(1)))
+
+
+class MadeInForward(nn.Module):
+    def forward(self, x):
+        if not hasattr(self, "fc"):
+            self.fc = nn.Linear(48, 100)
+        return self.fc(x.flatten(1))
+
+
+def made_in_forward():
+    return MadeInForward()
 
 
 class ClipLabels(nn.Module):

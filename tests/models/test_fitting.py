@@ -42,7 +42,7 @@ def built(name, classes=7, weights=None):
         *("softmax_module", "softmax_call", "softmax_in_evaluation", "softmax_then_mean"),
         *("softmax_twice", "shared_sigmoid", "sigmoid_call", "tuple_in_training"),
         *("features_first", "auxiliary_first", "in_a_dict", "in_an_object", "squeezed"),
-        *("squeezed_inside", "with_pixel_axes"),
+        *("squeezed_inside", "with_pixel_axes", "normalised_first"),
     ],
 )
 def test_however_a_network_ends_it_gives_the_plain_ones_logits(name, classes):
@@ -51,6 +51,24 @@ def test_however_a_network_ends_it_gives_the_plain_ones_logits(name, classes):
     for batch in (IMAGES, IMAGES[:1]):
         assert_close(model.eval()(batch), plain.eval()(batch))
     assert model.state_dict().keys() == plain.state_dict().keys()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("aux_and_main", "aux_and_other", "named_tuple", "embedding_first"),
+        *("fixed_embedding_first", "fixed_but_named"),
+    ],
+)
+@pytest.mark.parametrize("training", [False, True])
+def test_of_several_outputs_the_classifiers_is_used(name, training):
+    model = built(name).train(training)
+    assert model.fc.out_features == 7
+    assert_close(model(IMAGES), model.fc(model.embed(IMAGES.flatten(1))))
+
+
+def test_the_plan_names_an_output_by_its_index():
+    assert "only output[1] is used" in adaptation_notes([fitted("embedding_first")])[-1]
 
 
 def test_the_plan_says_that_a_final_softmax_is_skipped():
@@ -92,6 +110,11 @@ def test_a_hidden_layer_that_does_not_fit_its_weights_is_not_taken_for_the_class
         ("detached", r"fails in training .* does not require grad"),
         ("fails_in_training", r"fails in training on input of shape \[2, 3, 4, 4\].*\[batch, 7\]"),
         ("needs_a_width", "needs a value for width"),
+        ("two_heads", r"output\[0\] and output\[1\] could be the logits"),
+        ("two_fixed_heads", "could be the logits"),
+        ("fixed_with_a_fitting_embedding", "could be the logits"),
+        ("PlainList", r"shape \[9, 48\] that is not among its parameters.*nn.ModuleList"),
+        ("made_in_forward", "creates fc.weight in its first call"),
     ],
 )
 def test_a_network_that_cannot_train_is_refused_with_the_cause(name, cause):
