@@ -1,4 +1,4 @@
-"""From a study's spec to its variants."""
+"""Working out a study's variants from its spec."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -136,7 +136,7 @@ def _check_genome(network: Network, shape: list[int], classes: int) -> None:
 
 
 def _asked_for(spec: Spec) -> Iterator[tuple[str, str, str]]:
-    """(name, activation, selector)"""
+    """Yield the name, activation and selector of each swap that the spec asks for."""
     swap = spec.swap
     bands = [f"/{band}" for band in swap.bands] or [""]
     selectors = swap.cells or [group + band for group in swap.groups for band in bands]

@@ -1,4 +1,4 @@
-"""From a network's name or genome to a module with the data's number of classes."""
+"""Building a network from its name or genome, with the data's number of classes."""
 
 import inspect
 from pathlib import Path
@@ -21,7 +21,7 @@ from engine.spec.names import VIDEO_MODELS
 def build(
     network: Network, shape: list[int], classes: int, weights: Path | None = None
 ) -> nn.Module:
-    """The network with its swaps. Stock weights are drawn first, so swaps do not change them."""
+    """Build the network with its swaps, which come last so that they change no initial weight."""
     model = build_stock(network, shape, classes)
     if weights:
         load_weights(model, weights, _classifiers(model, network, shape, classes))
@@ -34,7 +34,7 @@ def example_input(shape: list[int]) -> Tensor:
 
 
 def random_batch(shape: list[int], size: int = 2) -> Tensor:
-    """The same in every call, and drawn without touching the global generator."""
+    """Draw the same batch in every call, without touching the global generator."""
     return torch.randn(size, *shape, generator=torch.Generator().manual_seed(0))
 
 
@@ -45,7 +45,7 @@ def logits_shape(network: Network, shape: list[int], classes: int) -> list[int]:
 
 
 def build_stock(network: Network, shape: list[int], classes: int) -> nn.Module:
-    """The network without its swaps."""
+    """Build the network without its swaps."""
     model = _construct(network, shape, classes)
     if network.adaptation:
         adapt(model, network.adaptation, logits_shape(network, shape, classes))

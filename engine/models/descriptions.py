@@ -19,7 +19,7 @@ def describe(network: Network) -> Any:
 
 
 def unfolded(model: Model) -> Model:
-    """`model`, with a file of the second kind replaced by what it says."""
+    """If `model.name` is a file of a model and its activations, put both into `model`."""
     path = Path(model.name)
     if model.name in model.genomes or path.suffix.lower() != ".json":
         return model

@@ -32,7 +32,7 @@ class NetworkInfo:
 def inspect_network(
     network: Network, shape: Sequence[int], classes: int, *, fit: bool = True
 ) -> NetworkInfo:
-    """The stock network's sites. With `fit`, a foreign one is first adapted to the data.
+    """Find the stock network's sites. With `fit`, first adapt a foreign network to the data.
 
     Raises BadInput if it cannot be built, or cannot train on this input.
     """
@@ -64,7 +64,7 @@ def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
 
 
 def _ask(function: str, *arguments: object, files: Sequence[Path] = ()) -> Any:
-    """Call a function of `surveyor`, whose arguments and answer are JSON values."""
+    """Call a function of `inspection_child`, whose arguments and answer are JSON values."""
     question = json.dumps([function, arguments, stamp(files)])
     path = _answer_path(question)
     with suppress(FileNotFoundError, ValueError):  # A damaged answer is worked out again.

@@ -1,4 +1,4 @@
-"""The side of `survey` that builds networks, and so needs torch."""
+"""The functions that `inspection` runs in a child process, since they need torch."""
 
 import json
 from dataclasses import asdict

@@ -1,7 +1,7 @@
 """Finding out where a network's outputs come from: which layers, and through which softmax."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from engine.models.routing import function_name
-from engine.models.tracing import RESHAPES
+from engine.models.tracing import RESHAPES, activation_of_function, activation_of_module
 from engine.records.network import FinalCall, Mode
 
 WEIGHTED_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -70,13 +70,8 @@ def likeliest_logits(outputs: list[Output]) -> list[Output]:
 
 def trace_outputs(model: nn.Module, batch: Tensor) -> dict[int | str | None, Output]:
     """Run `model` in its present mode. A lone tensor has the key None."""
-    flow = _Flow()
-    with ExitStack() as hooks:
-        for name, module in model.named_modules():
-            hooks.enter_context(module.register_forward_pre_hook(partial(flow.enter, name)))
-            hooks.enter_context(module.register_forward_hook(partial(flow.leave, name)))
-        with torch.no_grad(), torch.random.fork_rng(devices=[]), flow:
-            returned = model(batch.clone())
+    flow = Flow()
+    returned = flow.run(model, batch)
     mode: Mode = "training" if model.training else "evaluation"
     fields = dict(enumerate(getattr(returned, "_fields", ())))
     return {
@@ -95,7 +90,7 @@ def parts_of(returned: Any) -> dict[Any, Any]:
     return dict(returned if isinstance(returned, Mapping) else getattr(returned, "__dict__", {}))
 
 
-class _Flow(TorchFunctionMode):
+class Flow(TorchFunctionMode):
     """Records the origin of every tensor in a forward pass."""
 
     def __init__(self) -> None:
@@ -104,9 +99,21 @@ class _Flow(TorchFunctionMode):
         self._origins = WeakTensorKeyDictionary()
         self._finals = WeakTensorKeyDictionary()
         self._counts: Counter[tuple[str, str]] = Counter()
+        self.activation_inputs: dict[str, list[frozenset[Tensor]]] = defaultdict(list)
+        """For each module, the weights behind the input of each activation call, in order."""
 
-    def enter(self, name: str, *hook_arguments: Any) -> None:
+    def run(self, model: nn.Module, batch: Tensor) -> Any:
+        with ExitStack() as hooks:
+            for name, module in model.named_modules():
+                hooks.enter_context(module.register_forward_pre_hook(partial(self.enter, name)))
+                hooks.enter_context(module.register_forward_hook(partial(self.leave, name)))
+            with torch.no_grad(), torch.random.fork_rng(devices=[]), self:
+                return model(batch.clone())
+
+    def enter(self, name: str, module: nn.Module, inputs: tuple[Any, ...]) -> None:
         self._running.append(name)
+        if inputs and activation_of_module(module):
+            self.activation_inputs[name].append(self._origin(inputs[0]).weights)
 
     def leave(self, name: str, module: nn.Module, inputs: Any, output: Any) -> None:
         self._running.pop()
@@ -141,6 +148,8 @@ class _Flow(TorchFunctionMode):
             frozenset().union(*(each.weights for each in origins)),
             1 + max((each.steps for each in origins), default=0),
         )
+        if activation_of_function(func) and self._running:
+            self.activation_inputs[self._running[-1]].append(origin.weights)
         name, final = function_name(func), None
         if name in _FINAL_FUNCTIONS and self._running:
             final = (self._running[-1], name, self._counts[self._running[-1], name])

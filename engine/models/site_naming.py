@@ -91,7 +91,7 @@ def _stages(traced: Trace, blocks: list[str | None]) -> list[int | None]:
 
 
 def _stages_of_blocks(blocks: list[str], traced: Trace) -> list[int]:
-    """By the list that holds them; in one long list, by map size; failing that, in quarters."""
+    """Group blocks into stages by the list that holds them, else by map size, else in quarters."""
     by_list = _number_runs([block.rpartition(".")[0] for block in blocks])
     by_size = _number_runs([traced.output_sizes.get(block) for block in blocks])
     for stages in (by_list, by_size):

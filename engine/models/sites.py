@@ -1,4 +1,4 @@
-"""A site is one call of an activation. This is how sites are described and selected; no torch."""
+"""Describing and selecting sites, without torch. A site is one call of an activation."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -48,8 +48,8 @@ def select(
 
 def dropped_result(site: str) -> BadInput:
     return BadInput(
-        f"site {site} cannot be swapped: the network drops its result, so a swap would change "
-        "nothing. Assign the result in forward(), or leave the site out"
+        f"site {site} cannot be swapped: the network drops its result or calls it through a plain "
+        "list, so a swap would change nothing. Mend forward(), or leave the site out"
     )
 
 

@@ -71,7 +71,7 @@ def activation_of_function(function: Callable[..., Any]) -> str | None:
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode for a while, so that a trial pass leaves norm statistics alone."""
+    """Switch to evaluation mode for a while, so that a pass leaves norm statistics alone."""
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
@@ -147,7 +147,7 @@ class _Tracer(TorchFunctionMode):
         return self._renamed_if_in_place(call, args[0], result) if call else result
 
     def _renamed_if_in_place(self, call: Call, given: Tensor, result: Any) -> Any:
-        """A view in place of the overwritten input, so that later uses of that input show."""
+        """Return a view of an in-place result, so that later reads of the input can be seen."""
         if result is not given:
             return result
         view = given.view_as(given)

@@ -146,14 +146,63 @@ def test_a_call_made_only_in_training_bars_single_sites_but_not_the_whole_module
     assert torch.equal(model.eval()(X), expected)
 
 
-def test_calls_in_another_order_in_training_are_refused():
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
+@pytest.mark.parametrize("shared", [False, True])
+def test_calls_in_another_order_in_training_bar_single_sites_only(shared, dropout):
     class Reordered(ExtraCall):
         def forward(self, x):
             layers = (self.a, self.b) if self.training else (self.b, self.a)
-            return sum(self.relu(layer(x)) for layer in layers)
+            x = functional.dropout(x, dropout, self.training)
+            relu = self.relu if shared else functional.relu
+            return sum(relu(hidden) for hidden in [layer(x) for layer in layers])
 
+    model = Reordered().eval()
     with pytest.raises(hsx.BadInput, match="different functions"):
-        hsx.swap_activations(Reordered(), X, "gelu", "relu#1")
+        hsx.swap_activations(model, X, "gelu", hsx.find_sites(model, X)[0].name)
+    hsx.swap_activations(model, X, "gelu")
+    assert_close(model(X), functional.gelu(model.a(X)) + functional.gelu(model.b(X)))
+
+
+def test_dropout_as_a_function_does_not_bar_single_sites():
+    class Dropping(ExtraCall):
+        def forward(self, x):
+            x = functional.dropout(self.relu(self.a(x)), 0.5, self.training)
+            return self.relu(self.b(x))
+
+    model = Dropping().eval()
+    hsx.swap_activations(model, X, "gelu", "relu#1")
+    assert_close(model(X), model.b(functional.gelu(model.a(X))).relu())
+
+
+def test_a_module_that_is_also_called_through_a_plain_list_is_refused():
+    class Listed(ExtraCall):
+        def forward(self, x):
+            return self.relu(self.b(self.steps[0](self.a(x))))
+
+    model = Listed()
+    model.steps = [model.relu]
+    with pytest.raises(hsx.BadInput, match="also calls it through a plain list"):
+        hsx.swap_activations(model, X, "gelu")
+
+
+def test_a_site_inside_an_autograd_function_is_refused_and_the_others_are_not():
+    class HandWritten(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return functional.relu(x)
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient * (context.saved_tensors[0] > 0)
+
+    class Custom(ExtraCall):
+        def forward(self, x):
+            return self.relu(self.b(HandWritten.apply(self.a(x))))
+
+    with pytest.raises(hsx.BadInput, match="gradients would be wrong"):
+        hsx.swap_activations(Custom(), X, "gelu")
+    assert hsx.swap_activations(Custom(), X, "gelu", "relu") == ["relu"]
 
 
 def test_a_later_pass_with_another_number_of_calls_raises():
