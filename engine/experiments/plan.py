@@ -1,6 +1,6 @@
 """What a spec will do, worked out before anything trains. This process never imports torch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from engine.base import limits
 from engine.base.child import in_child
 from engine.base.errors import BadInput
 from engine.data.sources import Outline, outline
-from engine.experiments.variants import plan_variants
+from engine.experiments.variants import plan_variants, variant_of
 from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
 from engine.models.inspection import check_swaps, check_weights
@@ -18,12 +18,7 @@ from engine.records.run import Variant
 from engine.spec import Model, Spec
 from engine.spec.names import VIDEO_MODELS, WEIGHTS, is_video_source
 from engine.spec.reading import BadSpec
-from engine.spec.recipe import (
-    MIRRORED_SOURCES,
-    for_fine_tuning,
-    with_augmentation,
-    with_optimiser,
-)
+from engine.spec.recipe import MIRRORED_SOURCES, for_fine_tuning, with_augmentation
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,16 @@ def make_plan(spec: Spec) -> Plan:
         check_trial_count(spec, 1 + len(swap.to) * places + len(spec.model.others))
     # One process must try all of the user's code, to see what it imports.
     plan_networks = _plan_networks_in_child if spec.code_files else _plan_networks
-    return Plan(spec, data, **plan_networks(spec, data.shape, data.classes))
+    return _with_shared_recipe(Plan(spec, data, **plan_networks(spec, data.shape, data.classes)))
+
+
+def _with_shared_recipe(plan: Plan) -> Plan:
+    """Write the recipe into the spec, unless a genome or a network has a rate of its own."""
+    networks = plan.networks()
+    if len({x.loads_weights for x in networks}) != 1 or any(x.genome for x in networks):
+        return plan
+    train = variant_of(plan.spec, "", networks[0]).train
+    return replace(plan, spec=plan.spec.model_copy(update={"train": train}))
 
 
 @in_child
@@ -125,13 +129,10 @@ def _check_pairings(spec: Spec) -> None:
 
 
 def _resolved(spec: Spec, data: Outline) -> Spec:
-    video, size = data.videos is not None, data.shape[-1]
+    size = data.shape[-1]
     train = with_augmentation(spec.train, size=size, mirror=spec.data.source in MIRRORED_SOURCES)
     if spec.model.weights != "none":
         train = for_fine_tuning(train)
-    names = spec.model_names
-    if names and not any(n in spec.model.genomes or n.lower().endswith(".json") for n in names):
-        train = with_optimiser(train, video=video)
     phases = spec.phases.model_copy(update={"fps": data.videos.fps} if data.videos else {})
     return spec.model_copy(
         update={

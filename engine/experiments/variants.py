@@ -13,7 +13,7 @@ from engine.records.network import Network
 from engine.records.run import BASELINE, Variant
 from engine.spec import Spec
 from engine.spec.paths import short_name
-from engine.spec.recipe import with_optimiser
+from engine.spec.recipe import for_fine_tuning, with_optimiser
 
 
 def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Variant], list[str]]:
@@ -55,8 +55,9 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
 
 
 def variant_of(spec: Spec, name: str, network: Network, **fields: Any) -> Variant:
-    """The variant with the spec's recipe, whose open settings its genome or the defaults fill."""
-    train = with_optimiser(spec.train, video=spec.is_video, genome=network.genome)
+    """Make a variant with the spec's recipe, and fill the open settings to suit its network."""
+    train = for_fine_tuning(spec.train) if network.loads_weights else spec.train
+    train = with_optimiser(train, video=spec.is_video, genome=network.genome)
     return Variant(name=name, network=network, train=train, **fields)
 
 

@@ -4,6 +4,8 @@ import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +43,7 @@ class _Fitting:
         self._traced: dict[Mode, dict[int | str | None, Output]] = {}
 
     def run(self) -> Adaptation:
-        self._adopt(class_argument=self._class_argument() if ".py:" in self._name else None)
+        self._build(self._class_argument() if ".py:" in self._name else None)
         self._fit_classifier()
         self._choose_outputs()
         self._skip_final_calls()
@@ -49,6 +51,23 @@ class _Fitting:
         self._check_training()
         self._check_for_probabilities()
         return self._found
+
+    def _build(self, class_argument: str | None) -> None:
+        """Build the network for the first time, and see whether its code loads weights."""
+        load = nn.Module.load_state_dict
+        loaded: list[Tensor] = []
+
+        def watched(module: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+            # With assign=True the network takes over the tensors, so only copies stay foreign.
+            tensors = [x for x in state_dict.values() if isinstance(x, Tensor)]
+            loaded.extend(x.clone() if kwargs.get("assign") else x for x in tensors)
+            return load(module, state_dict, *args, **kwargs)
+
+        with mock.patch.object(nn.Module, "load_state_dict", watched):
+            self._adopt(class_argument=class_argument)
+        # Copying one part of the network to another, as for a moving average, brings no weights.
+        own = {x.data_ptr() for x in self._model.state_dict().values() if isinstance(x, Tensor)}
+        self._found.loads_weights = any(x.data_ptr() not in own for x in loaded)
 
     def _adopt(self, **changes: object) -> None:
         self._found = self._found.model_copy(update=changes)

@@ -37,6 +37,8 @@ class Adaptation(Record):
     """Whether the logits can lack the batch axis, or have further axes of size 1."""
     pads: bool = False
     """Whether the network fails on a batch of one, so that a single input is given twice."""
+    loads_weights: bool = False
+    """Whether the user's code loads a state dict while it builds the network."""
 
 
 class Network(Record):
@@ -57,6 +59,10 @@ class Network(Record):
     def is_foreign(self) -> bool:
         """Whether its code is a library's or the user's, and so may do anything."""
         return self.genome is None and self.model not in MODELS
+
+    @property
+    def loads_weights(self) -> bool:
+        return bool(self.adaptation and self.adaptation.loads_weights)
 
     def relocated(self, copies: Mapping[str, Path]) -> "Network":
         """The same network, built from the `copies` of the user's files."""

@@ -76,6 +76,8 @@ def adaptation_notes(networks: Iterable[Network]) -> list[str]:
 def _changes(adaptation: Adaptation) -> Iterator[str]:
     if adaptation.class_argument:
         yield f"gets the number of classes as {adaptation.class_argument}"
+    if adaptation.loads_weights:
+        yield "loads weights in its own code, so the default rate is that for fine-tuning"
     if adaptation.classifiers:
         yield f"has its last layer, {' and '.join(adaptation.classifiers)}, rebuilt for the classes"
     for mode, key in adaptation.outputs.items():

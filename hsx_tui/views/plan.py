@@ -54,6 +54,8 @@ def _recipe_view(plan: Plan) -> Table:
     train = plan.variants[0].train if plan.variants else plan.spec.train
     own = "each genome's own"
     start = {"none": "from scratch", "pretrained": "from pretrained weights"}
+    if any(each.loads_weights for each in plan.networks()[:1]):
+        start["none"] = "from the weights that its code loads"
     facts = {
         "recipe": f"{start.get(plan.spec.model.weights) or f'from {_weights_name(plan)}'}, "
         f"{train.optimizer}, lr {train.lr or own}, batch {train.batch_size or own}",

@@ -59,6 +59,30 @@ def test_networks_that_start_from_weights_get_the_rate_for_fine_tuning():
     assert plan("model.name=resnet18", "model.weights=pretrained").spec.train.lr == 0.01
 
 
+OWN_CODE = """
+import torch
+from torch import nn
+
+def fresh(classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(192, classes))
+
+def loading(classes):
+    model = fresh(classes)
+    model[1].load_state_dict({"bias": torch.ones(classes)}, strict=False)
+    return model
+"""
+
+
+def test_a_network_whose_code_loads_weights_gets_the_rate_for_fine_tuning(tmp_path):
+    (tmp_path / "nets.py").write_text(OWN_CODE)
+    loading = (f"model.name={tmp_path}/nets.py:loading", "swap.to=")
+    found = plan(*loading, f"model.others={tmp_path}/nets.py:fresh")
+    assert [variant.train.lr for variant in found.variants] == [0.01, 0.05]
+    assert "from the weights that its code loads, sgd, lr 0.01" in shown(found)
+    assert plan(*loading).spec.train.lr == 0.01
+    assert plan(*loading, "train.lr=0.2").variants[0].train.lr == 0.2
+
+
 def test_each_pretrained_network_gets_its_own_normalisation():
     pytest.importorskip("timm")
     found = plan(

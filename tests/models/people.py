@@ -87,6 +87,25 @@ def head_first():
     return Plain(1000)
 
 
+def loading(classes):
+    model = mlp(32, classes)
+    model[1].load_state_dict({"weight": torch.ones(32, 48), "bias": torch.ones(32)})
+    return model
+
+
+def assigning(classes):
+    model = mlp(32, classes)
+    model[1].load_state_dict({"bias": torch.ones(32)}, strict=False, assign=True)
+    return model
+
+
+def with_a_copy(classes):
+    model = Plain(classes)
+    model.average = nn.Linear(9, classes)
+    model.average.load_state_dict(model.head.state_dict())
+    return model
+
+
 def lazy(classes):
     return nn.Sequential(nn.Flatten(), nn.LazyLinear(32), nn.ReLU(), nn.LazyLinear(classes))
 

@@ -67,6 +67,14 @@ def test_of_several_outputs_the_classifiers_is_used(name, training):
     assert_close(model(IMAGES), model.fc(model.embed(IMAGES.flatten(1))))
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("loading", True), ("assigning", True), ("with_a_copy", False), ("Plain", False)],
+)
+def test_weights_that_the_users_code_loads_are_noticed(name, expected):
+    assert fitted(name).loads_weights is expected
+
+
 def test_the_plan_names_an_output_by_its_index():
     assert "only output[1] is used" in adaptation_notes([fitted("embedding_first")])[-1]
 

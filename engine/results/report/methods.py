@@ -43,6 +43,8 @@ def _recipe(run: Run) -> str:
     train = first.train if first else spec.train
     subject = next(map(short_name, spec.model_names), first.name if first else "Each finalist")
     starts = {"none": "from scratch", "pretrained": "from pretrained weights"}
+    if first and first.network.loads_weights:
+        starts["none"] = "from the weights that its code loads"
     start = starts.get(spec.model.weights, f"from {Path(spec.model.weights).name}")
     optimiser = "AdamW" if train.optimizer == "adamw" else f"SGD (momentum {train.momentum:g})"
     settings = {
