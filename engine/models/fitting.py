@@ -82,9 +82,10 @@ class _Fitting:
             yield
         except Exception as error:
             where = f"in {mode} on input of shape {list(batch.shape)}"
-            if self._found.classifiers:
-                where += f", with {self._found.classifiers[0]} rebuilt for {self._classes} classes"
             advice = "; mend it, or try another data.size" if mode == "evaluation" else ""
+            if self._found.classifiers:
+                advice = "; give it an argument num_classes"
+                where += f", with {self._found.classifiers[0]} rebuilt for {self._classes} classes"
             raise BadInput(
                 f"{self._name} fails {where} ({describe_error(error)}){advice}. It must return "
                 f"logits of shape {self._expected()}"
