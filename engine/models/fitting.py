@@ -4,6 +4,8 @@ import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +13,7 @@ from torch.nn import functional
 
 from engine.base.errors import BadInput, describe_error
 from engine.models.catalogue import build_stock, logits_shape, random_batch
-from engine.models.outputs import Output, trace_outputs
+from engine.models.outputs import Output, likeliest_logits, trace_outputs
 from engine.models.user_code import call_user_code, find_user_code
 from engine.records.network import Adaptation, Mode, Network
 from engine.spec.paths import short_name
@@ -41,7 +43,7 @@ class _Fitting:
         self._traced: dict[Mode, dict[int | str | None, Output]] = {}
 
     def run(self) -> Adaptation:
-        self._adopt(class_argument=self._class_argument() if ".py:" in self._name else None)
+        self._build(self._class_argument() if ".py:" in self._name else None)
         self._fit_classifier()
         self._choose_outputs()
         self._skip_final_calls()
@@ -49,6 +51,23 @@ class _Fitting:
         self._check_training()
         self._check_for_probabilities()
         return self._found
+
+    def _build(self, class_argument: str | None) -> None:
+        """Build the network for the first time, and see whether its code loads weights."""
+        load = nn.Module.load_state_dict
+        loaded: list[Tensor] = []
+
+        def watched(module: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+            # With assign=True the network takes over the tensors, so only copies stay foreign.
+            tensors = [x for x in state_dict.values() if isinstance(x, Tensor)]
+            loaded.extend(x.clone() if kwargs.get("assign") else x for x in tensors)
+            return load(module, state_dict, *args, **kwargs)
+
+        with mock.patch.object(nn.Module, "load_state_dict", watched):
+            self._adopt(class_argument=class_argument)
+        # Copying one part of the network to another, as for a moving average, brings no weights.
+        own = {x.data_ptr() for x in self._model.state_dict().values() if isinstance(x, Tensor)}
+        self._found.loads_weights = any(x.data_ptr() not in own for x in loaded)
 
     def _adopt(self, **changes: object) -> None:
         self._found = self._found.model_copy(update=changes)
@@ -63,9 +82,10 @@ class _Fitting:
             yield
         except Exception as error:
             where = f"in {mode} on input of shape {list(batch.shape)}"
-            if self._found.classifiers:
-                where += f", with {self._found.classifiers[0]} rebuilt for {self._classes} classes"
             advice = "; mend it, or try another data.size" if mode == "evaluation" else ""
+            if self._found.classifiers:
+                advice = "; give it an argument num_classes"
+                where += f", with {self._found.classifiers[0]} rebuilt for {self._classes} classes"
             raise BadInput(
                 f"{self._name} fails {where} ({describe_error(error)}){advice}. It must return "
                 f"logits of shape {self._expected()}"
@@ -73,8 +93,14 @@ class _Fitting:
 
     def _outputs(self, mode: Mode) -> dict[int | str | None, Output]:
         if mode not in self._traced:
+            known = self._model.state_dict()
             with self._running(mode, self._batch):
                 self._traced[mode] = trace_outputs(self._model, self._batch)
+            if created := [name for name in self._model.state_dict() if name not in known]:
+                raise BadInput(
+                    f"{self._name} creates {created[0]} in its first call, so its trained weights "
+                    "could not be loaded; create it in __init__, or use nn.LazyLinear or its like"
+                )
         if not self._traced[mode]:
             raise BadInput(f"{self._name} returns no tensor in {mode}; return {self._expected()}")
         return self._traced[mode]
@@ -87,7 +113,7 @@ class _Fitting:
         return [n for n in logits.shape if n != 1] == [n for n in sizes if n != 1]
 
     def _class_argument(self) -> str | None:
-        """The argument is known by its name, or else by the output's width following it."""
+        """Find the argument for the number of classes, by name or by its effect on the output."""
         parameters = [
             each
             for each in inspect.signature(find_user_code(self._network.model)).parameters.values()
@@ -119,35 +145,58 @@ class _Fitting:
         return False
 
     def _fit_classifier(self) -> None:
+        """Rebuild the last layers of the user's network if it has other classes than the data."""
         outputs = list(self._outputs("evaluation").values())
-        if ".py:" not in self._name or any(self._classes in o.tensor.shape[1:] for o in outputs):
-            return None
-        # Of features and logits, the logits are those that come straight from Linear layers.
-        for output in outputs:
-            layers = [self._model.get_submodule(name) for name in output.layers]
-            width = (*output.tensor.shape[1:], 1)[0]
-            if layers and all(getattr(x, "out_features", None) == width for x in layers):
-                return self._adopt(classifiers=sorted(output.layers))
-        return None
+        fitting = [x for x in outputs if self._classes in x.tensor.shape[1:]]
+        if ".py:" not in self._name or (fitting and self._found.class_argument):
+            return
+        likely = likeliest_logits([x for x in outputs if x in fitting or self._ends_in_linear(x)])
+        if not likely or any(x in fitting for x in likely):
+            return
+        if len(likely) > 1 or (fitting and not likely[0].is_named_as_logits):
+            raise self._unclear_logits("evaluation", fitting + likely)
+        self._adopt(classifiers=sorted(likely[0].layers))
+
+    def _ends_in_linear(self, output: Output) -> bool:
+        layers = [self._model.get_submodule(name) for name in output.layers]
+        width = (*output.tensor.shape[1:], 1)[0]
+        return {getattr(layer, "out_features", None) for layer in layers} == {width}
 
     def _choose_outputs(self) -> None:
         """Training must use the output that comes from the layers that evaluation uses."""
         chosen: dict[Mode, int | str] = {}
-        layers: frozenset[str] = frozenset()
+        layers = None
         for mode in ("evaluation", "training"):
-            outputs = self._outputs(mode)
-            fitting = [key for key, output in outputs.items() if self._fits(output.tensor)]
+            outputs = self._outputs(mode).values()
+            fitting = [x for x in outputs if self._fits(x.tensor)]
             if not fitting:
-                raise self._wrong_shape(mode, [output.tensor for output in outputs.values()])
-            key = min(
-                fitting,
-                key=lambda key: (not layers <= outputs[key].layers, key not in ("logits", "out")),
+                raise self._wrong_shape(mode, [x.tensor for x in outputs])
+            logits, *others = likeliest_logits(
+                [x for x in fitting if x.layers == layers] or fitting
             )
-            layers = outputs[key].layers
-            if key is not None:
-                chosen[mode] = key
+            if others:
+                raise self._unclear_logits(mode, [logits, *others])
+            self._check_registered(logits.weights)
+            layers = logits.layers
+            if logits.key is not None:
+                chosen[mode] = logits.key
         if chosen:
             self._adopt(outputs=chosen)
+
+    def _unclear_logits(self, mode: Mode, outputs: list[Output]) -> BadInput:
+        return BadInput(
+            f"{self._name} returns several things in {mode}, and each of "
+            f"{' and '.join(f'output[{x.key!r}]' for x in outputs)} could be the logits; "
+            'return the logits alone, or in a dict under the key "logits"'
+        )
+
+    def _check_registered(self, weights: frozenset[Tensor]) -> None:
+        if strays := [x for x in weights.difference(self._model.parameters()) if x.requires_grad]:
+            raise BadInput(
+                f"{self._name} uses a weight of shape {list(max(strays, key=torch.numel).shape)} "
+                "that is not among its parameters, so it would be neither trained nor saved; "
+                "create layers in __init__, and keep them in an nn.ModuleList, not a plain list"
+            )
 
     def _wrong_shape(self, mode: Mode, returned: list[Tensor]) -> BadInput:
         shapes = " and ".join(str(list(tensor.shape)) for tensor in returned)
@@ -216,7 +265,7 @@ class _Fitting:
 
     @torch.no_grad()
     def _check_for_probabilities(self) -> None:
-        """Logits cannot stay between 0 and 1 when the last layers' weights grow, in both signs."""
+        """Refuse outputs that stay between 0 and 1 however large the last layers' weights are."""
         for mode in ("training", "evaluation"):
             layers = self._outputs(mode)[None].layers
             weights = [x for name in layers for x in self._model.get_submodule(name).parameters()]
