@@ -5,20 +5,27 @@ A child process builds them, and the cache keeps its answers.
 
 import hashlib
 import importlib.util
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from engine import genomes
 from engine.base.cache import cache_root, stamp
 from engine.base.child import in_child
+from engine.base.errors import BadInput
 from engine.base.files import write_atomically
 from engine.models.sites import Site
 from engine.records.network import Adaptation, Network
 from engine.spec.names import VIDEO_MODELS
+from engine.spec.paths import LIBRARY_PREFIXES
+
+USUAL_SHAPE = [3, 224, 224]
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -40,47 +47,93 @@ def inspect_network(
     if network.genome is None and not network.is_foreign:
         # These take any input, so one answer serves all data.
         shape, classes = (3, 4, 32, 32) if network.model in VIDEO_MODELS else (3, 32, 32), 2
-    found = _ask("find_all_sites", stock.model_dump(mode="json"), shape, classes, fit)
-    adaptation = found["adaptation"] and Adaptation.model_validate(found["adaptation"])
-    return NetworkInfo([Site(**site) for site in found["sites"]], found["idle"], adaptation)
+    return _ask(_find_sites, stock, list(shape), classes, fit)
 
 
 def check_swaps(networks: dict[str, Network], shape: Sequence[int], classes: int) -> None:
     """Prove the swaps of each network, by its name. Raises BadInput at the first that fails."""
-    dumped = {name: each.model_dump(mode="json") for name, each in networks.items() if each.swaps}
-    if dumped:
-        _ask("prove_all", dumped, shape, classes)
+    if swapped := {name: each for name, each in networks.items() if each.swaps}:
+        _ask(_prove_swaps, swapped, shape, classes)
 
 
 def check_weights(network: Network, shape: Sequence[int], classes: int, file: Path) -> None:
     """Raises BadInput unless the file fits the network."""
-    stock = network.model_copy(update={"swaps": {}}).model_dump(mode="json")
-    _ask("try_weights", stock, shape, classes, str(file), files=[file])
+    _ask(_load_weights, network.model_copy(update={"swaps": {}}), shape, classes, file)
 
 
 def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
-    mean, std = _ask("timm_normalisation", name)
-    return mean, std
+    return _ask(_timm_normalisation, name)
 
 
-def _ask(function: str, *arguments: object, files: Sequence[Path] = ()) -> Any:
-    """Call a function of `inspection_child`, whose arguments and answer are JSON values."""
-    question = json.dumps([function, arguments, stamp(files)])
-    path = _answer_path(question)
+def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> NetworkInfo:
+    from engine.models.catalogue import build_stock, example_input
+    from engine.models.fitting import find_adaptation
+    from engine.models.proof import idle_sites
+    from engine.models.site_naming import find_sites
+    from engine.models.swap import swap_sites
+
+    if fit and network.is_foreign:
+        network.adaptation = find_adaptation(network, shape, classes)
+    model, example = build_stock(network, shape, classes), example_input(shape)
+    sites = find_sites(model, example)
+    if network.model.startswith(LIBRARY_PREFIXES) and shape != USUAL_SHAPE:
+        # On small input the last maps are all 1 x 1, which would merge stages that differ.
+        with suppress(BadInput, RuntimeError, AssertionError):
+            large = build_stock(network, USUAL_SHAPE, classes)
+            usual = {site.name: site for site in find_sites(large, example_input(USUAL_SHAPE))}
+            sites = [usual.get(site.name, site) for site in sites]
+    placed = swap_sites(model, {site.name: "mish" for site in sites}, example)
+    idle = idle_sites(model, placed, example) if placed else []
+    return NetworkInfo(sites, idle, network.adaptation)
+
+
+def _prove_swaps(networks: dict[str, Network], shape: list[int], classes: int) -> None:
+    from engine.models.catalogue import build_stock, random_batch
+    from engine.models.proof import prove_swaps
+
+    for name, network in networks.items():
+        try:
+            prove_swaps(build_stock(network, shape, classes), network.swaps, random_batch(shape))
+        except BadInput as error:
+            raise BadInput(f"{name}: {error}") from None
+
+
+def _load_weights(network: Network, shape: list[int], classes: int, file: Path) -> None:
+    from engine.models.catalogue import build
+
+    build(network, shape, classes, file)
+
+
+def _timm_normalisation(name: str) -> tuple[list[float], list[float]]:
+    from engine.models.catalogue import timm_name
+
+    name = timm_name(name.removeprefix("timm/"))
+    import timm
+
+    config: Any = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    return list(config.mean), list(config.std)
+
+
+def _ask(function: Callable[..., Answer], *arguments: object) -> Answer:
+    """Return the answer of `function` from the cache, or else from a child process."""
+    files = [each for each in arguments if isinstance(each, Path)]
+    question = to_json([function.__name__, arguments, stamp(files)]).decode()
+    path, adapter = _answer_path(question), TypeAdapter(function.__annotations__["return"])
     with suppress(FileNotFoundError, ValueError):  # A damaged answer is worked out again.
-        return json.loads(path.read_bytes())
-    answer = _answer(question)
+        return adapter.validate_json(path.read_bytes())
+    answer = _on_one_thread(function, arguments)
     if ".py:" not in question:  # There is no telling when the user's code has changed.
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, answer.encode())
-    return json.loads(answer)
+        write_atomically(path, adapter.dump_json(answer))
+    return answer
 
 
 @in_child
-def _answer(question: str) -> str:
-    from engine.models.inspection_child import answer
+def _on_one_thread(function: Callable[..., Answer], arguments: Sequence[object]) -> Answer:
+    import torch
 
-    return answer(question)
+    torch.set_num_threads(1)
+    return function(*arguments)
 
 
 def _answer_path(question: str) -> Path:
