@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import safetensors.torch
@@ -35,27 +36,48 @@ def _read(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        # A checkpoint's settings and scores may be of any class. Each loads as an inert object.
         unknown = []
         if zipfile.is_zipfile(path):
             unknown = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        with torch.serialization.safe_globals([Namespace, *map(_stand_in, unknown)]):
-            return torch.load(path, map_location="cpu", weights_only=True)
+        return _load_inert(path, dict.fromkeys(unknown, False))
+    except UnpicklingError:
+        cause = "torch's safe loader refuses its format, its objects or its pickle_protocol"
     except Exception as error:
-        raise _not_weights(path, describe_error(error)[:80]) from None
+        cause = describe_error(error).partition(". ")[0]
+    raise _not_weights(path, cause)
 
 
-def _stand_in(name: str) -> tuple[Any, str]:
-    class Inert:
+def _load_inert(path: Path, is_dict: dict[str, bool]) -> Any:
+    """A checkpoint's settings and scores may be of any class. Each loads as an inert object."""
+    stand_ins = [_stand_in(name, is_dict[name]) for name in is_dict]
+    try:
+        with torch.serialization.safe_globals([Namespace, *stand_ins]):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except UnpicklingError as error:
+        # Only the refusal tells which class is a dict, or which classes a pre-1.6 file holds.
+        found = re.search(r"GLOBAL (\S+) was not|SETITEM.*<class '(\S+)'>", str(error))
+        learnt = {found[1] or found[2]: bool(found[2])} if found else {}
+        if learnt.items() <= is_dict.items():
+            raise
+    return _load_inert(path, is_dict | learnt)
+
+
+def _stand_in(name: str, is_dict: bool) -> tuple[Any, str]:
+    class Inert(list[object]):
+        __hash__ = object.__hash__  # type: ignore[assignment]
+
         def __new__(cls, *arguments: object) -> Any:
             # Torch's loader puts items only into its own kinds of dict.
-            is_dict = name.lower().endswith(("dict", "cfgnode"))
             return OrderedDict() if is_dict else super().__new__(cls)
+
+        def __init__(self, *arguments: object) -> None:
+            """Forget the arguments."""
 
         def __setstate__(self, state: object) -> None:
             """Forget the state."""
 
-    return Inert, name
+    Inert.__module__, Inert.__name__ = "builtins", name  # So a refusal gives just this name.
+    return Inert, name if "." in name else f"builtins.{name}"
 
 
 def _not_weights(path: Path, cause: str) -> BadInput:

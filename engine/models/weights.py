@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from engine.base.errors import BadInput, describe_error
 from engine.models.checkpoints import read_state_dict
 
+_COUNTERS = ("n_averaged", "total_ops", "total_params")
+"""What weight averaging and thop's profiler leave in a state dict."""
+
 
 def load_weights(model: nn.Module, path: Path, classifiers: Collection[str] = ()) -> None:
     """Every weight must match, except that `classifiers` keep their own if the classes differ."""
@@ -21,7 +24,7 @@ def load_weights(model: nn.Module, path: Path, classifiers: Collection[str] = ()
     problems = [
         f"{name} is not in the network"
         for name in given
-        if name not in own and not name.lower().startswith("aux")
+        if name not in own and not name.lower().startswith("aux") and not name.endswith(_COUNTERS)
     ]
     for name, tensor in own.items():
         if name in given and given[name].shape == tensor.shape:

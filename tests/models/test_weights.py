@@ -1,5 +1,5 @@
 from argparse import Namespace
-from collections import defaultdict
+from collections import defaultdict, deque
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from engine.models.catalogue import build, build_stock
 from engine.models.checkpoints import read_state_dict
 from engine.models.fitting import find_adaptation
 from engine.models.pretrained import find_weights, normalisation_of
+from engine.models.weights import load_weights
 from engine.records.network import Network
 
 SHAPE = [3, 32, 32]
@@ -45,7 +46,11 @@ def under(prefix, state=STATE):
     return {prefix + name: tensor for name, tensor in state.items()}
 
 
-class AttributeDict(dict):
+class Config(dict):
+    pass
+
+
+class History(list):
     pass
 
 
@@ -55,7 +60,7 @@ class AttributeDict(dict):
         {"net": under("module."), "acc": np.float64(0.9), "epoch": torch.tensor(3)},
         {
             "state_dict": under("model.") | {"criterion.weight": torch.ones(9)},
-            "hyper_parameters": AttributeDict(lr=0.1, root=Path("data")),
+            "hyper_parameters": Config(lr=0.1, root=Path("data")),
             "optimizer_states": [{"state": {0: {"momentum_buffer": torch.ones(2)}}}],
         },
         under("_orig_mod.module."),
@@ -64,11 +69,28 @@ class AttributeDict(dict):
         {"state_dict_ema": OTHER, "state_dict": STATE, "args": Namespace(lr=0.1)},
         {"generator": STATE, "history": defaultdict(list, loss=[np.ones(3)])},
         [STATE, 7],
+        {"model": Config(STATE), "losses": History([1.0, 0.5]), "recent": deque([1, 2])},
     ],
 )
-def test_checkpoints_load_as_people_save_them(checkpoint, tmp_path):
-    torch.save(checkpoint, tmp_path / "w.ckpt")
+@pytest.mark.parametrize("zipped", [True, False])
+def test_checkpoints_load_as_people_save_them(checkpoint, zipped, tmp_path):
+    torch.save(checkpoint, tmp_path / "w.ckpt", _use_new_zipfile_serialization=zipped)
     torch.testing.assert_close(read_state_dict(tmp_path / "w.ckpt", STATE.keys()), STATE)
+
+
+def test_the_counters_of_averaging_and_profiling_are_no_weights(tmp_path):
+    source, target = torch.nn.Linear(2, 3), torch.nn.Linear(2, 3)
+    averaged = torch.optim.swa_utils.AveragedModel(source).state_dict()
+    counts = dict.fromkeys(["module.total_ops", "module.total_params"], torch.ones(1))
+    torch.save(averaged | counts, tmp_path / "w.pth")
+    load_weights(target, tmp_path / "w.pth")
+    assert torch.equal(target.weight, source.weight)
+
+
+def test_a_newer_pickle_protocol_is_refused_in_whole_words(tmp_path):
+    torch.save(STATE, tmp_path / "w.pth", pickle_protocol=4)
+    with pytest.raises(BadInput, match=r"its pickle_protocol\); save the network's state_dict"):
+        read_state_dict(tmp_path / "w.pth", STATE.keys())
 
 
 def test_a_checkpoint_that_holds_the_network_twice_is_refused(tmp_path):
@@ -105,12 +127,13 @@ def test_googlenet_gets_the_input_that_transform_input_would_give_it():
         torch.testing.assert_close(normalised(name), model._transform_input(normalised("resnet18")))
 
 
-def test_a_weights_file_cannot_run_code(tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_weights_file_cannot_run_code(zipped, tmp_path):
     class Touch:
         def __reduce__(self):
             return open, (str(tmp_path / "touched"), "w")
 
-    torch.save({"fc.weight": Touch()}, tmp_path / "w.pth")
+    torch.save({"fc.weight": Touch()}, tmp_path / "w.pth", _use_new_zipfile_serialization=zipped)
     with pytest.raises(BadInput, match="not a file of plain weights"):
         build(Network(model="resnet18"), SHAPE, 10, tmp_path / "w.pth")
     assert not (tmp_path / "touched").exists()
