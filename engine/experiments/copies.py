@@ -32,7 +32,8 @@ def edited_code(folder: RunFolder) -> list[Path]:
 
 def _copy_code(code: UserCode, target: Path) -> dict[str, Path]:
     places = [place for imports in code.imports.values() for place in imports.values()]
-    origin = Path(os.path.commonpath([path.parent for path in (*code.digests, *places)]))
+    folders = [path.parent for path in (*code.digests, *places)]
+    origin = Path(os.path.commonpath([*folders, code.cwd or folders[0]]))
     for file, digest in code.digests.items():
         if content_digest([_copy(file, target / file.relative_to(origin))]) != digest:
             raise BadInput(f"{file} changed while the run was being planned; start it again")
@@ -42,7 +43,8 @@ def _copy_code(code: UserCode, target: Path) -> dict[str, Path]:
         }
         for folder, own in code.imports.items()
     }
-    CodeCopy(target, origin, imports).write_manifest()
+    cwd = str(code.cwd.relative_to(origin)) if code.cwd else None
+    CodeCopy(target, origin, imports, cwd).write_manifest()
     return {name: target / path.relative_to(origin) for name, path in code.named.items()}
 
 

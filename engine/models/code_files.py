@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import filecmp
 import json
 import os
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import ModuleSpec
 from importlib.util import source_from_cache
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -33,7 +35,9 @@ class UserCode:
     digests: dict[Path, str]
     """Every file, with a digest of what it held when the plan was made."""
     imports: dict[Path, dict[str, Path]]
-    """For the folder of each named file, the file or folder of each top-level module."""
+    """For the import root of each named file, the file or folder of each top-level module."""
+    cwd: Path | None
+    """The working folder, if the code opened one of the files by a relative path."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class CodeCopy:
     folder: Path
     origin: Path
     relative_imports: dict[str, dict[str, str]]
+    cwd: str | None
+    """The folder within the copy from which the code's relative paths start, if it uses any."""
 
     @classmethod
     def around(cls, path: Path) -> CodeCopy | None:
@@ -50,11 +56,13 @@ class CodeCopy:
         for folder in (path, *path.parents):
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 manifest = json.loads((folder / MANIFEST).read_bytes())
-                return cls(folder, Path(manifest["origin"]), manifest["imports"])
+                return cls(
+                    folder, Path(manifest["origin"]), manifest["imports"], manifest.get("cwd")
+                )
         return None
 
     def write_manifest(self) -> None:
-        manifest = {"origin": str(self.origin), "imports": self.relative_imports}
+        manifest = {"origin": str(self.origin), "imports": self.relative_imports, "cwd": self.cwd}
         (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
     def imports(self, folder: Path) -> dict[str, Path]:
@@ -62,11 +70,13 @@ class CodeCopy:
         places = self.relative_imports.get(str(folder.relative_to(self.folder)), {})
         return {name: self.folder / place for name, place in places.items()}
 
-    def copy_of(self, original: Path) -> Path | None:
-        if not original.is_relative_to(self.origin):
-            return None
-        kept = self.folder / original.relative_to(self.origin)
-        return kept if kept.is_file() else None
+    def copies_of(self, file: Path) -> list[Path]:
+        """The copy of `file`. If it has moved, the copies of its name that are not code."""
+        if file.is_relative_to(self.folder):
+            return []
+        files = [x for x in self.files() if x.name == file.name]
+        exact = [x for x in files if self.origin / x.relative_to(self.folder) == file]
+        return exact or [x for x in files if x.suffix != ".py"]
 
     def files(self) -> list[Path]:
         files = (path for path in sorted(self.folder.rglob("*")) if path.is_file())
@@ -81,6 +91,28 @@ class CodeCopy:
             if kept.name != MANIFEST
             and not (original.is_file() and filecmp.cmp(original, kept, shallow=False))
         ]
+
+
+def imported_by(file: Path) -> Iterator[str]:
+    """The top-level module of each import statement, or the dots of a relative one."""
+    if file.suffix != ".py":
+        return
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):  # Importing it will say so.
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield "." * node.level or str(node.module).partition(".")[0]
+
+
+def import_root(file: Path) -> Path:
+    """The folder above the file's package if it imports from that package, or else its own."""
+    names = set(imported_by(file))
+    dots = max((name.count(".") for name in names), default=0)
+    packages = list(takewhile(lambda x: (x / "__init__.py").is_file(), file.parents))
+    named = (depth for depth, package in enumerate(packages, 1) if package.name in names)
+    depth = max(dots, next(named, len(packages) if dots else 0))
+    return file.parents[: depth + 1][-1]
 
 
 def place_of(found: ModuleSpec | None) -> Path | None:
@@ -110,21 +142,26 @@ def _holds_libraries(folder: Path) -> bool:
     )
 
 
-_listeners: list[set[str]] = []
+_listeners: list[set[tuple[str, Path | None]]] = []
 
 
 @contextmanager
-def reading_files() -> Iterator[set[Path]]:
-    """Yields a set that afterwards holds the user's own files that were opened for reading."""
+def reading_files() -> Iterator[dict[Path, Path | None]]:
+    """Yields a dict that afterwards holds the user's own files that were opened for reading.
+
+    A file that was opened by a relative path maps to the working folder.
+    """
     _listen_for_opens()
-    names: set[str] = set()
-    files: set[Path] = set()
-    _listeners.append(names)
+    files: dict[Path, Path | None] = {}
+    _listeners.append(set())
     try:
         yield files
     finally:
-        _listeners.pop()
-    files.update(filter(_is_users_file, map(_source, names)))
+        for name, cwd in _listeners.pop():
+            # A relative path keeps its links, so that it leads to the same place in a copy.
+            file = Path(os.path.normpath(cwd / name)) if cwd else _source(name)
+            if _is_users_file(file):
+                files[file] = cwd or files.get(file)
 
 
 @cache
@@ -133,7 +170,8 @@ def _listen_for_opens() -> None:
         if event == "open" and _listeners:
             name, _, flags = arguments
             if not isinstance(name, int) and flags & os.O_ACCMODE == os.O_RDONLY:
-                _listeners[-1].add(os.path.abspath(os.fsdecode(name)))  # noqa: PTH100
+                name = os.fsdecode(name)
+                _listeners[-1].add((name, None if name.startswith("/") else Path.cwd()))
 
     sys.addaudithook(hear)
 

@@ -1,6 +1,5 @@
 """Gathering every file of the user's own that the networks built in this process depend on."""
 
-import ast
 import importlib.util
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from engine.base.cache import content_digest
 from engine.base.errors import BadInput
 from engine.models.activations import build_activation
 from engine.models.catalogue import from_user_code
-from engine.models.code_files import UserCode, place_of
+from engine.models.code_files import UserCode, import_root, imported_by, place_of
 from engine.models.user_code import enter_namespace, leave_namespace, namespaces, real_path
 from engine.records.network import Network
 
@@ -34,9 +33,10 @@ def gather_user_code(named: Iterable[Path]) -> UserCode:
     files: set[Path] = set(real.values())
     imports: dict[Path, dict[str, Path]] = {}
     leave_namespace()
-    for folder in {path.parent for path in real.values()}:
+    roots = {path: import_root(path) for path in real.values()}
+    for folder in set(roots.values()):
         enter_namespace(folder)
-        own = namespaces[folder].files | {x for x in real.values() if x.parent == folder}
+        own = namespaces[folder].files | {x for x in real.values() if roots[x] == folder}
         imports[folder] = _follow_imports(namespaces[folder].modules, own)
         files |= own
     if (size := sum(file.stat().st_size for file in files)) > limits.CODE_BYTES:
@@ -45,13 +45,14 @@ def gather_user_code(named: Iterable[Path]) -> UserCode:
             f"{limits.CODE_BYTES:,} for a run's copy; the largest is "
             f"{max(files, key=lambda file: file.stat().st_size)}"
         )
-    return UserCode(real, {file: content_digest([file]) for file in sorted(files)}, imports)
+    cwd = next(filter(None, (namespaces[folder].cwd for folder in imports)), None)
+    return UserCode(real, {file: content_digest([file]) for file in sorted(files)}, imports, cwd)
 
 
 def _follow_imports(imported: Iterable[str], files: set[Path]) -> dict[str, Path]:
     """Adds to `files` each module that was imported, or that an import statement in them names."""
     places: dict[str, Path] = {}
-    names = {*imported, *(name for file in files for name in _imported_by(file))}
+    names = {*imported, *(name for file in files for name in imported_by(file))}
     tried: set[str] = set()
     while waiting := {name for name in names if "." not in name} - tried:
         tried |= waiting
@@ -61,19 +62,8 @@ def _follow_imports(imported: Iterable[str], files: set[Path]) -> dict[str, Path
                     places[name] = place
                     for file in set(_code_in(place)) - files:
                         files.add(file)
-                        names.update(_imported_by(file))
+                        names.update(imported_by(file))
     return places
-
-
-def _imported_by(file: Path) -> Iterator[str]:
-    if file.suffix != ".py":
-        return
-    with suppress(SyntaxError, ValueError, RecursionError):  # Such a file cannot be imported.
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]
 
 
 def _code_in(place: Path) -> Iterator[Path]:

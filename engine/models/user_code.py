@@ -1,8 +1,8 @@
 """Running the user's own code, named as `nets.py:build` or `acts.py:MyAct`.
 
-The files of one folder share a namespace: the modules that they have imported, and their import
-path. So two folders may each have a `layers.py`. In a run's copy of the code, the copy's manifest
-says where each of the user's modules lies, and that goes before any other place.
+The files of one import root share a namespace: the modules that they have imported, and their
+import path. So two folders may each have a `layers.py`. In a run's copy of the code, the copy's
+manifest says where each of the user's modules lies, and that goes before any other place.
 """
 
 from __future__ import annotations
@@ -11,19 +11,28 @@ import filecmp
 import hashlib
 import inspect
 import os
+import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.machinery import ModuleSpec
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from engine.base.errors import BadInput, describe_error, suggest
-from engine.models.code_files import CodeCopy, is_users_module, reading_files
+from engine.models.code_files import (
+    CodeCopy,
+    import_root,
+    imported_by,
+    is_users_module,
+    reading_files,
+)
 from engine.spec.paths import file_of, short_name
 
 if TYPE_CHECKING:
@@ -41,15 +50,21 @@ class Namespace:
     """The user's modules that it had imported when another namespace took over."""
     files: set[Path] = field(default_factory=set)
     """The files that were named, and those that their code opened."""
+    cwd: Path | None = None
+    """The working folder, if the code opened one of them by a relative path."""
 
     def places(self) -> dict[str, Path]:
         return self.copy.imports(self.folder) if self.copy else {}
 
     def find_spec(self, name: str, *unused: object) -> ModuleSpec | None:
         """Serves as a finder on `sys.meta_path`."""
-        place = None if "." in name else self.places().get(name)
-        if place is None:
+        if "." in name or name in sys.stdlib_module_names:
             return None
+        place = self.places().get(name)
+        if place is None:
+            # Its own folder without an __init__.py goes before another namespace's package.
+            path = [x for x in sys.path if x in self.path or Path(x) not in namespaces]
+            return PathFinder.find_spec(name, path) if (self.folder / name).is_dir() else None
         file = place / "__init__.py" if place.is_dir() else place
         if file.is_file():
             return spec_from_file_location(name, file)
@@ -88,18 +103,7 @@ def call_user_code(reference: str, arguments: Mapping[str, object] | None = None
 def find_user_code(reference: str) -> Callable[..., Any]:
     """The function or class that `reference` names."""
     path, name = real_path(file_of(reference)), reference.rpartition(":")[2]
-    module_name = _MODULE_PREFIX + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
-    if module_name not in sys.modules:
-        found = spec_from_file_location(module_name, path)
-        assert found and found.loader
-        sys.modules[module_name] = module_from_spec(found)
-        try:
-            with _running(path, f"importing {path}"):
-                found.loader.exec_module(sys.modules[module_name])
-        except BadInput:
-            del sys.modules[module_name]
-            raise
-    contents = vars(sys.modules[module_name])
+    contents = vars(_import_file(path))
     if not callable(contents.get(name)):
         public = [key for key, value in contents.items() if callable(value) and key[0] != "_"]
         raise BadInput(f"{path} defines no '{name}'; {suggest(name, public)}")
@@ -107,9 +111,45 @@ def find_user_code(reference: str) -> Callable[..., Any]:
     return target
 
 
+def _import_file(path: Path) -> ModuleType:
+    name = _MODULE_PREFIX + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+    if name in sys.modules:
+        return sys.modules[name]
+    parts = path.relative_to(import_root(path)).with_suffix("").parts
+    try:
+        with _running(path, f"importing {path}"):
+            if len(parts) > 1:
+                member = import_module(".".join(parts).removesuffix(".__init__"))
+                if not path.samefile(str(member.__file__)):
+                    raise ImportError(f"{member.__name__} is {member.__file__}; rename {parts[0]}")
+                sys.modules[name] = member
+            else:
+                found = spec_from_file_location(name, path)
+                assert found and found.loader
+                sys.modules[name] = module_from_spec(found)
+                found.loader.exec_module(sys.modules[name])
+    except BadInput:
+        sys.modules.pop(name, None)
+        raise
+    return sys.modules[name]
+
+
+def refuse_later_edits(named: Collection[Path], run: str, began: float) -> None:
+    """A run without a copy has digests of its `named` files. Of the others, only dates can tell."""
+    real = set(map(real_path, named))
+    roots = set(map(import_root, real)) & namespaces.keys()
+    used = {file for root in roots for file in namespaces[root].files} - real
+    if edited := sorted(str(x) for x in used if x.is_file() and x.stat().st_mtime > began):
+        date = time.strftime("%Y%m%d%H%M", time.localtime(began - 60))
+        raise BadInput(
+            f"{edited[0]} was modified after run {run} began, and that run holds no copy of it. "
+            f"Undo any edit, and then confirm that with `touch -t {date} {shlex.join(edited)}`"
+        )
+
+
 def pin_imports(model: nn.Module, reference: str) -> None:
     """Let an import inside `forward` find the same modules as one at the top of its file."""
-    namespace = namespaces[real_path(file_of(reference)).parent]
+    namespace = namespaces[import_root(real_path(file_of(reference)))]
     if namespace.places() or not namespace.copy:
         model.register_forward_pre_hook(partial(_before_forward, namespace.folder))
 
@@ -138,7 +178,9 @@ def enter_namespace(folder: Path) -> Namespace:
     leave_namespace()
     if folder not in namespaces:
         # At the end, so that a file can import its neighbours but they hide no installed package.
-        namespaces[folder] = Namespace(folder, CodeCopy.around(folder), [*sys.path, str(folder)])
+        copy = CodeCopy.around(folder)
+        own = [folder] if copy else [folder, Path.cwd()]
+        namespaces[folder] = Namespace(folder, copy, [*sys.path, *map(str, own)])
     namespace = namespaces[folder]
     _active.append(_Active(namespace, list(sys.path), dict(sys.modules)))
     hidden = namespace.places().keys()
@@ -170,17 +212,46 @@ def leave_namespace() -> None:
 
 @contextmanager
 def _running(file: Path, what: str) -> Iterator[None]:
-    namespace = enter_namespace(real_path(file).parent)
+    """The code sees an empty command line, and its relative paths lead into the run's copy."""
+    file = real_path(file)
+    namespace = enter_namespace(import_root(file))
+    copy = namespace.copy
+    arguments, sys.argv = sys.argv, [str(file)]
     try:
-        with reading_files() as opened:
+        with reading_files() as opened, ExitStack() as stack:
+            if copy and copy.cwd:
+                (copy.folder / copy.cwd).mkdir(parents=True, exist_ok=True)
+                stack.enter_context(chdir(copy.folder / copy.cwd))
             yield
     except (Exception, SystemExit) as error:
         raise BadInput(f"{what} raised {describe_error(error)}") from error
-    namespace.files |= {real_path(file), *opened}
+    finally:
+        sys.argv = arguments
+        if not copy:  # Also after an error, which a hidden module would explain.
+            _refuse_hidden_modules({file, *opened}, namespace.folder)
+    namespace.files |= {file, *opened}
+    namespace.cwd = next(filter(None, opened.values()), namespace.cwd)
     for path in opened:
-        kept = namespace.copy.copy_of(path) if namespace.copy else None
-        if kept and not filecmp.cmp(path, kept, shallow=False):
+        kept = copy.copies_of(path) if copy else []
+        if kept and not any(filecmp.cmp(path, each, shallow=False) for each in kept):
             raise BadInput(
                 f"{what} reads {path}, which has changed since the run began. Restore it from "
-                f"{kept}; a path that starts from __file__ would lead to that copy"
+                f"{kept[0]}; a path that starts from __file__ would lead to that copy"
             )
+
+
+def _refuse_hidden_modules(files: Iterable[Path], root: Path) -> None:
+    """Refuse an import that gave an installed module, where a script would get the user's own."""
+    folders = [str(x) for x in (root, Path.cwd()) if not (x / "__init__.py").exists()]
+    for file in files:
+        for name in (set(imported_by(file)) & sys.modules.keys()) - sys.stdlib_module_names:
+            used = getattr(sys.modules[name], "__file__", None)
+            own, installed = (
+                getattr(PathFinder.find_spec(name, path), "origin", None)
+                for path in (folders, _active[0].outer_path)
+            )
+            if own and used and used == installed and Path(own) not in (file, Path(used).resolve()):
+                raise BadInput(
+                    f"{file} imports {name}, which is both {own} and {used}; rename yours, or "
+                    "put the folder that holds it on PYTHONPATH"
+                )
