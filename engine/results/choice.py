@@ -1,10 +1,14 @@
 """Which of a run's trained networks is meant. Test scores play no part. Free of torch."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+
 from engine.base.errors import BadInput, suggest
+from engine.base.text import listed
 from engine.phases.decoders import Decoder
 from engine.phases.probabilities import read_probabilities
 from engine.phases.sweep import decode_split
@@ -34,6 +38,7 @@ class Choice:
     """Where the run keeps the user's files."""
     code_digests: dict[Path, str]
     """What the user's code held, for a run that has no copy of it."""
+    began: float
 
     @property
     def weights(self) -> Path:
@@ -80,6 +85,8 @@ def choose(
             f"run {run.id} holds {f'the weights of seed {seeds} only' if kept else 'no weights'} "
             f'for {name}; a run with keep = "all" keeps every seed\'s, under its trials/ folder'
         )
+    if file == WEIGHTS and is_damaged(path := folder.trial(trial.id) / file):
+        raise BadInput(f"{path} is damaged; `hsx resume {run.id}` trains its trial again")
     fps = next((video.fps for video in run.videos.values()), None)
     network = run.variants[name].network
     mean, std = network.normalisation or (run.data.mean, run.data.std)
@@ -93,7 +100,34 @@ def choose(
         fps=fps,
         copies=run.copies_in(folder.path),
         code_digests=_digests_of_uncopied_code(run),
+        began=run.created,
     )
+
+
+def is_damaged(weights: Path) -> bool:
+    return weights.is_file() and _read_metadata(weights) is None
+
+
+def weights_notes(spec: Spec, networks: list[Network]) -> list[str]:
+    """A sentence if hsx exported the starting weights from a network with other swaps."""
+    if (weights := Path(spec.model.weights)).suffix != ".safetensors":
+        return []
+    stored = (_read_metadata(weights) or {}).get("swaps", "")
+    own = {site: Path(name).name for site, name in networks[0].swaps.items()}
+    with suppress(ValueError, AttributeError):  # Another program wrote the file.
+        if (swaps := json.loads(stored)) != own:
+            had = listed([f"{name} at {site}" for site, name in swaps.items()] or ["no swaps"])
+            return [
+                f"{weights.name} was trained with {had}, unlike the baseline; "
+                "model.activations sets the baseline's."
+            ]
+    return []
+
+
+def _read_metadata(weights: Path) -> dict[str, str] | None:
+    with suppress(SafetensorError, FileNotFoundError), safe_open(weights, "numpy") as file:
+        return file.metadata() or {}
+    return None
 
 
 def choose_predictions(
@@ -109,7 +143,6 @@ def choose_predictions(
 
 
 def _digests_of_uncopied_code(run: Run) -> dict[Path, str]:
-
     # The record lists the digests of weights first, and those of code last.
     pairs = zip(reversed(run.spec.code_files), reversed(run.file_digests), strict=False)
     return {file: digest for file, digest in pairs if str(file) not in run.copies}

@@ -111,10 +111,16 @@ def _spec(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
 
 def _copies_of_edited_code(folder: RunFolder, run: Run) -> tuple[dict[str, Path], str]:
     """Once the user's code has changed, only the run's copy still gives the run's networks."""
-    if not (edited := edited_code(folder)):
-        return {}, ""
-    remark = f" (it names the run's copy of your code, as {edited[0]} has changed or moved)"
-    return run.copies_in(folder.path), remark
+    copies, remark = {}, ""
+    if edited := edited_code(folder):
+        copies = run.copies_in(folder.path)
+        remark = f" (it names the run's copy of your code, as {edited[0]} has changed or moved)"
+    if any(".py:" in each.model and not each.adaptation for each in run.networks()):
+        remark += (
+            " (a new run may build another network from it: hsx 0.1 gave the number of classes "
+            "to your function's first argument, whatever its name)"
+        )
+    return copies, remark
 
 
 def _table(write: Callable[[Table], str]) -> Export:

@@ -13,6 +13,7 @@ from engine.base.errors import BadInput
 from engine.data.image_arrays import write_images
 from engine.data.image_decoding import decode_image
 from engine.models import catalogue
+from engine.models.user_code import refuse_later_edits
 from engine.models.weights import load_weights
 from engine.phases.decoders import VITERBI, Decoder
 from engine.phases.probabilities import read_probabilities
@@ -41,6 +42,7 @@ class Trained:
         with torch.random.fork_rng(devices=[]):
             network = choice.network.relocated(choice.copies)
             self.module = catalogue.build(network, self.shape, len(self.classes))
+        refuse_later_edits(choice.code_digests, choice.run, choice.began)
         load_weights(self.module, choice.weights)
         self.module.to(device).eval()
         self._preprocessor = Preprocessor(choice.data, device)

@@ -16,9 +16,10 @@ from engine.base.errors import BadInput
 from engine.experiments.copies import copy_user_files
 from engine.experiments.inputs import gather
 from engine.experiments.plan import Plan, check_trial_count
-from engine.records.events import FilesCopied, Progressed, SpecChanged, StatusChanged
+from engine.records.events import FilesCopied, Progressed, SpecChanged, StatusChanged, TrialEnded
 from engine.records.network import Network
 from engine.records.run import Run
+from engine.results.choice import is_damaged
 from engine.runner import coordinator
 from engine.runner.queue import join_queue
 from engine.spec import Spec
@@ -26,6 +27,7 @@ from engine.spec.names import SOURCES, check_device
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
 from engine.system.devices import chosen_gpus
+from engine.training.jobs import WEIGHTS
 
 
 def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
@@ -77,6 +79,9 @@ def resume(
             copies = _check_and_copy(folder, journal.run.model_copy(update={"spec": spec}))
             if copies != journal.run.copies:
                 journal.record(FilesCopied(copies=copies))
+            for trial in journal.run.trials:
+                if is_damaged(folder.trial(trial) / WEIGHTS):
+                    journal.record(TrialEnded(trial=trial, status="queued"))
             folder.stop_request.unlink(missing_ok=True)
             if spec != journal.run.spec:
                 journal.record(SpecChanged(spec=spec))
@@ -127,14 +132,22 @@ def _check_and_copy(folder: RunFolder, run: Run) -> dict[str, str]:
 
     A child does it, since filling an empty cache may need torchvision.
     """
+    for file in run.spec.code_files:
+        if not run.copies and not file.is_file():
+            raise BadInput(
+                f"{file} is gone, and run {run.id} holds no copy of it. If its folder has moved, "
+                f"link it for one resume, which takes a copy: `ln -s NEW_FOLDER {file.parent}`"
+            )
     if run.data:
         gather(run, folder.path, silent)
     if run.copies or not (named := run.spec.code_files):
         return run.copies or copy_user_files(folder, run.spec, None)
     from engine.models.code_search import build_and_gather
+    from engine.models.user_code import refuse_later_edits
 
     networks = run.networks() or [Network(model=run.spec.model.name)]
     code = build_and_gather(named, networks, len(run.data.classes) if run.data else 2)
+    refuse_later_edits(named, run.id, run.created)
     return copy_user_files(folder, run.spec, code)
 
 

@@ -10,6 +10,7 @@ from rich.table import Table
 from engine.base.text import MISSING, counted
 from engine.experiments.plan import Plan
 from engine.models.sites import Site
+from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.setup_notes import adaptation_notes, augmentations, changes
 from engine.results.study import left_out_note
@@ -47,7 +48,8 @@ def plan_view(plan: Plan) -> Group:
 
 def plan_notes(plan: Plan) -> list[str]:
     """What hsx understood of the data and the networks, where that is not plain from the spec."""
-    return [*plan.data.notes, *adaptation_notes(plan.networks())]
+    networks = plan.networks()
+    return [*plan.data.notes, *adaptation_notes(networks), *weights_notes(plan.spec, networks)]
 
 
 def _recipe_view(plan: Plan) -> Table:
