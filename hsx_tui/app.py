@@ -23,7 +23,7 @@ from hsx_tui.screens.runs import RunsScreen
 from hsx_tui.tasks import read_in_thread, task
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
-"""At Python's default, reading a large run spends much of its time looking for garbage."""
+"""The garbage collector's threshold. At the default, it slows down reading a large run."""
 
 
 class HsxApp(App[None], inherit_bindings=False):
@@ -93,7 +93,7 @@ class HsxApp(App[None], inherit_bindings=False):
             self.clear_notifications()
 
     def notify(self, message: str, **options: Any) -> None:
-        """Messages quote users' names and paths, so they are never read as markup."""
+        """Show a message without reading it as markup, since it may quote names and paths."""
         options["markup"] = False
         super().notify(visible(message), **options)
 
@@ -122,7 +122,7 @@ def open_tui(root: Path, run_id: str | None) -> None:
 
 
 def _end_with_the_terminal() -> None:
-    """Where SIGHUP is ignored or never sent, Textual would read a dead terminal at full speed."""
+    """Exit when the terminal hangs up. Without SIGHUP, Textual would spin on the dead input."""
     watch = select.poll()
     watch.register(sys.stdin, select.POLLHUP)
     [(_, happened)] = watch.poll()

@@ -10,7 +10,7 @@ MOST_ENTRIES_READ = 5_000
 
 
 def completions(typed: str, names: Sequence[str] = (), *, paths: bool) -> list[str]:
-    """Each begins with `typed`. Names come first, and a folder ends in a slash."""
+    """List the names and then the paths that begin with `typed`. A folder ends in a slash."""
     found = [name for name in names if name.startswith(typed)]
     return found + _paths(typed) if paths else found
 

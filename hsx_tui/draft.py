@@ -1,4 +1,4 @@
-"""A spec while it is being filled in: each setting as typed, and what would come of it."""
+"""A spec that is being edited in the form, and a preview of its plan."""
 
 import tomllib
 from collections.abc import Collection, Mapping
@@ -28,7 +28,7 @@ NETWORK_KEYS = ("data.source", "data.size", "model.name", "model.genomes", "mode
 class Draft:
     kind: str
     texts: dict[str, str] = field(default_factory=dict)
-    """By dotted key. A setting that is missing has its default."""
+    """Each setting as typed, by dotted key. A missing one has its default."""
 
     @classmethod
     def new(cls, kind: str) -> Self:
@@ -41,7 +41,7 @@ class Draft:
 
     @classmethod
     def of_run(cls, spec: Spec) -> Self:
-        """What hsx chose for the run goes back to auto, so that it follows other changes."""
+        """Draft a run's spec, with the values that hsx chose for it reset to auto."""
         draft = cls.of(spec)
         automatic = [key for key in draft.texts if settings()[key].default is None]
         bare = {key: text for key, text in draft.texts.items() if key not in automatic}
@@ -55,7 +55,7 @@ class Draft:
 
     @classmethod
     def read(cls, source: str) -> Self:
-        """A file or preset. Faulty values are kept, to be mended in the form."""
+        """Draft a file or preset. Faulty values are kept, to be corrected in the form."""
         table = read_table(source)
         try:
             return cls.of(build_spec(table))
@@ -82,7 +82,7 @@ class Draft:
             del self.texts[key]
 
     def items(self, key: str) -> list[str]:
-        """The values of a setting that takes several."""
+        """Return the values of a setting that takes several."""
         text = self.text(key)
         try:
             return [str(item) for item in tomllib.loads(f"items = {text}")["items"]]
@@ -93,14 +93,14 @@ class Draft:
         self.set(key, typed(list(items)))
 
     def spec(self) -> Spec:
-        """Video settings rest while the data are images, and the map while nothing is swapped."""
+        """Build the spec, without video settings on images or sites when nothing is swapped."""
         resting = ("phases.",) * (not self.video) + MAPPED_KEYS * (not self.items("swap.to"))
         texts = {key: text for key, text in self.texts.items() if not key.startswith(resting)}
         return build_spec({"kind": self.kind}, texts)
 
 
 def typed(value: Any) -> str:
-    """An empty field means the default, so an empty list has to be spelt out."""
+    """Write a value as it is typed. An empty list is `[]`, as an empty field means the default."""
     return "[]" if value == [] else as_typed(value)
 
 
@@ -117,11 +117,11 @@ class Preview:
     spec: Spec | None = None
     plan: Plan | None = None
     problems: dict[str, str] = field(default_factory=dict)
-    """By key. One that belongs to no setting has the empty key."""
+    """The problems by setting. One that belongs to no setting has the empty key."""
 
 
 def preview(draft: Draft) -> Preview:
-    """Takes seconds when a network is new to the cache."""
+    """Validate and plan the draft. It takes seconds when a network is new to the cache."""
     if draft.items("swap.to") and not (draft.items("swap.groups") or draft.items("swap.cells")):
         return Preview(problems={"swap.groups": "tick at least one place to swap"})
     spec = None
@@ -137,7 +137,7 @@ def preview(draft: Draft) -> Preview:
 
 
 def baseline_sites(draft: Draft) -> list[Site] | None:
-    """The model's sites with the baseline's activations, whatever else is wrong with the draft."""
+    """List the model's sites with the baseline's activations, ignoring unrelated problems."""
     texts = {key: draft.text(key) for key in NETWORK_KEYS if key in draft.texts}
     try:
         spec = build_spec({"swap": {"to": ["relu"]}}, texts)

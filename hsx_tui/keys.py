@@ -1,4 +1,4 @@
-"""Key bindings. One declaration feeds the key itself, the hints, the help and the palette."""
+"""Key bindings. One declaration defines the key, its hint, its help and its palette entry."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from textual.screen import Screen
 
 
 def bind(keys: str, action: str, help: str, hint: str = "", *, priority: bool = False) -> Binding:
-    """`hint` is what the bottom line shows, if anything: the keys, a space, and a word or two."""
+    """Declare a key. `hint` is its text in the bottom line: the keys, a space, a word or two."""
     return Binding(keys, action, hint, show=bool(hint), tooltip=help, priority=priority)
 
 
@@ -26,7 +26,7 @@ class Command:
 
 
 def commands(screen: Screen[Any]) -> list[Command]:
-    """What can be done on `screen` right now, starting from the focused widget."""
+    """List the commands that work on `screen` now, starting from the focused widget."""
     found: dict[str, Command] = {}
     for owner, binding, enabled, _ in screen.active_bindings.values():
         if enabled and binding.tooltip:

@@ -1,4 +1,4 @@
-"""What a part of the interface asks of the app, so that it need not know other screens."""
+"""Messages that widgets send to the app, so that they need not import other screens."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

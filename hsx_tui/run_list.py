@@ -36,7 +36,7 @@ class RunList:
         self._expired = True
 
     def rows(self) -> list[Row]:
-        """The same object for as long as nothing has changed."""
+        """Return the rows. The list is the same object for as long as nothing has changed."""
         self._index = index = self._index or RunIndex(self._root)
         root_changed = self._root.stat().st_mtime_ns if self._root.exists() else None
         due = self._expired or time.monotonic() >= self._next_scan
@@ -53,7 +53,7 @@ class RunList:
 
 
 def arranged(rows: list[Row], wanted: str, order: str, *, reverse: bool) -> list[Row]:
-    """The rows that hold every word of `wanted`, in any case. `#word` looks only at tags."""
+    """Sort the rows that hold every word of `wanted`, in any case. `#word` matches only tags."""
     words = wanted.casefold().split()
     kept = [row for row in rows if all(_holds(row, word) for word in words)] if words else rows
     return sorted(kept, key=ORDERS[order], reverse=reverse)

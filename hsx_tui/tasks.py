@@ -38,7 +38,7 @@ def task(action: Callable[..., Awaitable[None]]) -> Callable[..., None]:
 
 
 async def read_in_thread(read: Callable[..., Result], *arguments: Any) -> Result:
-    """Like `asyncio.to_thread`, but quitting does not wait for it. Not for work that writes."""
+    """Run `read` like `asyncio.to_thread`, but let quitting abandon it. It must not write."""
     answer: Future[Result] = Future()
     answer.set_running_or_notify_cancel()
 

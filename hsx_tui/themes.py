@@ -1,4 +1,4 @@
-"""The three looks. Views name the terminal's own colours, and each theme gives them its shades."""
+"""The three themes. Views use the terminal's colour names, and each theme sets their shades."""
 
 import os
 
@@ -77,7 +77,7 @@ THEMES = {theme.name: theme for theme in (DARK, LIGHT, TERMINAL)}
 
 
 def first_theme(colours: str | None, *, no_colour: bool) -> str:
-    """`colours` is Rich's name for what the terminal can show."""
+    """Choose the theme to start with. `colours` is Rich's name for the terminal's colour system."""
     if no_colour:
         return TERMINAL.name
     asked = os.environ.get("HSX_THEME", "").lower()

@@ -1,4 +1,4 @@
-"""Which stretch of an axis is in view, and where its cursor is."""
+"""Which part of an axis is in view, and where its cursor is."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ ZOOM_BINDINGS = [
 
 @dataclass
 class Zoom:
-    """All are shares of the whole axis, which may therefore grow or be another video's."""
+    """A view and a cursor in fractions of the whole axis, so they outlast changes to its length."""
 
     start: float = 0.0
     length: float = 1.0
@@ -34,7 +34,7 @@ class Zoom:
         self.cursor = self.start + min(max(share_of_view, 0), 1) * self.length
 
     def step(self, shares_of_view: float) -> None:
-        """The cursor appears in the middle, and pushes the view along."""
+        """Move the cursor, scrolling the view with it. The first step puts it in the middle."""
         if self.cursor is None:
             self.point(0.5)
         else:

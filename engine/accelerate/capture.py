@@ -14,7 +14,7 @@ from engine.accelerate.replayable import Rehearsal
 
 log = logging.getLogger(__name__)
 
-# The first lets cuDNN and Triton choose kernels; the others are compared with each other.
+# The first step lets cuDNN and Triton choose kernels. The others must run the same operations.
 STEPS_BEFORE_CAPTURE = 3
 
 
@@ -56,7 +56,7 @@ class CapturedStep:
         return self._learn(loss)
 
     def _rehearse(self, inputs: tuple[Tensor, ...]) -> Tensor:
-        """On the capture's stream, for which the libraries set up their workspaces now."""
+        """Run an eager step on the capture's stream, so libraries set up their workspaces."""
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):
             loss = self._step(inputs, watch=self._calls > 1)
@@ -64,7 +64,7 @@ class CapturedStep:
         return loss
 
     def _capture(self, inputs: tuple[Tensor, ...]) -> str | None:
-        """Returns why it failed, if it did."""
+        """Capture the step as a graph. Returns the reason if that fails."""
         self._inputs = tuple(each.clone() for each in inputs)
         gc.collect()  # An earlier trial's graph must not be destroyed during this capture.
         graph = torch.cuda.CUDAGraph()

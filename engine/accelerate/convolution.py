@@ -1,4 +1,4 @@
-"""Stand-ins for `nn.Conv2d` and `nn.Conv3d` that take the quickest route for each input."""
+"""Replacements for `nn.Conv2d` and `nn.Conv3d` that pick the quickest kernel for each input."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from engine.accelerate.geometry import Geometry, Sizes
 from engine.base.errors import BadInput
 
 _geometry = lru_cache(maxsize=1024)(Geometry)
-"""Shared, so that each works out its properties once and not at every step."""
+"""Geometries are cached, so that their properties are not computed again at every step."""
 
 
 class RoutedConv(nn.modules.conv._ConvNd):
@@ -111,7 +111,7 @@ def _by_quickest_route(
 
 
 def _autocast(operand: Tensor) -> Tensor:
-    """As autocast would for a stock convolution. Some routes' backward passes lie outside it."""
+    """Cast as autocast does for a stock convolution, since some backward passes run outside it."""
     device = operand.device.type
     if torch.is_autocast_enabled(device) and operand.dtype != torch.float64:
         return operand.to(torch.get_autocast_dtype(device))

@@ -19,11 +19,11 @@ from engine.accelerate.geometry import Geometry
 
 WIDEST_QUICK_KERNEL = 3
 LARGE_CLIP = 2**19
-"""In elements. From here on, a call for each clip costs less than copying all into one batch."""
+"""From this many elements on, a call for each clip costs less than copying all into one batch."""
 
 
 def suits(geometry: Geometry) -> bool:
-    """Whether the kernel is centred and, over clips, visits every frame."""
+    """Return whether the kernel is centred and, over clips, visits every frame."""
     is_centred = all(taps == 2 * pad + 1 for _, taps, _, pad in geometry.axes)
     return is_centred and geometry.stride[:-2] in [(), (1,)]
 
@@ -105,7 +105,7 @@ def _weight_gradient_2d(gradient: Tensor, maps: Tensor, geometry: Geometry) -> T
 
 
 def _weight_gradient_3d(gradient: Tensor, clips: Tensor, geometry: Geometry) -> Tensor:
-    """Each time slice of the kernel is a 2D problem with frames for a batch."""
+    """Treat each time slice of the kernel as a 2D problem, with the frames as its batch."""
     reach = geometry.padding[0]
     if clips[0].numel() >= LARGE_CLIP and geometry.size[0] > reach:
         reels = zip(gradient.transpose(1, 2), clips.transpose(1, 2), strict=True)
@@ -120,7 +120,7 @@ def _weight_gradient_3d(gradient: Tensor, clips: Tensor, geometry: Geometry) -> 
 
 
 def _reel(clips: Tensor, gap: int) -> Tensor:
-    """All the clips' frames as one batch, with `gap` blank frames around each clip."""
+    """Stack all the clips' frames as one batch, with `gap` blank frames around each clip."""
     blank = clips.new_zeros(gap, *clips.shape[3:], clips.shape[1])
     parts = [blank]
     for clip in clips.movedim(1, -1):

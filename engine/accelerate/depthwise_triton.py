@@ -56,7 +56,7 @@ def _apply_taps(source: Tensor, taps: Tensor, geometry: Geometry, backward: bool
 
 
 def _weight_gradient(gradient: Tensor, clips: Tensor, geometry: Geometry) -> Tensor:
-    """Partial sums are added afterwards, since atomic additions would not repeat exactly."""
+    """Add up partial sums afterwards, since atomic additions would not be deterministic."""
     channels, taps = clips.shape[1], torch.Size(geometry.kernel).numel()
     pixels = gradient.numel() // channels
     parts = triton.cdiv(pixels, TILE["PIXELS"] * TILES_IN_A_PARTIAL_SUM)
@@ -70,7 +70,7 @@ def _weight_gradient(gradient: Tensor, clips: Tensor, geometry: Geometry) -> Ten
 
 
 def _shapes(geometry: Geometry, channels: int, source: Sizes, target: Sizes) -> dict[str, Any]:
-    """As compile-time constants, which turn the divisions into multiplications."""
+    """Pass the shapes as compile-time constants, which turns divisions into multiplications."""
     return {
         "CHANNELS": channels,
         "SOURCE": source,
@@ -83,7 +83,7 @@ def _shapes(geometry: Geometry, channels: int, source: Sizes, target: Sizes) -> 
 
 @triton.jit
 def _partner(pixel, tap, SOURCE, TARGET, KERNEL, STRIDE, PADDING, BACKWARD: tl.constexpr):
-    """The source pixel that each target pixel meets through `tap`, and whether there is one."""
+    """Find the source pixel that each target pixel reads through `tap`, and whether it exists."""
     partner = pixel * 0
     exists = pixel >= 0
     span = 1

@@ -1,4 +1,4 @@
-"""A stand-in for the squeeze-and-excitation block that X3D takes from fvcore."""
+"""A replacement for the squeeze-and-excitation block that X3D takes from fvcore."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 
 class ChannelsLastExcitation(nn.Module):
-    """The gradient of the stock block's mean is channels-first, and adding it strides memory."""
+    """Avoids the stock block's channels-first gradient, which is slow to add to the others."""
 
     block: nn.Module
 

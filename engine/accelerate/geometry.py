@@ -1,4 +1,4 @@
-"""Where a convolution's kernel meets its input."""
+"""The sizes of a convolution, and which taps of its kernel overlap the input."""
 
 from __future__ import annotations
 
@@ -42,12 +42,12 @@ class Geometry:
         )
 
     def stock(self, maps: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
-        """The convolution as PyTorch computes it."""
+        """Compute the convolution with PyTorch's own kernel."""
         convolve = functional.conv2d if len(self.size) == 2 else functional.conv3d
         return convolve(maps, weight, bias, self.stride, self.padding, groups=groups)
 
     def spans(self, axis: int) -> list[tuple[slice, slice]]:
-        """For each tap along `axis`: the outputs where it is off the padding, and their inputs."""
+        """List, for each tap along `axis`, the outputs that read no padding, and their inputs."""
         size, taps, step, pad = self.axes[axis]
         spans = []
         for offset in range(-pad, taps - pad):

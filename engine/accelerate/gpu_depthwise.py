@@ -63,7 +63,7 @@ def _choose(stock: Route, clips: Tensor, weight: Tensor, geometry: Geometry) -> 
 
 
 def _try(route: Route, clips: Tensor, weight: Tensor) -> tuple[tuple[Tensor, ...], float]:
-    """The output and both gradients, and the least time that they took. Draws nothing at random."""
+    """Return the output, both gradients and the best time. It draws no random numbers."""
     operands = clips.detach().requires_grad_(), weight.detach().requires_grad_()
     laps = []
     for _ in range(1 + TIMED_PASSES):

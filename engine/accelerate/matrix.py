@@ -24,7 +24,7 @@ MOST_INPUT_PIXELS = 64
 
 
 def suits(maps: Tensor, weight: Tensor, geometry: Geometry) -> bool:
-    """The limits are where timings of both routes cross, over 32 to 512 channels."""
+    """Return whether a matrix product is quicker, going by timings over 32 to 512 channels."""
     inputs, outputs = prod(geometry.size), prod(geometry.output)
     if not geometry.is_pointwise and (outputs > MOST_OUTPUT_PIXELS or inputs > MOST_INPUT_PIXELS):
         return False
@@ -65,9 +65,9 @@ class _Copies:
     """How a kernel's rows, one for each filter and tap, fill a dense layer from map to map."""
 
     sources: Tensor
-    """For each output, filter and pixel: the kernel's row."""
+    """The kernel's row for each output, filter and pixel."""
     by_source: Tensor
-    """Places in `sources`, sorted by row."""
+    """The indices of `sources`, sorted by row."""
     starts: Tensor
     """Where each row's places start in `by_source`."""
 
@@ -88,7 +88,7 @@ class _Spread(torch.autograd.Function):
 
 @lru_cache(maxsize=256)
 def _dense_copies(geometry: Geometry, filters: int) -> _Copies | None:
-    """Only where every output reads every pixel: a dense layer then multiplies no zeros."""
+    """Return None unless every output reads every pixel, so a dense layer multiplies no zeros."""
     meetings = _meetings(geometry, torch.int64)
     if not meetings.any(dim=1).all():
         return None
@@ -104,7 +104,7 @@ def _flat(maps: Tensor) -> Tensor:
 
 
 def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """PyTorch sends fp32 to MKL, which on AMD processors has a third of oneDNN's speed."""
+    """Apply a linear layer through oneDNN, as MKL has a third of its fp32 speed on AMD CPUs."""
     if rows.dtype == torch.float32 and torch.backends.mkldnn.is_available():
         return functional.linear(rows.to_mkldnn(), weight, bias).to_dense()
     return functional.linear(rows, weight, bias)
@@ -112,7 +112,7 @@ def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 @lru_cache(maxsize=256)
 def _meetings(geometry: Geometry, dtype: torch.dtype) -> Tensor:
-    """Shaped output, tap, pixel: one where that output reads that pixel through that tap."""
+    """Build an (output, tap, pixel) mask of which pixel each output reads through each tap."""
     with torch.inference_mode(False):  # a training step may get the cached tensor later
         meetings = torch.ones(1, 1, 1, dtype=dtype)
         for (size, taps, step, pad), steps in zip(geometry.axes, geometry.output, strict=True):

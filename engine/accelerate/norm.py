@@ -1,4 +1,4 @@
-"""Stand-ins for batch norm that train on `norm_kernels` where those apply."""
+"""Replacements for batch norm that train on `norm_kernels` where those apply."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class RoutedNorm(nn.modules.batchnorm._BatchNorm):
         return _Norm.apply(input, self.weight, self.bias, self)
 
     def _suits(self, maps: Tensor) -> bool:
-        """The kernels check no bounds and use one thread."""
+        """Return whether the kernels apply. They check no bounds and use one thread."""
         return (
             self.training
             and self.track_running_stats
@@ -88,5 +88,5 @@ class _Norm(torch.autograd.Function):
 
 
 def _bits(maps: Tensor) -> np.ndarray:
-    """Flat and channels-last; a view when `maps` is laid out so already."""
+    """Return the bf16 bits, flat and channels-last. It copies only if the layout differs."""
     return maps.movedim(1, -1).contiguous().view(-1).view(torch.uint16).numpy()

@@ -34,7 +34,7 @@ def _widen(bits: np.uint16) -> np.float32:
 
 @njit(inline="always")
 def _narrow(value: np.float32) -> np.uint16:
-    """To the nearest bf16, with ties to even."""
+    """Round to the nearest bf16, with ties to even."""
     bits = np.float32(value).view(np.uint32)
     odd = (bits >> np.uint32(16)) & np.uint32(1)
     return np.uint16(np.uint32(bits + np.uint32(0x7FFF) + odd) >> np.uint32(16))
@@ -63,7 +63,7 @@ def _drain(row: Floats, totals: Doubles) -> None:
 def _moments(
     left: Bits, left_origin: Doubles, right: Bits, right_origin: Doubles, means: Doubles
 ) -> None:
-    """Per channel, the means of `left` and of `left * right`, each measured from its origin."""
+    """Fill `means` with each channel's mean of `left` and `left * right`, less their origins."""
     left_zero, right_zero = _as_row(left_origin), _as_row(right_origin)
     width = len(left_zero)
     sums, products = np.zeros(width, np.float32), np.zeros(width, np.float32)

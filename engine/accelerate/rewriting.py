@@ -58,7 +58,7 @@ def rewrite(model: nn.Module, example: Tensor) -> list[str]:
 
 
 def stock_state(model: nn.Module) -> dict[str, Tensor]:
-    """The weights as the network would hold them had it never been rewritten."""
+    """Return the state dict that the network would have if it had never been rewritten."""
     state = model.state_dict()
     for name, module in model.named_modules(remove_duplicate=False):
         if isinstance(module, RoutedConv) and module.trimmed_for is not None:

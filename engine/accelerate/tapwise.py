@@ -16,7 +16,7 @@ from engine.accelerate.geometry import Geometry
 
 MOST_INPUT_PIXELS = 64
 SMALLEST_TAP = 64 * 128
-"""In weights. Below this the calls cost more than they save."""
+"""With fewer weights in a tap than this, the calls cost more than they save."""
 
 
 def suits(maps: Tensor, weight: Tensor, geometry: Geometry) -> bool:
@@ -55,7 +55,7 @@ class _Tapwise(torch.autograd.Function):
 
 
 def _input_gradient(gradient: Tensor, maps: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
-    """`torch.nn.grad.conv2d_input` would lose the layout of `maps`."""
+    """Call ATen directly, since `torch.nn.grad.conv2d_input` would lose the layout of `maps`."""
     settings = (geometry.stride, geometry.padding, (1, 1), False, (0, 0), 1, (True, False, False))
     return torch.ops.aten.convolution_backward(gradient, maps, weight, None, *settings)[0]
 

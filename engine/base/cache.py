@@ -26,11 +26,11 @@ from engine.base.leases import Lease, holding, renewing
 log = logging.getLogger(__name__)
 
 Progress = Callable[[str, int, int], None]
-"""Hears what is being prepared, how much of it is done, and how much there is."""
+"""A callback that gets what is being prepared, the amount done and the total."""
 
 
 def silent(what: str, done: int, total: int) -> None:
-    """A `Progress` for callers that show none."""
+    """Ignore a progress report."""
 
 
 def cache_root() -> Path:
@@ -38,7 +38,7 @@ def cache_root() -> Path:
 
 
 def stamp(files: Iterable[Path | str], *settings: object) -> str:
-    """A short name that changes when a file is added, removed or edited, or a setting differs."""
+    """Hash the files' paths, sizes and dates with the settings, to make a short cache key."""
     digest = hashlib.sha256(repr(settings).encode())
     for file in files:
         status = os.stat(file)  # noqa: PTH116 - a Path per image doubles the time of a cached start
@@ -48,7 +48,7 @@ def stamp(files: Iterable[Path | str], *settings: object) -> str:
 
 
 def content_digest(files: Iterable[Path]) -> str:
-    """A short name for what the files hold, whatever their place and dates."""
+    """Hash the files' contents, whatever their paths and dates."""
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:
@@ -57,7 +57,7 @@ def content_digest(files: Iterable[Path]) -> str:
 
 
 def cached(key: str, build: Callable[[Path], None]) -> Path:
-    """The folder of entry `key`, such as `images/1f3a`. `build` fills it if missing or damaged.
+    """Return the folder of entry `key`, such as `images/1f3a`. Call `build` if it is unusable.
 
     Of several processes that want the same entry, one builds and the others wait, unless that one
     is stopped.
@@ -80,7 +80,7 @@ def cached(key: str, build: Callable[[Path], None]) -> Path:
 
 
 def _build_or_adopt(entry: Path, build: Callable[[Path], None]) -> None:
-    """Weights with no manifest stay if sound, or if plausible and not to be downloaded just now."""
+    """Build the entry, or keep weights with no manifest: sound ones, or plausible ones offline."""
     soundness = "unsound" if read_manifest(entry) else check_weights(entry)
     if soundness != "sound":
         try:
@@ -93,7 +93,7 @@ def _build_or_adopt(entry: Path, build: Callable[[Path], None]) -> None:
 
 
 def _build(entry: Path, build: Callable[[Path], None]) -> None:
-    """A damaged entry stays until its successor is whole, since other runs may be reading it."""
+    """Build aside and then swap, since other runs may still be reading a damaged entry."""
     aside = entry.with_name(f"{entry.name}.{secrets.token_hex(4)}.partial")
     replaced = aside.with_suffix(".old.partial")
     aside.mkdir()
@@ -115,7 +115,7 @@ def _build(entry: Path, build: Callable[[Path], None]) -> None:
 
 
 def _clear_leftovers(entry: Path, lease: Lease) -> None:
-    """Remove what killed builders have left. A stopped one may yet go on with its own."""
+    """Remove the partial folders of killed builders, unless a stopped one may still resume."""
     if not lease.has_revoked_holder():
         for path in entry.parent.glob(f"{glob.escape(entry.name)}.*partial"):
             if re.fullmatch(r"(\.[0-9a-f]{8})?(\.old)?\.partial", path.name[len(entry.name) :]):
@@ -129,7 +129,7 @@ def _remove(path: Path) -> None:
 
 
 def _flush(folder: Path) -> None:
-    """Without this, a power cut could leave an entry that has its name but not its content."""
+    """Sync the files, or a power cut could leave an entry with its name but no content."""
     for path in folder.rglob("*"):
         if path.is_file():
             with path.open("rb") as file:

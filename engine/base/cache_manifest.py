@@ -20,18 +20,18 @@ class FileState(NamedTuple):
     size: int
     modified: int
     changed: int
-    """Both are in nanoseconds, as `st_mtime_ns` and `st_ctime_ns`."""
+    """`modified` and `changed` are `st_mtime_ns` and `st_ctime_ns`."""
     checksum: int
 
 
 class Manifest(NamedTuple):
     files: dict[str, FileState]
     rebuilt_because: str = ""
-    """What was wrong with the entry that this one replaced, until a log has told of it."""
+    """What was wrong with the entry that this one replaced. It is cleared once it is logged."""
 
 
 _seen: dict[tuple[int, int], FileState] = {}
-"""By device and inode, so that a new hard link to a large file need not be read."""
+"""Files already read, by device and inode, so that a new hard link need not be read again."""
 
 
 def read_manifest(entry: Path) -> Manifest | None:
@@ -58,7 +58,7 @@ def describe_files(folder: Path) -> dict[str, FileState]:
 
 
 def find_damage(entry: Path, manifest: Manifest | None) -> str | None:
-    """Why the entry cannot be used, or None if it is as it was built."""
+    """Return why the entry cannot be used, or None if it is as it was built."""
     if not entry.is_dir():
         return "it is no folder"
     if manifest is None:

@@ -10,11 +10,11 @@ Soundness = Literal["sound", "plausible", "unsound"]
 DOWNLOADS = ({"weights.safetensors"}, {"weights.pyth"}, {"weights.pth", "statistics.json"})
 """The sets of files that a whole download can consist of."""
 TORCH_PICKLE = b"\x80\x02\x8a\x0a"
-"""How a file begins in the older of torch's two formats. The newer is a zip archive."""
+"""The first bytes of a file in torch's legacy format. The current format is a zip archive."""
 
 
 def check_weights(entry: Path) -> Soundness:
-    """An entry that holds anything other than weights is unsound."""
+    """Check the weights in a cache entry. One that holds anything else is unsound."""
     try:
         names = {path.name for path in entry.iterdir()}
         if names not in DOWNLOADS:

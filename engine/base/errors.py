@@ -9,7 +9,7 @@ class BadInput(Exception):
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """Point from a wrong name to the nearest right one, or list them if none is near."""
+    """Suggest the choice nearest to a wrong name, or list the choices if none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     near = get_close_matches(wrong.lower(), by_lower_case, n=1)
     if near:
@@ -21,7 +21,7 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
 
 
 def describe_error(error: BaseException) -> str:
-    """An exception in one line, for a record or a message."""
+    """Describe an exception in one line, for a record or a message."""
     if isinstance(error, BadInput):
         return str(error)
     first_line = str(error).strip().partition("\n")[0][:300]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a file to write aside. It is then flushed to the disk and renamed over `path`."""
+    """Yield a temporary path to write to, then sync it to the disk and rename it over `path`."""
     aside = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.partial")
     try:
         yield aside

@@ -31,7 +31,7 @@ class Lease:
         self._descriptor: int | None = None
 
     def acquire(self, *, shared: bool = False, waiting: Callable[[], None] = lambda: None) -> None:
-        """Wait for the lease, calling `waiting` all the while."""
+        """Block until the lease is held, calling `waiting` between tries."""
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         self.release()
         descriptor = self._descriptor = locks.open_lock(self.path)
@@ -64,7 +64,7 @@ class Lease:
             self._descriptor = None
 
     def is_valid(self) -> bool:
-        """Whether the lease was acquired, and has been neither released nor revoked."""
+        """Return whether the lease was acquired, and has been neither released nor revoked."""
         if self._descriptor is None:
             return False
         try:
@@ -73,7 +73,7 @@ class Lease:
             return False
 
     def has_revoked_holder(self) -> bool:
-        """Whether a holder that lost the lease may still be at work."""
+        """Return whether a holder that lost the lease may still be running."""
         found = False
         for path in self.path.parent.glob(f"{glob.escape(self.path.name)}.*.revoked"):
             descriptor = locks.try_hold(path)
@@ -96,7 +96,7 @@ class Lease:
 
 @contextmanager
 def holding(path: Path) -> Iterator[Lease]:
-    """Hold a lease alone for a short task."""
+    """Hold an exclusive lease for a short task."""
     lease = Lease(path)
     try:
         lease.acquire()

@@ -23,7 +23,7 @@ def try_lock(descriptor: int, mode: int) -> bool:
 
 
 def try_hold(path: Path, patience: float = 0.0) -> int | None:
-    """Lock `path` until the returned descriptor is closed. None if someone else holds it."""
+    """Lock `path` until the returned descriptor is closed. Returns None if it is already held."""
     descriptor = open_lock(path)
     deadline = time.monotonic() + patience
     while not try_lock(descriptor, fcntl.LOCK_EX):

@@ -1,4 +1,4 @@
-"""Words and numbers as all messages, tables and views write them."""
+"""Formatting of words and numbers for all messages, tables and views."""
 
 import time
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def size_on_disk(count: float) -> str:
 
 
 def moment(seconds: float) -> str:
-    """A time in seconds since 1970, as the local date and time."""
+    """Format a Unix timestamp as the local date and time."""
     known = 0 < seconds < 2**35
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)) if known else MISSING
 

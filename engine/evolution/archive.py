@@ -9,19 +9,19 @@ SMALLEST = 3
 
 
 def dominance(losses: Array) -> NDArray[np.bool_]:
-    """[i, j] is whether row i dominates row j."""
+    """Return a matrix whose [i, j] is whether row i dominates row j."""
     no_worse = np.asarray((losses[:, None] <= losses[None]).all(axis=2))
     return no_worse & ~no_worse.T
 
 
 def distances(losses: Array) -> Array:
-    """Between all rows, with each objective scaled by its range."""
+    """Return the distances between all rows, with each objective scaled by its range."""
     scaled = normalise(losses)
     return np.linalg.norm(scaled[:, None] - scaled[None], axis=2)
 
 
 def strength_fitness(losses: Array) -> Array:
-    """SPEA2's fitness: the strengths of a row's dominators, plus its density. Lower is better."""
+    """Compute SPEA2's fitness, the strengths of a row's dominators plus its density. Low wins."""
     dominates = dominance(losses)
     raw = dominates.sum(axis=1) @ dominates
     neighbour = min(int(np.sqrt(len(losses))), len(losses) - 1)
@@ -29,7 +29,7 @@ def strength_fitness(losses: Array) -> Array:
 
 
 def update_archive(losses: Array, held: int, cap: int) -> list[int]:
-    """The rows to keep. The first `held` rows are the archive, and the rest the population."""
+    """Choose the rows to keep. The first `held` are the archive, and the rest the population."""
     dominates = dominance(losses)
     apart = distances(losses)
     members = list(range(held))
@@ -66,7 +66,7 @@ def update_archive(losses: Array, held: int, cap: int) -> list[int]:
 
 
 def _best_split(members: list[int], candidates: list[int], apart: Array) -> int:
-    """The candidate that most evenly splits the widest gap between nearest neighbours."""
+    """Find the candidate that most evenly splits the widest gap between nearest neighbours."""
     gaps = apart[np.ix_(members, members)] + np.diag([np.inf] * len(members))
     loneliest = int(gaps.min(axis=1).argmax())
     ends = [members[loneliest], members[int(gaps[loneliest].argmin())]]

@@ -11,7 +11,7 @@ from engine.genomes.blocks.classic import Pooling
 
 
 def next_value(current: Any, values: Sequence[Any], random: Random) -> Any:
-    """A neighbour of a number, or any other value of a name."""
+    """Draw a neighbouring value for a number, or any other value for a name."""
     others = [value for value in values if value != current]
     if isinstance(current, int | float) and not isinstance(current, bool):
         below = [value for value in others if value < current]
@@ -27,7 +27,7 @@ def can_shrink(kind: type[Block]) -> bool:
 class BlockAlphabet:
     kinds: Sequence[type[Block]]
     width: float
-    """About how many channels the network has where the block will stand."""
+    """The rough number of channels at the place where the block will go."""
 
     def draw(self, random: Random, replaced: Block | None = None) -> Block:
         if replaced is None:

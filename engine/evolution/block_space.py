@@ -23,7 +23,7 @@ FIRST_WIDTHS = (8, 96)
 SMALLEST_SIDE = 2
 LARGEST_WORKING_SIDE = 64
 MUTATION_ODDS = (3, 1, 1, 1, 0.5)
-"""In the order of `MUTATIONS`."""
+"""The relative odds of each of `MUTATIONS`."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class BlockSpace:
     training_genes: Mapping[str, Sequence[Any]]
     """The values of each of a genome's training genes that may evolve."""
     twin: Callable[[Genome], tuple[Genome, Shape]] | None = None
-    """A genome's scaled-up twin and its input. It is trained too, so the caps hold for it too."""
+    """Gives a genome's scaled-up twin and its input shape. The caps apply to the twin too."""
 
     def sample(self, random: Random) -> Genome:
-        """Like the networks that people design: the map shrinks in steps as the channels grow."""
+        """Draw a network whose map shrinks in steps as its channels grow, as designed ones do."""
         depth = random.choice(self.depths)
         side = min(self.shape[1:])
         halvings = max(0, int(log2(side / 4)) + random.choice((-1, 0, 0, 1)))
@@ -75,7 +75,7 @@ class BlockSpace:
     def mutate(
         self, genome: Genome, rate: float, must: bool, random: Random
     ) -> tuple[Genome, list[str]]:
-        """The output layer and each training gene mutate at the same rate as a block."""
+        """Mutate the blocks, the output layer and the training genes, each at the same rate."""
         body = list(genome.body)
         genes = {name: getattr(genome, name) for name in self.training_genes}
         genes["pooling"] = genome.output.pooling
@@ -124,7 +124,7 @@ class BlockSpace:
         return blocks[: self.depths[-1]]
 
     def _fitted(self, body: Sequence[Block]) -> list[Block]:
-        """FC layers go last, idle repeats go, and no map shrinks below `SMALLEST_SIDE`."""
+        """Move FC layers last, drop useless repeats, and keep maps at `SMALLEST_SIDE` or more."""
         shape = self.shape
         blocks: list[Block] = []
         for block in body:
@@ -140,7 +140,7 @@ class BlockSpace:
         return blocks + dense
 
     def objection(self, genome: Genome) -> str | None:
-        """Why `genome` is not in this space, if it is not."""
+        """Return why `genome` is outside this space, or None if it is inside."""
         for block in genome.body:
             if type(block) not in self.kinds:
                 return f"it uses {block.type}; add that to search.blocks"

@@ -27,7 +27,7 @@ def _leaves(layer: LayerPlan) -> Iterator[LayerPlan]:
 
 @lru_cache(maxsize=20_000)
 def _summary(layer: LayerPlan) -> tuple[bytes, int, int, int]:
-    """A digest, the number of layers, how many of them widen the view, and the largest map."""
+    """Return a digest, the counts of layers and of spatial convolutions, and the largest map."""
     leaves = list(_leaves(layer))
     options = [dict(leaf.options) for leaf in leaves if leaf.module == "Conv2d"]
     spatial = sum(found["kernel_size"] != 1 for found in options)
@@ -36,7 +36,7 @@ def _summary(layer: LayerPlan) -> tuple[bytes, int, int, int]:
 
 
 def describe_network(genome: Genome, layers: Sequence[LayerPlan], side: int) -> Description:
-    """`layers` is the genome's plan without dropout at the output, for images of `side` pixels."""
+    """Compute the features from `layers`, a plan without output dropout for `side`-pixel images."""
     digests, calls, spatial, largest = zip(*map(_summary, layers), strict=True)
     cost = total_cost(layers)
     body = genome.body

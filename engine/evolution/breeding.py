@@ -22,7 +22,7 @@ class Breeder(Generic[G]):
         return None if description is None or description.key in self.history.keys else description
 
     def newcomer(self, random: Random) -> Child[G] | None:
-        """A random genome; None if the space seems to hold nothing new."""
+        """Sample an unseen genome, or return None if the space seems to hold no more."""
         for _ in range(SAMPLING_ATTEMPTS):
             genome = self.space.sample(random)
             if self.describe_if_new(genome):
@@ -30,7 +30,7 @@ class Breeder(Generic[G]):
         return None
 
     def mate(self, parents: Sequence[int], random: Random) -> Child[G]:
-        """The crossover of two candidates, or a copy of one."""
+        """Cross two candidates, or copy a single one."""
         first, last = (self.history.children[parents[end]].genome for end in (0, -1))
         if parents[0] == parents[-1]:
             return Child(first, (parents[0],))
@@ -43,7 +43,7 @@ class Breeder(Generic[G]):
         return Child(genome, child.parents, (*child.operators, *operators))
 
     def offspring(self, parents: Sequence[int], random: Random) -> Child[G] | None:
-        """Cross and mutate; a child that was already seen is mutated again."""
+        """Cross and mutate the parents. A child that was already seen is mutated again."""
         child = self.mutant(self.mate(parents, random), False, random)
         for _ in range(MUTATION_ATTEMPTS):
             if self.describe_if_new(child.genome):

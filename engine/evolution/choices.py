@@ -13,11 +13,11 @@ Choices = tuple[str, ...]
 @dataclass(frozen=True)
 class ChoiceSpace:
     options: Sequence[Sequence[str]]
-    """For each place, what it may hold."""
+    """The options at each place."""
     exact_costs: Callable[[Choices], Mapping[str, float] | None] = lambda _: {}
-    """The objectives that are known without training, or None for a genome that is barred."""
+    """Gives the objectives that are known without training, or None for a barred genome."""
     repair: Callable[[Choices], Choices] = lambda genome: genome
-    """Gives one spelling to all the genomes that are the same network."""
+    """Maps all the genomes that describe the same network to one canonical genome."""
 
     def sample(self, random: Random) -> Choices:
         return self.repair(tuple(random.choice(options) for options in self.options))

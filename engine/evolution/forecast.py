@@ -1,4 +1,4 @@
-"""What the results so far say about the full-schedule losses of any genome."""
+"""Predicting any genome's full-schedule losses from the results so far."""
 
 from collections.abc import Sequence
 from random import Random
@@ -17,11 +17,11 @@ REMEMBERED = 160
 REFERENCE = 1.1
 EFFORT_POWER = 0.5
 SCHEDULE_VARIANCE = 0.03**2
-"""The least doubt about how a longer schedule changes a log loss."""
+"""The least variance of the change that a longer schedule makes to a log loss."""
 
 
 def _working_set(losses: Array, settings: Settings) -> list[int]:
-    """Rows of the front, of the fittest and of the latest results."""
+    """Choose the rows to fit to: the front, the fittest and the latest results."""
     if len(losses) <= REMEMBERED:
         return list(range(len(losses)))
     third = REMEMBERED // 3
@@ -33,7 +33,7 @@ def _working_set(losses: Array, settings: Settings) -> list[int]:
 
 
 def _tame(values: Array) -> Array:
-    """Pull in the far bad tail: a diverged training says "bad", but not how bad."""
+    """Clip high outliers, since the exact loss of a diverged training means nothing."""
     lower, upper = np.quantile(values, [0.25, 0.75])
     return np.minimum(values, upper + 1.5 * (upper - lower)) if upper > lower else values
 
@@ -79,7 +79,7 @@ class Forecast:
         return [self.history.descriptions[number] for number in numbers]
 
     def _fit_first(self, inputs: Features, logs: Array) -> dict[int, Surrogate]:
-        """`inputs` goes on past `logs` with failures, which count as the worst score seen."""
+        """Fit the surrogates. Rows of `inputs` past `logs` failed, and get the worst score."""
         surrogates = {}
         failures = len(inputs.traits) - len(logs)
         for axis, goal in enumerate(self.objectives):
@@ -91,7 +91,7 @@ class Forecast:
         return surrogates
 
     def _screened(self, inputs: Features, logs: Array, settings: Settings) -> Array:
-        """Short trainings are noisy, so their scores are drawn halfway to the surrogate's."""
+        """Shrink the scores of short trainings halfway to the surrogate's, as they are noisy."""
         for axis, surrogate in self.first.items():
             if settings.screens and self.objectives[axis].is_score:
                 logs[:, axis] = (logs[:, axis] + surrogate.predict(inputs)[0]) / 2
@@ -127,7 +127,7 @@ class Forecast:
         return self._lengthen(Belief(mean, variance), inputs)
 
     def worth(self, belief: Belief, described: Sequence[Description], others: Array) -> Array:
-        """The hypervolume that each would add to `others` and the measured front, by effort."""
+        """Return the hypervolume that each adds to `others` and the front, discounted by effort."""
         points = np.vstack([others, *self.full.values()])
         in_view = np.vstack([self.believed, np.exp(belief.log_mean)])
         ideal, nadir = in_view.min(axis=0), in_view.max(axis=0)

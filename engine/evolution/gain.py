@@ -12,7 +12,7 @@ PROBES = 512
 
 @dataclass(frozen=True)
 class Belief:
-    """Losses whose logarithms are normal; both arrays are (candidates, objectives)."""
+    """Log-normal predictions of losses. Both arrays are (candidates, objectives)."""
 
     log_mean: Array
     log_variance: Array
@@ -21,7 +21,7 @@ class Belief:
 def expected_gain(
     belief: Belief, front: Array, ideal: Array, reference: Array, random: np.random.Generator
 ) -> Array:
-    """Each candidate's gain, as a share of the box from `ideal` to `reference`.
+    """Compute each candidate's gain, as a share of the box from `ideal` to `reference`.
 
     The first objective is integrated exactly. The others are probed by a Latin hypercube, so the
     cost grows only in proportion to the number of objectives.

@@ -56,7 +56,7 @@ class GuidedStrategy(Generic[G]):
         return best[0]
 
     def _brood(self, forecast: Forecast, random: Random) -> Iterator[Child[G]]:
-        """Parents come half from the front and half by selection on fitness."""
+        """Breed children. Half of the parents come from the front, and half from selection."""
         settings = self.settings
         merit = fitness(forecast.believed, settings.objectives)
         odds = selection_odds(merit, settings.selection, settings.tournament_size)
@@ -72,7 +72,7 @@ class GuidedStrategy(Generic[G]):
             yield self.breeder.mutant(child, len(child.parents) == 1, random)
 
     def promotion(self, is_closing: bool, random: Random) -> int | None:
-        """The screened candidate that most deserves the full schedule, if one is due."""
+        """Choose a screened candidate to train on the full schedule, if one is due."""
         history = self.history
         screened = len(history.succeeded())
         allowed = screened // SCREENINGS_PER_PROMOTION

@@ -38,7 +38,7 @@ class Proposal(Generic[G]):
     """One training to run."""
 
     candidate: int
-    """Candidates count from 0, in the order of their first proposals."""
+    """The candidate's number, from 0, in the order of first proposals."""
     child: Child[G]
     generation: int
     is_promotion: bool = False

@@ -15,23 +15,23 @@ class Objective:
     name: str
     weight: float = 1.0
     is_score: bool = False
-    """A score is raised, and grows with training. Anything else is a cost, and is lowered."""
+    """Whether it is a score, which is maximised. Anything else is a cost, and is minimised."""
     ideal: float = 0.0
-    """The value that nothing can beat."""
+    """The best possible value."""
 
     def loss(self, value: float) -> float:
-        """The distance from the ideal."""
+        """Return the distance of `value` from the ideal."""
         return self.ideal - value if self.is_score else value - self.ideal
 
 
 def to_losses(results: Iterable[Measurements], objectives: Sequence[Objective]) -> Array:
-    """(results, objectives); lower is better everywhere."""
+    """Return the losses as (results, objectives). Lower is better everywhere."""
     rows = [[goal.loss(scores[goal.name]) for goal in objectives] for scores in results]
     return np.array(rows, dtype=float).reshape(-1, len(objectives))
 
 
 def normalise(losses: Array) -> Array:
-    """Each column from 0 at its best to 1 at its worst. A constant column is neutral, at 0.5."""
+    """Scale each column from 0 at its best to 1 at its worst. A constant column becomes 0.5."""
     if len(losses) == 0:
         return losses
     span = np.ptp(losses, axis=0)
@@ -39,5 +39,5 @@ def normalise(losses: Array) -> Array:
 
 
 def fitness(losses: Array, objectives: Sequence[Objective]) -> Array:
-    """The weighted sum of the normalised objectives, for each row; higher is better."""
+    """Return each row's weighted sum of the normalised objectives. Higher is better."""
     return (1 - normalise(losses)) @ np.array([goal.weight for goal in objectives])

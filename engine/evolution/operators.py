@@ -15,7 +15,7 @@ MUTATIONS = ("parameter", "replacement", "insertion", "removal", "swap")
 
 
 def selection_odds(fitness: Array, method: Selection, tournament_size: int = 3) -> Array:
-    """The chance that each individual is drawn as a parent. Equals have equal chances."""
+    """Return each individual's chance of being drawn as a parent. Ties have equal chances."""
     ordered = np.sort(fitness)
     below = np.searchsorted(ordered, fitness, side="left")
     up_to = np.searchsorted(ordered, fitness, side="right")
@@ -50,7 +50,7 @@ def _segments(parent: Sequence[T], cuts: Sequence[int]) -> list[Sequence[T]]:
 def crossover(
     first: Sequence[T], second: Sequence[T], points: int, random: Random
 ) -> tuple[list[T], list[T]]:
-    """Multi-point crossover. The longer parent is cut at the same relative depths."""
+    """Cross two parents at several points. The longer one is cut at the same relative depths."""
     shortest = min(len(first), len(second))
     cuts = sorted(random.sample(range(1, shortest), min(points, max(0, shortest - 1))))
     first_cuts, second_cuts = (
@@ -60,7 +60,7 @@ def crossover(
 
 
 def mutation_sites(length: int, rate: float, must: bool, random: Random) -> list[int]:
-    """Each place with chance `rate`; one place if none came up and the genome `must` change."""
+    """Pick each place with chance `rate`, and at least one if the genome `must` change."""
     sites = [site for site in range(length) if random.random() < rate]
     return sites or ([random.randrange(length)] if must and length else [])
 

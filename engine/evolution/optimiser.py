@@ -1,4 +1,4 @@
-"""Ask for a training, tell its result. Any number of trainings may be under way at once."""
+"""The ask-and-tell optimiser. Any number of trainings may be under way at once."""
 
 from collections.abc import Sequence
 from random import Random
@@ -27,7 +27,7 @@ class SearchOptimiser(Generic[G]):
         self.threads = ThreadpoolController()
 
     def ask(self, is_closing: bool = False) -> Proposal[G] | None:
-        """The next training. None means none for now, and none ever if nothing is pending.
+        """Propose the next training. None means wait, or that it is over if nothing is pending.
 
         While the budget `is_closing`, promotions come before new candidates.
         """
@@ -39,7 +39,7 @@ class SearchOptimiser(Generic[G]):
         return proposal
 
     def replay(self, proposal: Proposal[G]) -> None:
-        """Note a proposal that was made earlier."""
+        """Add a proposal to the history, as `ask` does and as resuming a search must."""
         history = self.history
         history.pending.add(proposal.candidate)
         if proposal.is_promotion:
@@ -53,7 +53,7 @@ class SearchOptimiser(Generic[G]):
         history.keys.add(description.key)
 
     def tell(self, proposal: Proposal[G], scores: Measurements | None) -> None:
-        """Give a training's value for each objective, or None if it failed."""
+        """Record a training's value for each objective, or None if it failed."""
         losses = None if scores is None else to_losses([scores], self.settings.objectives)[0]
         results = self.history.promoted if proposal.is_promotion else self.history.results
         results[proposal.candidate] = losses

@@ -14,7 +14,7 @@ from engine.evolution.space import G
 
 
 class PaperStrategy(Generic[G]):
-    """The population turns over whenever that many results are in, so no worker has to wait."""
+    """Starts a generation whenever a population's worth of results is in, so no worker waits."""
 
     def __init__(self, breeder: Breeder[G]) -> None:
         self.breeder = breeder

@@ -7,7 +7,7 @@ from engine.evolution.objectives import Array, normalise
 
 
 def front_of(losses: Array) -> list[int]:
-    """The rows that no other row dominates. Equal rows are all kept."""
+    """Return the rows that no other row dominates. Equal rows are all kept."""
     if len(losses) == 0:
         return []
     if losses.shape[1] == 1:
@@ -16,7 +16,7 @@ def front_of(losses: Array) -> list[int]:
 
 
 def knee_of(losses: Array) -> int:
-    """The front's row that bulges farthest toward the ideal, on the front's own scale."""
+    """Return the front's row that bulges farthest toward the ideal, on the front's own scale."""
     front = front_of(losses)
     scaled = normalise(losses[front])
     # On a tie, as on a front of two, the row that is best in the first objective.
@@ -24,7 +24,7 @@ def knee_of(losses: Array) -> int:
 
 
 def hypervolume(points: Array, reference: float) -> float:
-    """The volume that `points` dominate, up to `reference` on every axis."""
+    """Return the volume that `points` dominate, up to `reference` on every axis."""
     if len(points) == 0:
         return 0.0
     if points.shape[1] == 1:

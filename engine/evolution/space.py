@@ -13,15 +13,15 @@ class Description:
     """Everything that is known about a genome before it is trained."""
 
     key: Hashable
-    """Equal for genomes that are the same network."""
+    """A key that is equal for genomes that are the same network."""
     traits: Sequence[float]
-    """For the surrogate. A change of 1 is about one gene's worth."""
+    """Features for the surrogate, scaled so that changing one gene moves them by about 1."""
     sizes: Sequence[float]
-    """For the surrogate: positive measures of size, which it takes on a log scale."""
+    """Positive measures of size, which the surrogate takes on a log scale."""
     costs: Mapping[str, float]
     """The objectives that are known exactly, by name."""
     effort: float = 1.0
-    """Proportional to the time that a training is expected to take."""
+    """A number proportional to the expected training time."""
 
 
 class SearchSpace(Protocol[G]):
@@ -30,9 +30,9 @@ class SearchSpace(Protocol[G]):
     def cross(self, first: G, second: G, points: int, random: Random) -> G: ...
 
     def mutate(self, genome: G, rate: float, must: bool, random: Random) -> tuple[G, list[str]]:
-        """The mutant and the operators applied: at least one if it `must` change."""
+        """Return the mutant and the operators applied: at least one if it `must` change."""
         ...
 
     def describe(self, genome: G) -> Description | None:
-        """None if the genome breaks a cap, and so must not be trained."""
+        """Describe the genome, or return None if it breaks a cap and must not be trained."""
         ...

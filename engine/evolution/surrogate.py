@@ -50,7 +50,7 @@ class Encoder:
 
 
 def _kernels(first: Features, second: Features) -> Array:
-    """(4, first, second), in the order of `PRIOR_SHARES`."""
+    """Return the kernel matrices as (4, first, second), in the order of `PRIOR_SHARES`."""
     kernels = []
     for left, right in ((first.sizes, second.sizes), (first.traits, second.traits)):
         products = left @ right.T
@@ -75,13 +75,13 @@ class Surrogate:
                 self.shares = self._better_shares(kernels)
 
     def _better_shares(self, kernels: Array) -> Array:
-        """MacKay's fixed point for the marginal likelihood, drawn toward the prior."""
+        """Take one of MacKay's fixed-point steps on the marginal likelihood, with a prior."""
         explained = self.shares**2 * (kernels @ self.weights @ self.weights)
         freedom = self.shares * np.tensordot(kernels, self.precision, axes=2)
         return (explained + PRIOR_STRENGTH * PRIOR_SHARES) / (freedom + PRIOR_STRENGTH)
 
     def predict(self, inputs: Features) -> tuple[Array, Array]:
-        """The mean and variance of what a training would measure."""
+        """Predict the mean and variance of what a training would measure."""
         trend, curve, single, combined, noise = self.shares
         cross = np.tensordot(self.shares[:-1], _kernels(inputs, self.inputs), axes=1)
         cross += LEVEL_VARIANCE

@@ -36,19 +36,19 @@ _OTHER_SPELLINGS = {
 
 
 def is_custom(name: str) -> bool:
-    """Whether `name` points at the user's own code, as `acts.py:MyAct` does."""
+    """Return whether `name` points at the user's own code, as `acts.py:MyAct` does."""
     return ".py:" in name
 
 
 def recognise(spelling: str) -> str | None:
-    """The key in `ACTIVATIONS` that `spelling` stands for, if any."""
+    """Return the key in `ACTIVATIONS` that `spelling` stands for, if any."""
     plain = re.sub(r"[\s_-]", "", spelling.lower())
     plain = _OTHER_SPELLINGS.get(plain, plain)
     return plain if plain in ACTIVATIONS else None
 
 
 def canonical(spelling: str) -> str:
-    """The name that records use. Raises ValueError, so that it serves as a field validator."""
+    """Return the name that records use. Raises ValueError, to serve as a field validator."""
     name = spelling if is_custom(spelling) else recognise(spelling)
     if name is None:
         raise ValueError(f"unknown activation '{spelling}'; {suggest(spelling, ACTIVATIONS)}")

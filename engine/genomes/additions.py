@@ -8,7 +8,7 @@ from engine.genomes.genome import Genome
 
 
 def with_additions(plain: Genome, names: Sequence[str], *, pairs: bool) -> dict[str, Genome]:
-    """By names such as `+SEBlock+CBAM`. The blocks go halfway along, with their default genes."""
+    """Insert default blocks halfway along, and name each genome like `+SEBlock+CBAM`."""
     groups = [*combinations(names, 1), *(combinations(names, 2) if pairs else ())]
     middle = (len(plain.body) + 1) // 2
     before, after = plain.body[:middle], plain.body[middle:]

@@ -1,4 +1,4 @@
-"""A network written as a list of blocks, and its JSON form. Free of torch."""
+"""A network written as a list of blocks, and its JSON form."""
 
 import json
 from collections.abc import Iterable
@@ -73,7 +73,7 @@ class Genome(BaseModel):
     learning_rate: Annotated[float, Field(gt=0, le=100)] | None = None
     batch_size: Annotated[int, Field(ge=2, le=65_536)] | None = None
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """Applied to the input of the output layer."""
+    """The dropout rate at the input of the output layer."""
 
     @model_validator(mode="before")
     @classmethod
@@ -82,7 +82,7 @@ class Genome(BaseModel):
 
     @property
     def output(self) -> FC:
-        """The last block if it gives the classes' scores, or else the one that is added."""
+        """The output layer: the last block if it gives class scores, or else a default one."""
         last = self.blocks[-1]
         is_output = isinstance(last, FC) and last.activation in ("softmax", "none")
         return last if isinstance(last, FC) and is_output else DEFAULT_OUTPUT
@@ -128,7 +128,7 @@ def plan_block(block: Block, shape: Shape) -> LayerPlan:
 
 
 def plan_genome(genome: Genome, shape: tuple[int, int, int], classes: int) -> list[LayerPlan]:
-    """One layer for each block of the body, then the output layer."""
+    """Plan one layer for each block of the body, then the output layer."""
     current = Shape(*shape)
     layers = []
     for number, block in enumerate(genome.body, 1):

@@ -42,7 +42,7 @@ class Coordinator:
         self._run = self._journal.run
         self._progress = ProgressReporter(self._journal)
         self._reserve = folder.path / ".reserve"
-        """Deleted when the run ends, so that even on a full disk there is room to say why."""
+        """A file that is deleted when the run ends, so that a full disk has room for the cause."""
         self.signalled = threading.Event()
 
     def conduct(self) -> None:
@@ -79,7 +79,7 @@ class Coordinator:
         return LocalPool(self._run.spec, self._folder, self._entry)
 
     def _gather(self, pool: Pool) -> RunInputs:
-        """In a thread, so that a stop need not wait for a download or for a long decoding."""
+        """Prepare the inputs in a thread, so that a stop need not wait for a download."""
         activity = "preparing the data"
         done: Future[tuple[RunInputs, DataPrepared]] = Future()
 
@@ -129,7 +129,7 @@ class Coordinator:
         self._progress.report(1.0, "", experiment.headline())
 
     def _arrange(self, pool: Pool, most_at_once: int) -> str | None:
-        """Heed a request to stop, and keep the status true to whether the run has a device."""
+        """Raise if a stop was requested, and record whether the run is queued or running."""
         if self.signalled.is_set() or self._folder.stop_request.exists():
             raise Stopped
         waiting_for = pool.arrange(most_at_once)

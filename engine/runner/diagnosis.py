@@ -26,7 +26,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Store:
-    """A folder that takes space."""
+    """The disk space that one folder takes."""
 
     name: str
     path: str
@@ -88,7 +88,7 @@ def diagnose(root: Path) -> Diagnosis:
 def gpu_problems(
     has_card: bool, present: list[Gpu], visible: list[Gpu], cuda: str | None, view: TorchView
 ) -> list[Problem]:
-    """Follows the chain from the card to torch, and names the first broken link."""
+    """Check the card, the driver and torch in turn, and report the first problem."""
     if not present:
         what = "there is an NVIDIA card, but its driver does not answer"
         remedy = "see what `nvidia-smi` says; after a driver update, reboot; in Docker, add --gpus"
@@ -145,7 +145,7 @@ def _stores(root: Path) -> list[Store]:
 
 
 def _size(folder: Path, seen: set[int]) -> int:
-    """A file with several hard links counts once."""
+    """Add up the sizes of the files. One with several hard links counts once."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:

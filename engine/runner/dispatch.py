@@ -28,7 +28,7 @@ class Dispatcher:
         self._restarts: Counter[str] = Counter()
 
     def hand_out(self) -> bool:
-        """Fill the pool. False once there is nothing left to do."""
+        """Submit jobs until the pool is full. Returns False once nothing is left to do."""
         while self._pool.has_room():
             job = self._again.popleft() if self._again else self._scheduler.next_job()
             if job is None:

@@ -81,7 +81,7 @@ class LocalPool:
         self._passed_over: set[str] = set()
         self._waiting_for: str | None = None
         self._next_look = 0.0
-        # In a thread, so that a coordinator that is busy for long keeps its place in the line.
+        # In a thread, so that a coordinator that is busy for long keeps its place in the queue.
         self._renewals = ExitStack()
         self._renewals.enter_context(renewing(self._renew_entry))
 

@@ -18,7 +18,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 @dataclass(frozen=True)
 class JobEnded:
-    """A job's last message."""
+    """The message that a job has ended, with its fault if it failed."""
 
     job: str
     fault: Fault | None = None
@@ -30,7 +30,7 @@ Message = Event | JobEnded
 
 class Pool(Protocol):
     def arrange(self, most_at_once: int) -> str | None:
-        """Take or give back devices. Says what the run is waiting for, if it has none."""
+        """Acquire or release devices. Returns what the run is waiting for, if it has none."""
 
     def has_room(self) -> bool: ...
 
@@ -39,17 +39,17 @@ class Pool(Protocol):
     def poll(self, timeout: float) -> list[Message]: ...
 
     def reduce_concurrency(self, job: Job) -> bool:
-        """After `job` ran out of memory, run fewer jobs on its device. False if it was alone."""
+        """Run fewer jobs on the device where `job` ran out of memory. False if it ran alone."""
 
     def describe(self) -> str:
-        """The hardware, for the run's provenance."""
+        """Name the hardware, for the run's provenance."""
 
     def close(self) -> None:
         """End all jobs at once."""
 
 
 def attempt(job: Job, context: WorkerContext) -> JobEnded:
-    """Do the job in this process, and tell how it went."""
+    """Run the job in this process, and turn any exception into a fault."""
     try:
         from engine.training.trial import execute_job
 

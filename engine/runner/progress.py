@@ -16,7 +16,7 @@ class ProgressReporter:
         self._next_report = 0.0
         self._first_fraction: float | None = None
         self._origin: tuple[float, float] | None = None
-        """When the fraction first moved, and to what. Start-up says nothing about the pace."""
+        """The time and value of the fraction's first change. Start-up says nothing of the pace."""
 
     def due(self) -> bool:
         return time.monotonic() >= self._next_report

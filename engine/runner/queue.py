@@ -1,9 +1,9 @@
-"""The line in which runs wait for devices, kept in lock files so that it needs no daemon.
+"""The queue in which runs wait for devices, kept in lock files so that it needs no daemon.
 
-Each run holds a numbered ticket that lists the devices it claims, and may use a device that no
-earlier ticket claims. A new ticket claims everything, and claims only ever shrink, so a device
-once granted is never taken away. A ticket counts only while its file is locked, and while its run
-shows signs of life: one that is hung or stopped is passed over, and shares its devices if it wakes.
+Each run holds a numbered entry that lists the devices it claims, and may use a device that no
+earlier entry claims. A new entry claims everything, and claims only ever shrink, so a device
+once granted is never taken away. An entry counts only while its file is locked and its run is
+active: a run that is hung or stopped is skipped, and shares its devices if it wakes.
 """
 
 import json
@@ -31,12 +31,12 @@ class QueueEntry:
     run: str
 
     def claim(self, devices: Collection[str], active_at: float | None = None) -> None:
-        """`active_at` is the run's last sign of life on the monotonic clock; by default, now."""
+        """Claim `devices`. `active_at` is the run's last activity on the monotonic clock."""
         with _guard(self.path.parent):
             self._write(devices, active_at)
 
     def taken(self, devices: Collection[str]) -> tuple[dict[str, str], set[str]]:
-        """Which of `devices` are claimed ahead of this ticket, each with the first run in line.
+        """Map each of `devices` that an earlier entry claims to the first run that claims it.
 
         Also returns the runs that claim some of them but are passed over.
         """
@@ -49,7 +49,7 @@ class QueueEntry:
                 try:
                     entry = json.loads(path.read_bytes())
                 except ValueError:
-                    continue  # Its run was stopped before it had written the ticket.
+                    continue  # Its run was stopped before it had written the entry.
                 claims = entry["claims"]
                 claimed = [name for name in devices if name in claims or EVERYTHING in claims]
                 if time.monotonic() - entry.get("active_at", math.inf) <= PATIENCE:
@@ -78,7 +78,7 @@ def join_queue(run: str) -> QueueEntry:
 
 
 def _live_entries(folder: Path) -> list[Path]:
-    """In order. Those of dead runs are cleared away on the way."""
+    """List the entries in order, and delete those of dead runs."""
     live = []
     for path in sorted(folder.glob("*.ticket")):
         if locks.is_held(path):

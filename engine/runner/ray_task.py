@@ -1,4 +1,4 @@
-"""A job as a Ray task: it fetches what it needs, then streams its events and files home."""
+"""A job as a Ray task: it fetches its inputs, then streams its events and files back."""
 
 import queue
 import tempfile
@@ -26,7 +26,7 @@ class SavedFile:
 @dataclass(frozen=True)
 class Home:
     node: str
-    """The coordinator's."""
+    """The Ray node that the coordinator runs on."""
     checkpoint: Path | None
 
 

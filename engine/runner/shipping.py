@@ -22,7 +22,7 @@ class Manifest:
     data_key: str
     data_files: list[Path]
     digests: dict[Path, str]
-    """Of the starting weights, and of each file in the run's copy of the user's code."""
+    """The digests of the starting weights, and of each file in the copy of the user's code."""
     code: Path | None
     """The folder of that copy."""
 
@@ -49,7 +49,7 @@ def fetch(source: Path, target: Path, read: Read) -> None:
 
 
 def localised(job: Job, manifest: Manifest, read: Read) -> Job:
-    """The job with this machine's paths. Only what this machine's cache lacks is fetched."""
+    """Return the job with this machine's paths, fetching only what its cache lacks."""
 
     def entry(key: str, sources: list[Path], root: Path) -> Path:
         def fill(folder: Path) -> None:
@@ -61,7 +61,7 @@ def localised(job: Job, manifest: Manifest, read: Read) -> Job:
         return cached(key, fill)
 
     def own_copy(sources: list[Path], root: Path) -> Path:
-        """This machine's place for the folder `root`, of which the job needs `sources`."""
+        """Return a local folder that holds `sources`, laid out as they are under `root`."""
         if all(path.is_file() and _digest(path) == manifest.digests[path] for path in sources):
             return root
         contents = [(str(path.relative_to(root)), manifest.digests[path]) for path in sources]

@@ -16,10 +16,10 @@ LEAST_FREE_SHARE_OF_A_GPU = 0.2
 @dataclass(frozen=True)
 class Slot:
     devices: tuple[str, ...]
-    """What it takes from the queue: a GPU's UUID, or some cores."""
+    """The devices that it claims in the queue: a GPU's UUID, or some cores."""
     gpu: Gpu | None = None
     place: int = 0
-    """Among the slots that share its GPU."""
+    """Its index among the slots that share its devices."""
 
     @property
     def label(self) -> str:
@@ -27,7 +27,7 @@ class Slot:
 
 
 def find_slots(spec: Spec) -> list[Slot]:
-    """Best first: the emptiest GPU leads, and every GPU gets one job before any gets a second."""
+    """List the slots, emptiest GPU first. Every GPU gets one job before any gets a second."""
     gpus = sorted(chosen_gpus(spec.device), key=lambda gpu: -gpu.free_bytes)
     names = [f"cpu:{core}" for core in cores()]
     teams = max(1, len(names) // spec.threads)
@@ -54,7 +54,7 @@ def most_workers(spec: Spec) -> int:
 
 
 def filled_gpus(spec: Spec) -> set[str]:
-    """The UUIDs of GPUs that others have filled. A GPU asked for by number is taken regardless."""
+    """Return the UUIDs of GPUs that others have filled, unless the spec names its GPUs."""
     if ":" in spec.device:
         return set()
     return {

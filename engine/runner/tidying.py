@@ -11,7 +11,7 @@ from engine.training.jobs import CHECKPOINT, WEIGHTS
 
 
 def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
-    """`trials` are those of one variant or candidate. A study's failed one may yet be resumed."""
+    """Clean up after one variant's or candidate's trials. A failed seed keeps its checkpoint."""
     best = best_trial(run, trials)
     for trial in trials:
         place = folder.trial(trial.id)

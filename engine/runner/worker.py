@@ -38,7 +38,7 @@ def main(descriptor: int, device_label: str) -> None:
 
 
 def _listen(connection: Connection, jobs: queue.SimpleQueue[tuple[Job, Path]]) -> None:
-    """The connection closes when the coordinator dies, which ends a worker that has no tether."""
+    """Queue incoming jobs, and exit when the connection closes as the coordinator dies."""
     try:
         while True:
             jobs.put(connection.recv())

@@ -18,24 +18,24 @@ from engine.spec.names import check_device
 @dataclass(frozen=True)
 class Gpu:
     label: str
-    """`cuda:N`, counted among the visible ones."""
+    """The name `cuda:N`, counted among the visible GPUs."""
     uuid: str
     name: str
     total_bytes: int
     free_bytes: int
     load: int
-    """Percent."""
+    """The utilisation in percent."""
 
 
 def machine_folder() -> Path:
-    """For the locks that all runs on this machine share. A cache may serve several machines."""
+    """Return the folder of this machine's locks. One cache may serve several machines."""
     folder = cache_root() / "locks" / platform.node()
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 def cores() -> list[int]:
-    """Those that the CPU affinity allows, but no more than a container's quota pays for."""
+    """List the cores that the CPU affinity allows, up to a container's quota."""
     affinity = getattr(os, "sched_getaffinity", None)  # macOS has none
     allowed = sorted(affinity(0)) if affinity else list(range(os.cpu_count() or 1))
     with suppress(OSError, ValueError):
@@ -52,7 +52,7 @@ def cpu_name() -> str:
 
 @cache
 def torch_cuda_version() -> str | None:
-    """The CUDA release that the installed torch was built for; None for a CPU-only build."""
+    """Return the CUDA release that torch was built for, or None for a CPU-only build."""
     found = importlib.util.find_spec("torch")
     if not (found and found.origin):
         return None
@@ -61,7 +61,7 @@ def torch_cuda_version() -> str | None:
 
 
 def visible_gpus() -> list[Gpu]:
-    """The GPUs that the driver reports and `CUDA_VISIBLE_DEVICES` allows, in its order."""
+    """List the GPUs that the driver reports and `CUDA_VISIBLE_DEVICES` allows, in its order."""
     present = present_gpus()
     allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if allowed is None:
@@ -82,7 +82,7 @@ def visible_gpus() -> list[Gpu]:
 
 
 def present_gpus() -> list[Gpu]:
-    """Every GPU that the driver reports, in the order of `nvidia-smi`."""
+    """List every GPU that the driver reports, in the order of `nvidia-smi`."""
     import pynvml as nvml
 
     try:
@@ -105,7 +105,7 @@ def present_gpus() -> list[Gpu]:
 
 
 def chosen_gpus(device: str) -> list[Gpu]:
-    """The GPUs that a spec's `device` stands for. None means the CPU."""
+    """List the GPUs that a spec's `device` stands for. An empty list means the CPU."""
     if device == "cpu":
         return []
     gpus = visible_gpus() if torch_cuda_version() else []
@@ -122,7 +122,7 @@ def chosen_gpus(device: str) -> list[Gpu]:
 
 
 def roomiest_device(device: str) -> str:
-    """One of the devices that `device` stands for, by torch's name for it."""
+    """Return torch's name for the device with most free memory among those `device` allows."""
     try:
         gpus = chosen_gpus(check_device(device))
     except ValueError as error:

@@ -12,7 +12,7 @@ class Heartbeat:
         self._next_beat = 0.0
 
     def beat(self) -> None:
-        """Call this as often as you like. The listener hears of it once a second at most."""
+        """Call the listener, unless it was called less than a second ago."""
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + SECONDS_BETWEEN_BEATS
             self.listener()

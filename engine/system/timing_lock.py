@@ -1,8 +1,8 @@
-"""Letting one worker time a network while the others on its device stand still.
+"""A lock that pauses the other workers on a device while one measures latency.
 
-Workers share a lock, the room, while they compute. One that wants the room alone first locks the
-door; the others see that between two steps, step out, and wait for the door to open. Both locks
-are leases, so a worker that hangs on either side holds the others up once, and not for long.
+It is a readers-writer lock made of two leases. Workers share one, the room, while they compute. A
+worker that wants to measure takes the other, the door; the others see that between two steps,
+release the room and wait for the door. Leases expire, so a hung worker delays the others only once.
 """
 
 import logging
@@ -30,7 +30,7 @@ class TimingLock:
         self._come_in()
 
     def give_way(self) -> None:
-        """Call this between steps. It costs five system calls unless someone is waiting."""
+        """Pause between steps if a worker wants to measure. Else it costs five system calls."""
         heartbeat.beat()
         if self._room.is_valid() and not locks.is_held(self._door.path):
             return
@@ -40,17 +40,17 @@ class TimingLock:
         self._seconds_waited += time.perf_counter() - started
 
     def hold_on(self) -> None:
-        """Call this between steps while alone, or the others take this worker for hung."""
+        """Renew the exclusive lease between steps, or the others take this worker for hung."""
         heartbeat.beat()
         self._door.renew()
 
     def clock(self) -> float:
-        """Seconds on a clock that stops while this process gives way."""
+        """Read a clock, in seconds, that stops while this process is paused."""
         return time.perf_counter() - self._seconds_waited
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """The others stand still meanwhile. If one does not, the log says so."""
+        """Pause the other workers within the block, and log a warning if one does not pause."""
         self._step_out()
         self._acquire_door(shared=False)
         try:

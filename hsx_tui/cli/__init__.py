@@ -10,7 +10,7 @@ from hsx_tui.cli.process import BAD_INPUT, FAILED, has_terminal
 
 
 def main() -> None:
-    """`hsx`"""
+    """Run the `hsx` command."""
     from hsx_tui.cli.commands import app
 
     with _errors_as_messages():
@@ -18,7 +18,7 @@ def main() -> None:
 
 
 def tui() -> None:
-    """`hsx-tui`"""
+    """Run the `hsx-tui` command."""
     import argparse
 
     parser = argparse.ArgumentParser(

@@ -1,4 +1,4 @@
-"""`hsx doctor`."""
+"""The `hsx doctor` command."""
 
 from dataclasses import asdict
 

@@ -13,7 +13,7 @@ WIDTH_IN_A_PIPE = 120
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Strings are printed as they are, so no user's text can turn into markup."""
+    """Make a console that prints strings as they are, so no user's text turns into markup."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() or "COLUMNS" in os.environ else WIDTH_IN_A_PIPE
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)

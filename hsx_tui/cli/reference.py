@@ -1,4 +1,4 @@
-"""Commands that tell what there is to choose from."""
+"""Commands that list the presets and a network's activation sites."""
 
 from dataclasses import asdict
 from typing import Annotated

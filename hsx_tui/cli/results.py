@@ -1,4 +1,4 @@
-"""Commands that take results away: predictions, exports and reports."""
+"""Commands that write predictions, exports and reports."""
 
 from __future__ import annotations
 

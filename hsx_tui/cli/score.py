@@ -1,4 +1,4 @@
-"""`hsx score`."""
+"""The `hsx score` command."""
 
 from dataclasses import asdict
 from pathlib import Path

@@ -27,7 +27,7 @@ MOST_TRIALS_SHOWN = 8
 
 
 def follow(folder: RunFolder, as_json: bool, *, owned: bool) -> int:
-    """Returns the exit status. Ctrl-C and SIGTERM stop an `owned` run; any other goes on."""
+    """Follow a run and return the exit status. Ctrl-C and SIGTERM stop only an `owned` run."""
     with _noting_signals() as signals:
         follower = Follower(folder)
         print_note(f"run {folder.id}: {folder.notes().name or follower.run.spec.name}")

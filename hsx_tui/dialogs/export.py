@@ -40,7 +40,7 @@ async def export(
 
 
 async def ask_where_to_write(app: App[Any], question: str, names: dict[str, str]) -> Path | None:
-    """None if the user thinks better of it. No file is replaced unasked."""
+    """Ask for a path, and confirm before replacing a file. Returns None if the user cancels."""
     answer = await app.push_screen_wait(Ask(question, next(iter(names)), names, paths=True))
     if not answer:
         return None

@@ -63,13 +63,13 @@ class _Confirm(Dialog[bool]):
 
 
 async def confirm(asker: Screen[Any], question: str) -> bool:
-    """No, if another dialog is up: keys typed ahead for that one must not answer this one."""
+    """Ask yes or no. If another dialog is open it answers no, so typed-ahead keys cannot agree."""
     dialog: Screen[bool | None] = _Confirm(question)
     return asker.is_active and bool(await asker.app.push_screen_wait(dialog))
 
 
 class Ask(Dialog[str]):
-    """For a line of text. `names` are answers on offer, each with a remark."""
+    """Asks for a line of text. `names` maps each suggested answer to a remark."""
 
     AUTO_FOCUS = "Entry"
     DEFAULT_CSS = """
@@ -112,7 +112,7 @@ class Ask(Dialog[str]):
             self._list_offers()
 
     def _list_offers(self) -> None:
-        """What was typed comes first, so that Enter takes it unless the user moves on."""
+        """List the suggestions after the typed text, so that Enter takes that by default."""
         typed = self._entry.value
         start = "" if typed in self._names else typed
         found = completions(start, list(self._names), paths=self._paths)

@@ -26,7 +26,7 @@ from hsx_tui.widgets.rows import Column, Rows
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SMOOTHINGS = (0.04, 0.1, 0.25, 0.0)
-"""Each is the window's share of a loss curve. Accuracy is never smoothed."""
+"""The smoothing windows, as shares of a loss curve's length. Accuracy is never smoothed."""
 TITLES = {"loss": "Training loss", "val_loss": "Validation loss", "val_score": "Validation %"}
 MOST_CURVES = 200
 STEPS_ACROSS = 40
@@ -88,7 +88,7 @@ class CurvesPane(Pane):
         raise NotImplementedError
 
     def drawn_groups(self) -> Sequence[Group]:
-        """The row under the cursor comes last, so that its curves lie on top."""
+        """List the groups to draw. The one under the cursor is last, so that it lies on top."""
         groups, current = self.rows.items, self.rows.current
         others = groups[:1] if "alone" in self.options else groups
         return [*(group for group in others if group is not current), current] if current else []
@@ -124,7 +124,7 @@ class CurvesPane(Pane):
 
     @property
     def cursor(self) -> float | None:
-        """In epochs."""
+        """The cursor's position in epochs."""
         return None if self.zoom.cursor is None else self.zoom.cursor * self.epochs
 
     @property
@@ -132,7 +132,7 @@ class CurvesPane(Pane):
         return "val_loss" if "validation" in self.options else "loss"
 
     def readings(self) -> list[Column[Group]]:
-        """Each row's mean at the cursor, or else its latest.
+        """Make the columns of each row's mean at the cursor, or else its latest mean.
 
         A row that has ended shows the validation score by which it is chosen: its best epochs'.
         """
@@ -153,7 +153,7 @@ class CurvesPane(Pane):
         ]
 
     def _curves(self, group: Group, metric: Quantity, *, each: bool) -> list[Curve]:
-        """Worked out again only when the group's own trials have moved."""
+        """Return a group's smoothed curves, cached until its trials change."""
         state = [(id(t), t.status, len(t.losses), len(t.epochs)) for t in group.trials]
         key, stamp = (group.run.id, group.name, metric, each), (state, self._smoothing)
         if key not in self._prepared or self._prepared[key][0] != stamp:

@@ -109,7 +109,7 @@ class FrontPane(Pane):
 
     @property
     def axes(self) -> tuple[str, str]:
-        """At first the search's own first cost across, and accuracy upward."""
+        """The metrics on x and y. They start as the search's first cost and accuracy."""
         known = measured(self.ranking.ranked)
         if self._wanted_axes and set(self._wanted_axes) <= set(known):
             return self._wanted_axes[0], self._wanted_axes[1]

@@ -1,4 +1,4 @@
-"""What all tabs share."""
+"""The base classes of tabs."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ class Pane(Vertical):
 
 
 class PagePane(Pane):
-    """One renderable, to scroll through."""
+    """A pane that scrolls through one renderable."""
 
     DEFAULT_CSS = "PagePane Page { padding: 1 0 0 1; }"
 

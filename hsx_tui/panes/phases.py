@@ -85,7 +85,7 @@ class PhasesPane(Pane, can_focus=True):
             yield self._by_phase
 
     def on_resize(self) -> None:
-        """Whole videos take what the scores can spare. A low screen shows only the sweep."""
+        """Fit as many videos as the scores leave room for. A low screen has no confusion matrix."""
         width, height = self.size
         roomy = height >= HEIGHT_FOR_CONFUSION
         spare = height - (LINES_BESIDE_VIDEOS_ROOMY if roomy else LINES_BESIDE_VIDEOS)
@@ -116,7 +116,7 @@ class PhasesPane(Pane, can_focus=True):
             self.refresh_bindings()
 
     def _trial_to_show(self) -> Trial | None:
-        """Until the user picks one: a trial in training, else the best on validation."""
+        """Return the trial that the user picked, else a running one, else the best one."""
         trials = self._trials()
         picked = [trial for trial in trials if trial.id == self._trial_id]
         training = [trial for trial in trials if trial.status == "running"]
@@ -261,7 +261,7 @@ class PhasesPane(Pane, can_focus=True):
         self.action_video(min(known, default=(0, self._video))[1] - self._video)
 
     def action_step(self, steps: int) -> None:
-        """A step is one cell, or one frame where frames are the wider."""
+        """Move the cursor by cells, or by frames where a frame is wider than a cell."""
         assert self.shown
         frames = self.shown.videos[self._video].frames * self._zoom.length
         cells = timeline.ribbon_width(self._videos.size.width, cursor=True)

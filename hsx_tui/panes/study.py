@@ -46,7 +46,7 @@ class StudyPane(CurvesPane):
         return [Group(n, name, trials, self._run) for n, (name, trials) in enumerate(variants)]
 
     def columns(self, width: int) -> list[Column[Group]]:
-        """A narrow table has room for the curves' values or for the test's, not for both."""
+        """Choose the columns. A narrow table shows the curves' values or the test's, not both."""
         rows = [group.figures for group in self.rows.items]
         tested, compared = (any(row[key] is not None for row in rows) for key in ("test", "delta"))
         roomy = width >= 110 or not compared
@@ -64,7 +64,7 @@ class StudyPane(CurvesPane):
         return columns
 
     def _forest(self, room: int, width: int) -> Column[Group]:
-        """The plot's bars become a column, and its axis goes beneath the table."""
+        """Make a column of the forest plot's bars, and keep its axis to draw under the table."""
         forest = Forest(group.figures for group in self.rows.items)
         lines, axis = forest.lines(room)
         bars = {row["variant"]: line for row, line in zip(forest.rows, lines, strict=True)}
@@ -86,7 +86,7 @@ class StudyPane(CurvesPane):
 
 
 def study_columns(*keys: str) -> list[Column[Group]]:
-    """These columns of the study's table, for rows that are groups of trials."""
+    """Adapt these columns of the study's table to rows that are groups of trials."""
 
     def of(key: str) -> Column[Group]:
         source = STUDY_COLUMNS[key]

@@ -35,7 +35,7 @@ class TrialsPane(CurvesPane):
         return parameters not in (("each",), ("alone",))
 
     def groups(self) -> list[Group]:
-        """A search's newest trials come first, since it is those that move."""
+        """Make a group of each trial. A search's newest come first, since those are running."""
         trials = list(self._run.trials.values())
         groups = [Group(0, trial.id, [trial], self._run) for trial in trials]
         return groups[::-1] if self._run.spec.kind == "search" else groups

@@ -1,1 +1,1 @@
-"""Whole screens: the list of runs, one run, the forms, a comparison, and dialogs."""
+"""Whole screens: the list of runs, one run, the form and a comparison."""

@@ -22,7 +22,7 @@ from hsx_tui.views.text import plain, status_text, table
 from hsx_tui.widgets.rows import Column, room_left
 
 Runs = Mapping[str, Run]
-"""By a name that tells them apart."""
+"""Runs by a name that tells them apart."""
 LONGEST_VALUE = 200
 
 
@@ -93,9 +93,9 @@ def _score(run: Run, name: str) -> Text:
     if name not in run.variants:
         return Text(MISSING, "dim")
     row = variant_row(run, name, run.trials_by_variant()[name])
-    test, delta, finding = (cell(STUDY_COLUMNS[key], row) for key in ("test", "delta", "finding"))
+    test, delta, verdict = (cell(STUDY_COLUMNS[key], row) for key in ("test", "delta", "finding"))
     test.stylize("bold")
-    return Text(" ").join(filter(None, [test, delta, finding]))
+    return Text(" ").join(filter(None, [test, delta, verdict]))
 
 
 def differences_view(runs: Runs) -> RenderableType:
@@ -112,6 +112,6 @@ def differences_view(runs: Runs) -> RenderableType:
 
 
 def _value(setting: Setting, run: Run) -> str | None:
-    """None if the setting has no bearing on this run."""
+    """Return the setting's value as text, or None if it does not apply to this run."""
     applies = setting.applies(run.spec.kind, video=run.spec.is_video)
     return as_typed(setting.value_in(run.spec)) if applies else None

@@ -73,7 +73,7 @@ class FormScreen(Screen[None]):
         super().__init__()
         self._root, self.draft = root, draft
         self._kept = deepcopy(draft)
-        """As it was loaded or saved. Leaving asks first if the draft differs."""
+        """The draft as last loaded or saved. Leaving asks first if it has changed since."""
         self.preview, self._previewed = Preview(), Draft("")
         self._sites: dict[tuple[str, ...], list[Site] | None] = {}
         self._title = TitleBar(lambda _: (Text(f"New {self.draft.kind}", "bold"), Text()))
@@ -102,7 +102,7 @@ class FormScreen(Screen[None]):
         self._plan.can_focus = not beside
 
     async def _show_page(self, index: int) -> None:
-        """A page is made afresh from the draft, so that no two controls can disagree."""
+        """Rebuild a page from the draft, so that no two controls can disagree."""
         self._tabs.current, title = index, self._tabs.titles[index]
         with self.app.batch_update():
             self.set_focus(None)
@@ -128,7 +128,7 @@ class FormScreen(Screen[None]):
 
     @task
     async def _replan(self) -> None:
-        """One plan at a time, always of the latest draft."""
+        """Preview the latest draft, again and again until it stops changing."""
         while self.is_attached and self._previewed != self.draft:
             await asyncio.sleep(SECONDS_OF_TYPING_PAUSE)
             draft = deepcopy(self.draft)
@@ -191,7 +191,7 @@ class FormScreen(Screen[None]):
         )
 
     def _final_draft(self) -> Draft:
-        """Over a slow link, a command can arrive in one burst with the last keys typed."""
+        """Read the fields first, as a command can arrive in one burst with the last keys."""
         for field in self.query(Field):
             field.take_typed()
         return deepcopy(self.draft)

@@ -31,14 +31,14 @@ class Target:
 
 
 class RunActions(Screen[None]):
-    """A screen lists `RUN_BINDINGS` among its own, since their order is that of the hints."""
+    """The actions on a run. A subclass places `RUN_BINDINGS` itself, to order its hints."""
 
     @property
     def target(self) -> Target | None:
         raise NotImplementedError
 
     def run_changed(self) -> None:
-        """Called after an action, so that the screen need not wait for its timer."""
+        """Refresh the screen after an action, without waiting for its timer."""
         raise NotImplementedError
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -1,4 +1,4 @@
-"""A screen of tabs that follows runs. A past run is one to which nothing more happens."""
+"""The base of the screens that show runs in tabs and follow their events."""
 
 from collections.abc import Callable, Sequence
 

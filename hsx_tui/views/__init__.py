@@ -1,1 +1,1 @@
-"""Result tables and figures, shared by the terminal interface, command line and report."""
+"""Rich renderables that the terminal interface and the command line share."""

@@ -4,7 +4,7 @@ import math
 
 
 def round_ticks(low: float, high: float, most: int) -> list[float]:
-    """At most `most` multiples of 1, 2 or 5 times a power of ten, within the range."""
+    """Choose up to `most` multiples of 1, 2 or 5 times a power of ten, within the range."""
     if not (high > low and math.isfinite(high - low)):
         return [low] if math.isfinite(low) else []
     power = 10.0 ** math.floor(math.log10((high - low) / max(1, most)))

@@ -12,7 +12,7 @@ DOT_BITS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]], dtype=np.uint8)
 
 
 class Canvas:
-    """Places are shares of the width and the height, from the bottom left."""
+    """A grid whose coordinates run from 0 to 1, starting at the bottom left."""
 
     def __init__(self, width: int, height: int) -> None:
         self.width, self.height = width, height
@@ -28,7 +28,7 @@ class Canvas:
         return min(int((1 - y) * self.height), self.height - 1)
 
     def line(self, x: Values, y: Values, style: str) -> None:
-        """`x` ascends. Each column of dots spans all that falls in it, so no spike is lost."""
+        """Draw a line over ascending `x`. Each dot column spans its values, so spikes show."""
         columns, rows = 2 * self.width, 4 * self.height
         edges = np.linspace(-1e-9, 1 + 1e-9, columns + 1)
         crossings = np.interp(edges, x, y)
@@ -63,7 +63,7 @@ class Canvas:
                 self._style_at[self.row(y), column] = self._number(style)
 
     def rule(self, x: float, style: str) -> None:
-        """An upright line behind what is drawn."""
+        """Draw a vertical line behind what is already drawn."""
         if 0 <= x <= 1:
             column = self.column(x)
             free = (self._dots[:, column] == 0) & (self._letters[:, column] == 0)

@@ -25,7 +25,7 @@ def series_colour(number: int) -> str:
 
 @dataclass(frozen=True)
 class Series:
-    """Curves of one colour, without NaN. The letter tells them where colour cannot."""
+    """Curves of one colour, without NaN. The letter identifies them where there is no colour."""
 
     letter: str
     colour: str
@@ -35,7 +35,7 @@ class Series:
 def curves_plot(
     title: Text, series: Sequence[Series], x: Axis, size: tuple[int, int], *, log: bool, loss: bool
 ) -> Plot:
-    """Later series lie on top. The upright axis fits what lies within `x`."""
+    """Plot the series, later ones on top. The y axis fits the values that lie within `x`."""
     curves = [curve for each in series for curve in each.curves if len(curve.at)]
     ends = [end for curve in curves for end in _extremes(curve, x, log=log)]
     if loss and not log and ends:

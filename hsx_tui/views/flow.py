@@ -8,7 +8,7 @@ GAP = 2
 
 
 def flow_places(pieces: Sequence[Text], width: int) -> list[tuple[int, int]]:
-    """The line and column at which each piece starts."""
+    """Return the line and column at which each piece starts."""
     places, line, column = [], 0, 0
     for piece in pieces:
         if column and column + piece.cell_len > width:

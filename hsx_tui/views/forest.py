@@ -23,7 +23,7 @@ class Forest:
         self.rows = [row for row in rows if row["delta"] is not None]
 
     def lines(self, room: int) -> tuple[list[Text], list[Text]]:
-        """Each row's bar with its verdict, and the lines of the axis."""
+        """Draw each row's bar with its verdict, and the lines of the axis."""
         ends = [end for row in self.rows for end in _ends(row)]
         scale = _Scale(min(0, *ends), max(0, *ends), max(9, min(room, WIDEST) - VERDICT_WIDTH))
         bars = [_bar(row, scale) + "  " + cell(STUDY_COLUMNS["finding"], row) for row in self.rows]

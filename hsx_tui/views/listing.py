@@ -13,7 +13,7 @@ LONGEST_NAME = 32
 
 
 def lost_count(failed: int, diverged: int) -> str:
-    """Such as `2 trials failed, 1 diverged`. It is empty if none did."""
+    """Write a count such as `2 trials failed, 1 diverged`, or nothing if none did."""
     if failed and diverged:
         return f"{counted(failed, 'trial')} failed, {diverged:,} diverged"
     if failed or diverged:
@@ -22,13 +22,13 @@ def lost_count(failed: int, diverged: int) -> str:
 
 
 def after_lost_count(row: Row, state: Text) -> Text:
-    """`state`, led by the run's lost trials, so that a narrow screen does not cut them off."""
+    """Put the count of lost trials before `state`, where a narrow screen does not cut it off."""
     lost = lost_count(len(row.failed_trials), len(row.diverged_trials))
     return Text(" · ").join(part for part in (Text(lost, "red"), state) if part)
 
 
 def state_of(row: Row) -> str:
-    """A live run's progress; any other run's result, or the cause of its failure."""
+    """Describe a live run's progress, or another run's result or the cause of its failure."""
     if row.status not in LIVE:
         return row.headline
     if row.status == "queued" or not row.fraction:
@@ -38,7 +38,7 @@ def state_of(row: Row) -> str:
 
 
 def listing_lines(rows: list[Row], width: int | None) -> Iterator[Text]:
-    """A line a run, cut to `width` if given. Rich's tables take seconds over 10,000 rows."""
+    """Yield a line for each run, cut to `width`. Rich's tables take seconds over 10,000 rows."""
     cells: list[tuple[str, ...]] = [("ID", "NAME", "KIND", "STATUS", "STARTED", "RESULT")]
     for row in rows:
         name = " ".join([row.name, *(f"#{tag}" for tag in row.tags.split())])

@@ -11,7 +11,7 @@ def progress_bar(fraction: float, width: int) -> Text:
 
 
 def machine_load() -> list[Text]:
-    """The GPUs, the CPU and the memory. It blocks while it samples the CPU."""
+    """Read the load of the GPUs, the CPU and the memory. It blocks while it samples the CPU."""
     import psutil
 
     from engine.system.devices import visible_gpus

@@ -1,4 +1,4 @@
-"""A search in pictures: the front on two measures, one candidate, and progress by generation."""
+"""A search's charts: the front on two metrics, one candidate, and progress by generation."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ LOG_FROM_RATIO = 20
 
 
 def front_on(candidates: Sequence[Candidate], x: str, y: str) -> list[Candidate]:
-    """Those that none beats on just these two measures, from left to right."""
+    """Return the candidates that are non-dominated on these two metrics, from left to right."""
     rows = front_of(losses_of(candidates, [objective(x), objective(y)]))
     return sorted((candidates[row] for row in rows), key=lambda found: found.metrics[x])
 
@@ -29,7 +29,7 @@ def front_on(candidates: Sequence[Candidate], x: str, y: str) -> list[Candidate]
 def pareto_plot(
     ranking: Ranking, axes: tuple[str, str], current: Candidate, size: tuple[int, int]
 ) -> Plot:
-    """The front is over all objectives. The steps join the best on the two that are shown."""
+    """Plot the front over all objectives, with steps that join the best on the two shown."""
     x, y = axes
     title = Text.assemble((METRICS[y].title, "bold"), (" by ", "dim"), (METRICS[x].title, "bold"))
     in_more = len(ranking.objectives) > 2 and size[0] > 72
@@ -73,7 +73,7 @@ def roles_of(found: Candidate, ranking: Ranking) -> list[str]:
 
 
 def candidate_view(run: Run, found: Candidate, ranking: Ranking, width: int) -> Group:
-    """Its scores and costs, where it came from, and its blocks."""
+    """Show a candidate's scores, costs, parents and blocks."""
     roles = " ".join(roles_of(found, ranking))
     heading = Text.assemble(
         ("◆ ", "bold magenta"), plain(found.id, "bold"), "  ", (roles, "yellow")
@@ -104,7 +104,7 @@ def _origin(found: Candidate) -> Text:
 
 
 def _layers_table(found: Candidate, width: int) -> Table:
-    """A search of activations has labels only."""
+    """List a candidate's layers. Those of an activation search have no shapes or costs."""
     layers = Table.grid(padding=(0, 1 + (width >= 56)))
     layers.add_column(overflow="fold")
     if not any(layer.shape for layer in found.layers):
@@ -132,7 +132,7 @@ def _genes(found: Candidate) -> list[Text]:
 
 
 def errors_plot(run: Run, width: int, height: int) -> Plot:
-    """Each generation's own candidates, on the schedule that all of them had."""
+    """Plot the errors of each generation's candidates, on the schedule that all of them had."""
     lines = (("worst", "▼", "bright_red"), ("median", "•", "yellow"), ("best", "▲", "green"))
     title = Text.assemble(("Error %", "bold"), (" by generation" * (width > 55), "dim"))
     points = {name: _by_generation(run.generations, f"{name}_error") for name, _, _ in lines}
@@ -145,7 +145,7 @@ def errors_plot(run: Run, width: int, height: int) -> Plot:
 
 
 def hypervolume_plot(run: Run, width: int, height: int) -> Plot:
-    """Of the longest schedule only: fronts from different budgets do not compare."""
+    """Plot the hypervolume on the longest schedule only, as different budgets do not compare."""
     epochs = max((each.epochs for each in run.generations), default=0)
     points = _by_generation([g for g in run.generations if g.epochs == epochs], "hypervolume")
     budget = f" at {counted(epochs, 'epoch')}" if epochs else ""

@@ -16,7 +16,7 @@ WIDEST_CONFUSION = 24
 
 
 def figures_table(title: str, first: str, *headings: str) -> Table:
-    """A column of names, then columns of figures."""
+    """Make a table with a column of names and then columns of figures."""
     return table(first, *(f">{heading}" for heading in headings), title=title)
 
 
@@ -48,7 +48,7 @@ def per_phase_table(
 
 
 def confusion_table(confusion: Sequence[Sequence[int]]) -> Table | Text:
-    """Phases go by their letters, which `per_phase_table` explains."""
+    """Tabulate the confusion matrix by phase letters, which `per_phase_table` explains."""
     if len(confusion) > WIDEST_CONFUSION:
         return Text(f"The confusion matrix of {len(confusion)} phases is in --json.", "dim")
     marks = [phase_mark(index) for index in range(len(confusion))]

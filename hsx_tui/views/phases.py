@@ -21,7 +21,7 @@ WINDOW_COLUMN = 7
 
 
 def phases_view(run: Run, width: int) -> Group | None:
-    """All that `hsx show` adds for video. None until a first epoch has ended."""
+    """Show what `hsx show` adds for video, or return None until a first epoch has ended."""
     results, trial = phases.finished_results(run), phases.leading_trial(run)
     if trial is None or run.data is None:
         return None

@@ -46,7 +46,7 @@ def plan_view(plan: Plan) -> Group:
 
 
 def plan_notes(plan: Plan) -> list[str]:
-    """What hsx understood of the data and the networks, where that is not plain from the spec."""
+    """List what hsx inferred about the data and the networks, beyond what the spec says."""
     return [*plan.data.notes, *adaptation_notes(plan.networks())]
 
 
@@ -83,7 +83,7 @@ def _channels(values: list[float]) -> str:
 
 
 def plan_summary(plan: Plan) -> str:
-    """Of a study."""
+    """Count a study's variants, seeds, trials and epochs in one sentence."""
     return (
         f"{counted(len(plan.variants), 'variant')} × {counted(plan.spec.seeds, 'seed')} = "
         f"{counted(plan.trials, 'trial')} of {counted(plan.spec.train.epochs, 'epoch')}."

@@ -16,7 +16,7 @@ from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.canvas import Canvas, Values
 
 MARGIN = 7
-"""Columns left of the canvas."""
+"""The number of columns left of the canvas."""
 LINES_AROUND = 3
 BEYOND_PERFECT = 101
 """Errors count from here, so that a score of 100 has a place on a log scale."""
@@ -25,7 +25,7 @@ DIM = Style(dim=True)
 
 
 def short(value: float) -> str:
-    """A tick's label, within the margin."""
+    """Format a tick's value so that it fits the margin."""
     labels = (f"{value:.{digits}g}".replace("e+0", "e").replace("e-0", "e-") for digits in (6, 1))
     return next((label for label in labels if len(label) < MARGIN), f"{value:.0e}")
 
@@ -46,7 +46,7 @@ class Axis:
         room: float = 0.0,
         label: Callable[[float], str] = short,
     ) -> Self:
-        """Wide enough for `values`, and by the share `room` more at each end."""
+        """Make an axis that covers `values`, with the share `room` to spare at each end."""
         log = log and min(values, default=1) > 0
         scaled = [math.log10(value) for value in values] if log else values
         low, high = min(scaled, default=0.0), max(scaled, default=1.0)
@@ -57,7 +57,7 @@ class Axis:
         return cls(10**low, 10**high, True, label) if log else cls(low, high, False, label)
 
     def share(self, values: ArrayLike) -> Values:
-        """0 at the low end and 1 at the high one."""
+        """Scale values to 0 at the low end and 1 at the high one."""
         given = np.asarray(values, dtype=float)
         if self.log:
             return np.log(np.maximum(given, 1e-30) / self.low) / math.log(self.high / self.low)
@@ -76,7 +76,7 @@ class Axis:
 
 
 class ScoreAxis(Axis):
-    """For percentages: a log scale of the error, which spreads out the best ones."""
+    """An axis of percentages on a log scale of the error, which spreads out the best ones."""
 
     def share(self, values: ArrayLike) -> Values:
         errors = Axis(BEYOND_PERFECT - self.low, BEYOND_PERFECT - self.high, log=True)
@@ -90,14 +90,14 @@ class ScoreAxis(Axis):
 
 
 def score_axis(scores: Sequence[float]) -> Axis:
-    """Even, unless the errors differ so much that the best scores would crowd together."""
+    """Make a linear axis, or a `ScoreAxis` if the best scores would crowd together."""
     if scores and 100 - min(scores) > 4 * (BEYOND_PERFECT - max(scores)) > 0:
         return ScoreAxis(min(scores), max(scores))
     return Axis.around(scores)
 
 
 def ruler(ticks: Iterable[tuple[int, str]], width: int) -> tuple[str, str]:
-    """A line with ticks at these columns, and beneath it the labels that have room."""
+    """Draw a line with ticks at these columns, and the labels that fit beneath it."""
     line, labels = ["─"] * width, ""
     for column, label in ticks:
         start = max(0, min(column - len(label) // 2, width - len(label)))
@@ -108,7 +108,7 @@ def ruler(ticks: Iterable[tuple[int, str]], width: int) -> tuple[str, str]:
 
 
 class Plot:
-    """Exactly as large as asked, but never too small to draw on."""
+    """A chart of exactly the given size, unless that is too small to draw on."""
 
     def __init__(self, title: Text, x: Axis, y: Axis, width: int, height: int) -> None:
         self.title, self.x, self.y = title, x, y
@@ -126,7 +126,7 @@ class Plot:
         self.canvas.rule(float(self.x.share(x)), style)
 
     def cell(self, x: float, y: float) -> tuple[int, int]:
-        """The column and line of a point, counted from the whole plot's top left."""
+        """Return the column and line of a point, counted from the whole plot's top left."""
         column = self.canvas.column(float(self.x.share(x)))
         return MARGIN + column, 1 + self.canvas.row(float(self.y.share(y)))
 

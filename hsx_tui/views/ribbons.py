@@ -18,7 +18,7 @@ def phase_style(phase: int) -> Style:
 
 
 def ribbon_cells(segments: Sequence[Segment], frames: int, width: int) -> Labels:
-    """The phase to draw in each of `width` cells.
+    """Choose the phase to draw in each of `width` cells.
 
     A cell shows the phase at its middle. A segment too short to reach any middle then takes the
     nearest cell that a longer one can spare, so that brief phases and flicker stay visible.
@@ -49,7 +49,7 @@ def _make_room(cells: Labels, held: Labels, index: int, place: int) -> None:
 
 
 def ribbon(segments: Sequence[Segment], frames: int, width: int) -> Text:
-    """Exactly `width` cells. A segment opens with its phase's letter and goes on as a rule."""
+    """Draw `width` cells. Each segment starts with its phase's letter and goes on as a line."""
     cells = ribbon_cells(segments, frames, width)
     line = Text(no_wrap=True, overflow="crop", end="")
     for start, stop, shifted in to_segments(cells + 1):
@@ -64,7 +64,7 @@ def phase_label(phase: int, name: str) -> Text:
 
 
 def legend(phases: Sequence[str], width: int | None = None) -> Text:
-    """With `width`, lines break only between phases."""
+    """List the phases with their letters. With `width`, lines break only between phases."""
     lines: list[Text] = []
     for index, name in enumerate(phases):
         entry = phase_label(index, name)
@@ -76,7 +76,7 @@ def legend(phases: Sequence[str], width: int | None = None) -> Text:
 
 
 def clock(seconds: float) -> str:
-    """Such as `7.3 s`, `12:05` or `1:02:05`."""
+    """Format a time such as `7.3 s`, `12:05` or `1:02:05`."""
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes, second = divmod(round(seconds), 60)

@@ -15,7 +15,7 @@ from hsx_tui.views.tables import Part, spaced
 from hsx_tui.views.text import paragraph, plain, status_text
 
 LEAST_WIDTHS = {"finding": 99, "val": 86}
-"""On a narrower screen, these columns are left out. The forest plot repeats the verdicts."""
+"""The narrowest screen that shows each of these columns. The forest plot has the verdicts too."""
 
 
 def run_view(run: Run, name: str, width: int) -> Group:
@@ -50,7 +50,7 @@ def heading(run: Run, name: str = "") -> Text:
 
 
 def lost_note(run: Run) -> Text:
-    """What follows a run's status if any of its trials failed or diverged."""
+    """Count the run's failed and diverged trials, as a suffix for its status."""
     statuses = [trial.status for trial in run.trials.values()]
     lost = lost_count(statuses.count("failed"), statuses.count("diverged"))
     return Text.assemble(" · ", (lost, "red")) if lost else Text()

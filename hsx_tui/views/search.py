@@ -16,7 +16,7 @@ WIDTH_BESIDE_MEASURES = 28
 
 
 def search_view(run: Run, width: int) -> RenderableType:
-    """All of a search's results. When room is short, metrics that are no objectives go."""
+    """Show a search's results. A narrow screen drops the metrics that are not objectives."""
     ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
     if not ranking.front:
         return spaced(search.tally(run))

@@ -36,5 +36,5 @@ def rendered(part: Table | Note | RenderableType) -> RenderableType:
 
 
 def spaced(*parts: Part) -> Group:
-    """The parts that there are, with a blank line between them."""
+    """Render the parts that are not None, with a blank line between them."""
     return Group(*[x for part in parts if part is not None for x in ("", rendered(part))][1:])

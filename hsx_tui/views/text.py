@@ -20,12 +20,12 @@ _STATUS = {
 
 
 def plain(text: str, style: str = "") -> Text:
-    """A user's text on one line. Neither markup nor escape codes in it take effect."""
+    """Put a user's text on one line. Neither markup nor escape codes in it take effect."""
     return Text(visible(text).replace("\n", " "), style)
 
 
 def paragraph(text: str, style: str = "") -> Text:
-    """As `plain`, but keeping its line breaks."""
+    """Escape a user's text as `plain` does, but keep its line breaks."""
     return Text(visible(text), style)
 
 
@@ -35,7 +35,7 @@ def status_text(status: str) -> Text:
 
 
 def table(*headings: str, title: str | None = None) -> Table:
-    """The style of all tables. A heading that starts with `>` is of a column of figures."""
+    """Make a table in hsx's style. A heading that starts with `>` marks a column of figures."""
     result = Table(
         title=plain(title, "bold") if title else None,
         min_width=len(title or ""),
@@ -57,7 +57,7 @@ def table(*headings: str, title: str | None = None) -> Table:
 
 
 def facts_table(facts: Mapping[str, str]) -> Table:
-    """Names beside their values, without headings."""
+    """Make a table of names beside their values, without headings."""
     view = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, fact in facts.items():
         view.add_row(plain(name, "dim"), paragraph(fact))

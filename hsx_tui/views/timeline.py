@@ -1,4 +1,4 @@
-"""A stretch of one video's ribbons over a time axis, and accuracy against the window."""
+"""One video's ribbons over a time axis, and accuracy against the smoothing window."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ def timeline_lines(
     stretch: Stretch,
     width: int,
 ) -> list[Text]:
-    """Beside each ribbon stands its accuracy or, with a cursor, the phase there."""
+    """Draw a video's ribbons, each with its accuracy or with the phase under the cursor."""
     cells = ribbon_width(width, cursor=stretch.cursor is not None)
     about = f"  {clock(video.frames / video.fps)}"
     if stretch.cursor is not None:
@@ -79,7 +79,7 @@ def timeline_lines(
 
 
 def _time_axis(stretch: Stretch, fps: float, width: int) -> Text:
-    """One line: each label starts at its tick."""
+    """Draw the time axis on one line, where each label starts at its tick."""
     start, stop = stretch.start / fps, stretch.stop / fps
     unit = MINUTE if stop - start > 4 * MINUTE else 1
     line = ""
@@ -100,7 +100,7 @@ def _time_axis(stretch: Stretch, fps: float, width: int) -> Text:
 def sweep_plot(
     sweep: Mapping[str, float], shown: Decoder, split: str, width: int, height: int
 ) -> Plot:
-    """`sweep` holds the accuracy of each decoder, by name."""
+    """Plot accuracy against the window. `sweep` holds each decoder's accuracy, by name."""
     decoders = {Decoder.named(name): accuracy for name, accuracy in sweep.items()}
     windows = sorted({decoder.window for decoder in decoders})
     title = Text.assemble((f"{split} % by window", "bold"))
@@ -124,7 +124,7 @@ def sweep_plot(
 
 
 def confusion_grid(counts: Sequence[Sequence[int]], width: int) -> Text:
-    """Percent of each true phase. It is denser than a table, to fit beside the ribbons."""
+    """Draw the confusion matrix in percent of each true phase, densely enough for a pane."""
     cell = 4 if 4 * len(counts) < width else 3
     grid = Text.assemble(("Confusion", "bold"), (" % true↓ predicted→\n ", "dim"), no_wrap=True)
     grid.overflow = "ellipsis"

@@ -28,7 +28,7 @@ def videos_view(index: VideoIndex) -> Group:
 
 
 def videos_document(index: VideoIndex) -> dict[str, object]:
-    """The same for `--json`."""
+    """Describe the videos for `--dry-run --json`."""
     splits = {}
     for split in SPLITS:
         *counts, unlabelled = index.frames_by_phase(split)

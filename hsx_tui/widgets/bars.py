@@ -13,7 +13,7 @@ PINNED = ("launch", "stop", "resume", "back", "app.quit")
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
-    """One line with a part at each end. The left one is cut if they meet."""
+    """Make one line with a part at each end. The left one is cut if they meet."""
     left = left.copy()
     left.truncate(max(1, width - right.cell_len - 2), overflow="ellipsis", pad=True)
     return Text.assemble(left, "  ", right, no_wrap=True, overflow="crop")
@@ -78,7 +78,7 @@ class Tabs(Buttons):
 
 
 class Hints(Buttons):
-    """As many of the keys that work now as fit, and always the way to the rest."""
+    """The bottom line: as many of the active keys as fit, and always the key for help."""
 
     DEFAULT_CSS = "Hints { dock: bottom; background: $panel; }"
 
@@ -108,7 +108,7 @@ class Hints(Buttons):
 
 
 def _help_hint(command: Command) -> str:
-    """In a text field `?` is typed, which leaves F1."""
+    """Name the help key. It is F1 in a text field, where `?` would be typed."""
     return "? help" if "?" in command.keys else "F1 help"
 
 

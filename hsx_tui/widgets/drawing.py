@@ -11,7 +11,7 @@ from textual.strip import Strip
 from hsx_tui.keys import bind
 
 Draw = Callable[[int, int], RenderableType]
-"""From the width and height that there is room for."""
+"""A function that draws a renderable for the available width and height."""
 
 
 class Drawing(ScrollView, can_focus=False, inherit_bindings=False):
@@ -68,7 +68,7 @@ class Drawing(ScrollView, can_focus=False, inherit_bindings=False):
 
 
 class Page(Drawing, can_focus=True):
-    """A picture that may be longer than its room."""
+    """A drawing that scrolls when it is taller than its widget."""
 
     DEFAULT_CSS = "Page { overflow: hidden auto; }"
     BINDINGS = [

@@ -11,7 +11,7 @@ from hsx_tui.widgets.drawing import Drawing
 SECONDS_BETWEEN_READINGS = 3.0
 LONGEST_PAUSE = 15.0
 SHARE_OF_TIME_READING = 0.005
-"""Asking the driver about many GPUs may be dear, and is then done less often."""
+"""The most CPU time that readings may take. Slow ones, as of many GPUs, are taken less often."""
 
 
 class Load(Drawing):

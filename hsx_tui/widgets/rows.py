@@ -27,7 +27,7 @@ class Column(Generic[Item]):
 
 
 def room_left(width: int, columns: Sequence[Column[Any]]) -> int:
-    """The width for one more column."""
+    """Return the width that is left for one more column."""
     return max(0, width - sum(column.width + GAP for column in columns))
 
 
@@ -58,7 +58,7 @@ class Rows(ScrollView, Generic[Item], can_focus=True, inherit_bindings=False):
         columns: Callable[[int], list[Column[Item]]],
         identify: Callable[[Item], object],
     ) -> None:
-        """`columns` chooses them for a width. The cursor stays with an item's identity."""
+        """`columns` gives the columns for a width. The cursor follows an item by `identify`."""
         super().__init__()
         self._choose_columns, self._identify = columns, identify
         self._columns: list[Column[Item]] = []

@@ -1,4 +1,4 @@
-"""The blocks that genomes are made of. Only `wiring` imports torch.
+"""The blocks that genomes are made of.
 
 A block is one class: its fields are its genes, each with its range, and its `plan` lays out its
 layers. Modules, shapes, parameter counts and FLOPs are all read from that plan.
@@ -34,7 +34,7 @@ BLOCKS: dict[str, type[Block]] = {
 
 
 def block_name(spelling: str) -> str:
-    """The key in `BLOCKS`, whatever the case. Raises ValueError, to serve as a field validator."""
+    """Find a key in `BLOCKS`, in any case. Raises ValueError, to serve as a field validator."""
     for name in BLOCKS:
         if name.lower() == spelling.strip().lower():
             return name

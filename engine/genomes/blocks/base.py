@@ -1,4 +1,4 @@
-"""What every block has, and the genes that several of them share."""
+"""The base class of blocks, and the genes that several of them share."""
 
 from collections.abc import Callable
 from functools import cache
@@ -25,7 +25,7 @@ class Block(BaseModel):
     """How often a search draws this block, relative to the others."""
 
     def plan(self, shape: Shape) -> LayerPlan:
-        """The block's layers for an input of `shape`."""
+        """Lay out the block's layers for an input of `shape`."""
         raise NotImplementedError
 
     @property
@@ -50,7 +50,7 @@ class Block(BaseModel):
         return self.changed(**{name: round(getattr(self, name) * factor) for name in widths})
 
     def label(self) -> str:
-        """The type and the genes that a search varies, as in `Conv(32,3,1,relu)`."""
+        """Write the type and the genes that a search varies, as in `Conv(32,3,1,relu)`."""
         varied = (name for name, gene in self.genes().items() if len(gene.values) > 1)
         genes = ",".join(str(getattr(self, name)) for name in varied)
         return f"{self.type}({genes})" if genes else self.type

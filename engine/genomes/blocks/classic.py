@@ -131,7 +131,7 @@ class FC(Block):
         )
 
     def plan_output(self, shape: Shape, classes: int, dropout: float) -> LayerPlan:
-        """This block as a network's last, which gives one logit for each class."""
+        """Lay out this block as a network's last, which gives one logit for each class."""
         return chain(shape, *self._gather(shape), drop(dropout), linear(classes))
 
     def _gather(self, shape: Shape) -> list[LayerPlanner]:
@@ -210,12 +210,12 @@ class ChannelBoost(Block):
 
 
 def appended(shape: Shape, *steps: LayerPlanner | None) -> LayerPlan:
-    """The input with the channels that `steps` make of it after its own."""
+    """Plan a layer that concatenates its input and the output of `steps`."""
     branch = chain(shape, *steps)
     output = shape.with_channels(shape.channels + branch.output.channels)
     return wired("Append", output, branch=branch)
 
 
 def added(shape: Shape, *steps: LayerPlanner | None) -> LayerPlan:
-    """The input plus what `steps` make of it."""
+    """Plan a layer that adds the output of `steps` to its input."""
     return wired("Add", shape, branch=chain(shape, *steps))

@@ -22,7 +22,7 @@ class Shape(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """What one image costs."""
+    """The cost of a layer or network for one image."""
 
     params: int = 0
     flops: int = 0
@@ -37,7 +37,7 @@ class Cost(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class LayerPlan:
     module: str
-    """A class in `torch.nn` or in `wiring`, or "activation"."""
+    """The name of a class in `torch.nn` or among hsx's own block modules, or "activation"."""
     output: Shape
     cost: Cost = field(default=Cost(), repr=False)
     options: tuple[tuple[str, object], ...] = ()
@@ -45,7 +45,7 @@ class LayerPlan:
 
 
 LayerPlanner = Callable[[Shape], LayerPlan]
-"""A layer that is waiting to learn the shape of its input."""
+"""A function that plans a layer for the shape of its input."""
 
 
 class Misfit(Exception):
@@ -61,7 +61,7 @@ def plain(
 def wired(
     module: str, output: Shape, passes: int = 1, flops: int = 0, **parts: LayerPlan
 ) -> LayerPlan:
-    """A module that joins `parts`, and itself makes `passes` over a map of its output's size."""
+    """Plan a module that holds `parts`, and makes `passes` over a map of its output's size."""
     cost = Cost(0, flops, passes * prod(output))
     for part in parts.values():
         cost = cost.plus(part.cost)
@@ -73,7 +73,7 @@ def configured(layer: LayerPlan, **options: object) -> LayerPlan:
 
 
 def chain(shape: Shape, *steps: LayerPlanner | None) -> LayerPlan:
-    """The steps one after another, skipping each None."""
+    """Plan the steps in sequence, skipping each None."""
     parts: dict[str, LayerPlan] = {}
     for step in filter(None, steps):
         layer = step(shape)

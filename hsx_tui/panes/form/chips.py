@@ -14,7 +14,7 @@ from hsx_tui.widgets.drawing import Drawing
 
 LONGEST_LABEL = 40
 MARK_WIDTH = 2
-"""The cursor leaves the mark alone: reversed, a ticked one would look unticked."""
+"""The width of the mark, which is not highlighted: reversed, a tick would look unticked."""
 
 
 def tick(label: Text, *, ticked: bool, several: bool = True) -> Text:
@@ -99,5 +99,5 @@ class Chips(Drawing, can_focus=True):
 
 
 def _label(choice: str) -> Text:
-    """The end of a long path says the most."""
+    """Shorten a long path to its file name."""
     return plain(choice if len(choice) <= LONGEST_LABEL else f"…/{Path(choice).name}")

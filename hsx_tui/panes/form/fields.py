@@ -26,7 +26,7 @@ PAGES = {
     "phases": "Smoothing",
     "": "Run",
 }
-"""By section, in the order in which the first page lists their settings too."""
+"""The page title of each section, in the order that the first page also follows."""
 BASIC_LABELS = {"data.source": "data", "model.name": "model", "swap.to": "activations"}
 
 
@@ -43,7 +43,7 @@ def bears_on(draft: Draft, setting: Setting) -> bool:
 
 
 def page_fields(title: str, draft: Draft, changed: Callable[[], None]) -> list["Field"]:
-    """Also those that have no bearing now, as a change on the page may give them one."""
+    """Make a page's fields, with hidden ones that a change on the page may make relevant."""
     applicable = [each for each in settings().values() if each.applies(draft.kind, video=True)]
     members = [each for each in applicable if PAGES.get(each.section) == title]
     members.sort(key=lambda each: each.type is dict)
@@ -61,7 +61,7 @@ def page_fields(title: str, draft: Draft, changed: Callable[[], None]) -> list["
 
 
 def _label(setting: Setting, page: str) -> str:
-    """The first page mixes sections, so there a bare name may not do."""
+    """Name a setting. The first page mixes sections, so some names are longer there."""
     name = setting.name.replace("_", " ")
     if page != BASICS:
         return name
@@ -91,7 +91,7 @@ class Field(VerticalGroup):
 
     @property
     def keys(self) -> tuple[str, ...]:
-        """Those whose problems it shows."""
+        """The settings whose problems this field shows."""
         return (self.setting.key,)
 
     def explanation(self) -> Text:

@@ -16,10 +16,10 @@ from hsx_tui.views.text import plain
 from hsx_tui.widgets.drawing import Drawing
 
 WHOLE = ""
-"""In place of a band: every site in the group."""
+"""The band that stands for every site in a group."""
 NAME_WIDTH = 8
 LAYOUTS = ((12, 3), (12, 2), (12, 1), (5, 1), (4, 1), (2, 1))
-"""Letters of an activation's name and spaces between cells, from roomy to tight."""
+"""The letters of an activation's name and the spaces between cells, from wide to narrow."""
 
 Cell = tuple[str, str]
 
@@ -32,7 +32,7 @@ def ticked_cells(draft: Draft) -> list[Cell]:
 
 
 def write_cells(draft: Draft, cells: Sequence[Cell]) -> None:
-    """As groups and bands if they say the same, else cell by cell."""
+    """Store the ticked cells as groups and bands where possible, or else one by one."""
     groups, bands = (list(dict.fromkeys(cell[part] for cell in cells)) for part in (0, 1))
     is_product = len(cells) == len(groups) * len(bands) and (WHOLE not in bands or len(bands) == 1)
     listed = [] if is_product else [f"{group}/{band}".rstrip("/") for group, band in cells]
@@ -134,7 +134,7 @@ class NetworkMap(Drawing, can_focus=True):
             self._moved()
 
     def action_along(self, step: int) -> None:
-        """Past the first or last group, the focus goes on to the next field."""
+        """Move to another group, or past the first or last to the neighbouring field."""
         place = self._groups.index(self._cursor[0]) + step if self._cursor else -1
         if self._cursor and 0 <= place < len(self._groups):
             cell = (self._groups[place], self._cursor[1])
