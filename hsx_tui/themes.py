@@ -18,7 +18,7 @@ _LIGHT_SHADES = (
 )
 
 
-def _look(
+def _make_theme(
     name: str, shades: str, *, text: str, ground: str, panel: str, dark: bool
 ) -> tuple[Theme, TerminalTheme]:
     colours = shades.split()
@@ -45,10 +45,10 @@ def _look(
     return theme, TerminalTheme(ground_rgb, text_rgb, rgb[:8], rgb[8:])
 
 
-DARK, DARK_COLOURS = _look(
+DARK, DARK_COLOURS = _make_theme(
     "dark", _DARK_SHADES, text="#dadada", ground="#121212", panel="#303030", dark=True
 )
-LIGHT, LIGHT_COLOURS = _look(
+LIGHT, LIGHT_COLOURS = _make_theme(
     "light", _LIGHT_SHADES, text="#262626", ground="#ffffff", panel="#e4e4e4", dark=False
 )
 TERMINAL = Theme(

@@ -10,7 +10,7 @@ from contextlib import nullcontext, suppress
 import torch
 from torch import Tensor
 
-from engine.accelerate.replayable import Rehearsal
+from engine.accelerate.replayable import ReplayCheck
 
 log = logging.getLogger(__name__)
 
@@ -21,15 +21,15 @@ STEPS_BEFORE_CAPTURE = 3
 class CapturedStep:
     """Computes `learn(loss(*inputs))` once a call, for inputs of fixed shapes.
 
-    The steps before the capture are real ones, and capturing runs nothing. So there is no warm-up
-    whose effect on weights, statistics or random state would have to be undone.
+    The steps before the capture are real ones, and capturing runs nothing. So there is no dummy
+    step whose effect on weights, statistics or random state would have to be undone.
     """
 
     def __init__(
         self, loss: Callable[..., Tensor], learn: Callable[[Tensor], Tensor], device: torch.device
     ) -> None:
         self._loss, self._learn = loss, learn
-        self._rehearsal = Rehearsal(device)
+        self._check = ReplayCheck(device)
         self._stream = torch.cuda.Stream(device)
         self._calls = 0
         self._graph: torch.cuda.CUDAGraph | None = None
@@ -37,9 +37,9 @@ class CapturedStep:
     def __call__(self, *inputs: Tensor) -> Tensor:
         self._calls += 1
         if self._calls <= STEPS_BEFORE_CAPTURE:
-            return self._rehearse(inputs)
+            return self._warm_up(inputs)
         if self._calls == STEPS_BEFORE_CAPTURE + 1:
-            if objection := self._rehearsal.objection or self._capture(inputs):
+            if objection := self._check.objection or self._capture(inputs):
                 log.info("training without a CUDA graph: %s", objection)
             else:
                 log.info("captured the training step as a CUDA graph")
@@ -51,11 +51,11 @@ class CapturedStep:
         return self._output.clone()
 
     def _step(self, inputs: tuple[Tensor, ...], watch: bool = False) -> Tensor:
-        with self._rehearsal.watching() if watch else nullcontext():
+        with self._check.watching() if watch else nullcontext():
             loss = self._loss(*inputs)
         return self._learn(loss)
 
-    def _rehearse(self, inputs: tuple[Tensor, ...]) -> Tensor:
+    def _warm_up(self, inputs: tuple[Tensor, ...]) -> Tensor:
         """Run an eager step on the capture's stream, so libraries set up their workspaces."""
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):

@@ -108,18 +108,18 @@ def _weight_gradient_3d(gradient: Tensor, clips: Tensor, geometry: Geometry) -> 
     """Treat each time slice of the kernel as a 2D problem, with the frames as its batch."""
     reach = geometry.padding[0]
     if clips[0].numel() >= LARGE_CLIP and geometry.size[0] > reach:
-        reels = zip(gradient.transpose(1, 2), clips.transpose(1, 2), strict=True)
+        batches = zip(gradient.transpose(1, 2), clips.transpose(1, 2), strict=True)
     else:
-        reels = zip([_reel(gradient, reach)], [_reel(clips, reach)], strict=True)
+        batches = zip([_frame_batch(gradient, reach)], [_frame_batch(clips, reach)], strict=True)
     parts = []
-    for gradients, frames in reels:
+    for gradients, frames in batches:
         spans = replace(geometry, size=(len(frames), *geometry.size[1:])).spans(0)
         slices = [_weight_gradient_2d(gradients[to], frames[of], geometry) for to, of in spans]
         parts.append(torch.stack(slices, dim=2))
     return torch.stack(parts).sum(0)
 
 
-def _reel(clips: Tensor, gap: int) -> Tensor:
+def _frame_batch(clips: Tensor, gap: int) -> Tensor:
     """Stack all the clips' frames as one batch, with `gap` blank frames around each clip."""
     blank = clips.new_zeros(gap, *clips.shape[3:], clips.shape[1])
     parts = [blank]

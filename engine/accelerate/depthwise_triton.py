@@ -21,10 +21,10 @@ TILES_IN_A_PARTIAL_SUM = 32
 
 def convolve(clips: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
     clips = clips.contiguous(memory_format=torch.channels_last_3d)
-    return _Depthwise.apply(clips, weight, geometry)
+    return _TritonDepthwise.apply(clips, weight, geometry)
 
 
-class _Depthwise(torch.autograd.Function):
+class _TritonDepthwise(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, clips: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
         taps = weight.flatten(1).T.contiguous()  # tap, channel

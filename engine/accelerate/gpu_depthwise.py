@@ -18,13 +18,13 @@ from engine.accelerate.geometry import Geometry
 
 log = logging.getLogger(__name__)
 
-Route = Callable[[Tensor, Tensor], Tensor]
+Convolve = Callable[[Tensor, Tensor], Tensor]
 MOST_ELEMENTS = 2**30
 """The kernels index with 32 bits."""
 TOLERANCE = 0.02
 TIMED_PASSES = 3
 
-_routes: dict[tuple[Geometry, int, torch.dtype], Route] = {}
+_routes: dict[tuple[Geometry, int, torch.dtype], Convolve] = {}
 
 
 def suits(clips: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
@@ -45,13 +45,15 @@ def convolve(clips: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
     return _routes.get(key, stock)(clips, weight)
 
 
-def _choose(stock: Route, clips: Tensor, weight: Tensor, geometry: Geometry) -> tuple[Route, str]:
-    expected, stock_seconds = _try(stock, clips, weight)
+def _choose(
+    stock: Convolve, clips: Tensor, weight: Tensor, geometry: Geometry
+) -> tuple[Convolve, str]:
+    expected, stock_seconds = _benchmark(stock, clips, weight)
     try:
         from engine.accelerate import depthwise_triton
 
         ours = partial(depthwise_triton.convolve, geometry=geometry)
-        actual, seconds = _try(ours, clips, weight)
+        actual, seconds = _benchmark(ours, clips, weight)
     except Exception as error:  # Triton may be missing, or find no C compiler for its launcher.
         return stock, f"cuDNN, since Triton failed ({error})"
     for got, wanted in zip(actual, expected, strict=True):
@@ -62,7 +64,7 @@ def _choose(stock: Route, clips: Tensor, weight: Tensor, geometry: Geometry) -> 
     return stock, f"cuDNN, {seconds / stock_seconds:.1f}x as fast as Triton"
 
 
-def _try(route: Route, clips: Tensor, weight: Tensor) -> tuple[tuple[Tensor, ...], float]:
+def _benchmark(route: Convolve, clips: Tensor, weight: Tensor) -> tuple[tuple[Tensor, ...], float]:
     """Return the output, both gradients and the best time. It draws no random numbers."""
     operands = clips.detach().requires_grad_(), weight.detach().requires_grad_()
     laps = []

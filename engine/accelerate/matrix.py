@@ -48,14 +48,14 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geomet
     pixels = maps.movedim(1, -1).flatten(1, -2)  # batch, pixel, channel
     taps = weight.movedim(1, -1).flatten(1, -2)  # filter, tap, channel
     if copies := _dense_copies(geometry, len(taps)):
-        dense = _Spread.apply(taps.flatten(0, 1), copies).view(-1, prod(pixels.shape[1:]))
+        dense = _GatherRows.apply(taps.flatten(0, 1), copies).view(-1, prod(pixels.shape[1:]))
         biases = None if bias is None else bias.repeat(prod(geometry.output))
         result = _linear(pixels.flatten(1), dense, biases)
     else:
         # A product with zeros and ones supplies the padding, and is as quick backward as forward.
-        meetings = _meetings(geometry, maps.dtype)
-        picks = meetings.flatten(0, 1).expand(len(pixels), -1, -1)
-        patches = torch.bmm(picks, pixels).view(len(pixels), len(meetings), -1)
+        mask = _tap_mask(geometry, maps.dtype)
+        picks = mask.flatten(0, 1).expand(len(pixels), -1, -1)
+        patches = torch.bmm(picks, pixels).view(len(pixels), len(mask), -1)
         result = _linear(patches, taps.flatten(1), bias)
     return result.view(len(maps), *geometry.output, len(taps)).movedim(-1, 1)
 
@@ -72,7 +72,7 @@ class _Copies:
     """Where each row's places start in `by_source`."""
 
 
-class _Spread(torch.autograd.Function):
+class _GatherRows(torch.autograd.Function):
     """Indexing, with a backward pass that sums in fp32 and is several times as quick as its own."""
 
     @staticmethod
@@ -89,12 +89,12 @@ class _Spread(torch.autograd.Function):
 @lru_cache(maxsize=256)
 def _dense_copies(geometry: Geometry, filters: int) -> _Copies | None:
     """Return None unless every output reads every pixel, so a dense layer multiplies no zeros."""
-    meetings = _meetings(geometry, torch.int64)
-    if not meetings.any(dim=1).all():
+    mask = _tap_mask(geometry, torch.int64)
+    if not mask.any(dim=1).all():
         return None
     taps = prod(geometry.kernel)
     first_rows = torch.arange(filters)[:, None] * taps
-    sources = (meetings.argmax(dim=1)[:, None] + first_rows).flatten()
+    sources = (mask.argmax(dim=1)[:, None] + first_rows).flatten()
     in_order, by_source = sources.sort(stable=True)
     return _Copies(sources, by_source, torch.searchsorted(in_order, torch.arange(filters * taps)))
 
@@ -111,11 +111,11 @@ def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 @lru_cache(maxsize=256)
-def _meetings(geometry: Geometry, dtype: torch.dtype) -> Tensor:
+def _tap_mask(geometry: Geometry, dtype: torch.dtype) -> Tensor:
     """Build an (output, tap, pixel) mask of which pixel each output reads through each tap."""
     with torch.inference_mode(False):  # a training step may get the cached tensor later
-        meetings = torch.ones(1, 1, 1, dtype=dtype)
+        mask = torch.ones(1, 1, 1, dtype=dtype)
         for (size, taps, step, pad), steps in zip(geometry.axes, geometry.output, strict=True):
             read = torch.arange(steps)[:, None] * step + torch.arange(taps) - pad
-            meetings = torch.kron(meetings, (read[..., None] == torch.arange(size)).to(dtype))
-        return meetings
+            mask = torch.kron(mask, (read[..., None] == torch.arange(size)).to(dtype))
+        return mask

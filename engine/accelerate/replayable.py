@@ -21,7 +21,7 @@ from torch.utils._pytree import tree_leaves
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
-class Rehearsal:
+class ReplayCheck:
     """Watches ordinary runs of the computation. `objection` says why a replay would be wrong."""
 
     def __init__(self, device: torch.device) -> None:
@@ -32,7 +32,7 @@ class Rehearsal:
     @contextmanager
     def watching(self) -> Iterator[None]:
         generators = _host_generators()
-        with _Trace(self._device) as trace:
+        with _OperatorLog(self._device) as trace:
             yield
         self._first = self._first or trace.calls
         if trace.objection:
@@ -43,7 +43,7 @@ class Rehearsal:
             self.objection = "its operations differ from step to step"
 
 
-class _Trace(TorchDispatchMode):
+class _OperatorLog(TorchDispatchMode):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.calls: list[Any] = []

@@ -24,7 +24,7 @@ _ROUTED: dict[type[nn.Module], type[RoutedConv]] = {
     nn.Conv3d: RoutedConv3d,
 }
 # By name, since importing fvcore takes time that an image study should not pay.
-_STAND_INS: dict[tuple[str, str], type[nn.Module]] = {
+_REPLACEMENTS: dict[tuple[str, str], type[nn.Module]] = {
     ("torch.nn.modules.batchnorm", "BatchNorm2d"): RoutedNorm2d,
     ("torch.nn.modules.batchnorm", "BatchNorm3d"): RoutedNorm3d,
     ("fvcore.nn.squeeze_excitation", "SqueezeExcitation"): ChannelsLastExcitation,
@@ -40,11 +40,11 @@ def rewrite(model: nn.Module, example: Tensor) -> list[str]:
     reasons: Counter[str] = Counter()
     routed = idle = 0
     for module in model.modules():
-        if stand_in := _STAND_INS.get((type(module).__module__, type(module).__name__)):
-            module.__class__ = stand_in
+        if replacement := _REPLACEMENTS.get((type(module).__module__, type(module).__name__)):
+            module.__class__ = replacement
         if not isinstance(module, nn.Conv2d | nn.Conv3d):
             continue
-        if reason := _obstacle(module, calls):
+        if reason := _reason_to_skip(module, calls):
             reasons[reason] += 1
             continue
         module.__class__ = _ROUTED[type(module)]  # type: ignore[assignment]
@@ -101,7 +101,7 @@ def _observe(model: nn.Module, example: Tensor) -> _Calls:
     return calls
 
 
-def _obstacle(conv: nn.Conv2d | nn.Conv3d, calls: _Calls) -> str | None:
+def _reason_to_skip(conv: nn.Conv2d | nn.Conv3d, calls: _Calls) -> str | None:
     if type(conv) not in _ROUTED:
         return f"{type(conv).__name__} has code of its own"
     if max(conv.dilation) > 1:

@@ -35,13 +35,13 @@ def in_child(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 
 def _call(function: Any, args: Any, kwargs: Any) -> Any:
     child = subprocess.run(
-        [sys.executable, "-P", "-c", f"from {__name__} import _answer; _answer()"],
+        [sys.executable, "-P", "-c", f"from {__name__} import _child_main; _child_main()"],
         input=pickle.dumps((function, args, kwargs)),
         capture_output=True,
     )
     if child.returncode:
-        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        cause = last_words or f"status {child.returncode}"
+        last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = last_line or f"status {child.returncode}"
         raise ChildFailed(f"{function.__name__} failed ({cause}); `hsx doctor` checks the install")
     answer = pickle.loads(child.stdout)
     if isinstance(answer, BadInput):
@@ -49,7 +49,7 @@ def _call(function: Any, args: Any, kwargs: Any) -> Any:
     return answer
 
 
-def _answer() -> None:
+def _child_main() -> None:
     global _is_child
     _is_child = True
     # The user's code and libraries may print, so the answer gets the real output to itself.

@@ -68,7 +68,7 @@ def update_archive(losses: Array, held: int, cap: int) -> list[int]:
 def _best_split(members: list[int], candidates: list[int], apart: Array) -> int:
     """Find the candidate that most evenly splits the widest gap between nearest neighbours."""
     gaps = apart[np.ix_(members, members)] + np.diag([np.inf] * len(members))
-    loneliest = int(gaps.min(axis=1).argmax())
-    ends = [members[loneliest], members[int(gaps[loneliest].argmin())]]
+    most_isolated = int(gaps.min(axis=1).argmax())
+    ends = [members[most_isolated], members[int(gaps[most_isolated].argmin())]]
     # The farther end is nearest for a point midway between the two.
     return min(candidates, key=lambda row: apart[row, ends].max())

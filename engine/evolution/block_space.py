@@ -15,7 +15,7 @@ from engine.evolution.operators import MUTATIONS, crossover, mutate_at, mutation
 from engine.evolution.space import Description
 from engine.genomes.blocks.base import Block
 from engine.genomes.blocks.classic import FC, BatchNorm, Dropout, Pooling
-from engine.genomes.blocks.layers import LayerPlan, Misfit, Shape
+from engine.genomes.blocks.layers import LayerPlan, Shape, ShapeMismatch
 from engine.genomes.genome import Genome, plan_block, plan_genome, total_cost
 
 POOLINGS = FC.genes()["pooling"].values
@@ -131,7 +131,7 @@ class BlockSpace:
             is_repeat = bool(blocks) and blocks[-1].type == block.type
             if isinstance(block, FC) or (is_repeat and isinstance(block, BatchNorm | Dropout)):
                 continue
-            for attempt in (block, _unshrinking(block)):
+            for attempt in (block, _with_stride_one(block)):
                 if attempt and (output := _output_if_large_enough(attempt, shape)):
                     blocks.append(attempt)
                     shape = output
@@ -181,7 +181,7 @@ def widened(genome: Genome, factor: float) -> Genome:
 def deepened(genome: Genome, factor: float) -> Genome:
     """Repeat blocks, spread evenly, without shrinking the map any further."""
     copies = {
-        place: _unshrinking(block) or block
+        place: _with_stride_one(block) or block
         for place, block in enumerate(genome.body)
         if not isinstance(block, Pooling)
     }
@@ -193,7 +193,7 @@ def deepened(genome: Genome, factor: float) -> Genome:
     return genome.with_body(tuple(body[: limits.GENOME_BLOCKS - 1]))
 
 
-def _unshrinking(block: Block) -> Block | None:
+def _with_stride_one(block: Block) -> Block | None:
     if "stride" not in block.genes():
         return None
     return block.changed(stride=1, **({"padding": "same"} if hasattr(block, "padding") else {}))
@@ -202,6 +202,6 @@ def _unshrinking(block: Block) -> Block | None:
 def _output_if_large_enough(block: Block, shape: Shape) -> Shape | None:
     try:
         output = plan_block(block, shape).output
-    except Misfit:
+    except ShapeMismatch:
         return None
     return output if min(output[1:]) >= SMALLEST_SIDE else None

@@ -5,14 +5,14 @@ from random import Random
 
 import numpy as np
 
-from engine.evolution.gain import Belief, expected_gain
+from engine.evolution.gain import Posterior, expected_gain
 from engine.evolution.history import History, Settings
 from engine.evolution.objectives import Array, fitness
 from engine.evolution.pareto import front_of
 from engine.evolution.space import Description
 from engine.evolution.surrogate import Encoder, Features, Surrogate
 
-REMEMBERED = 160
+MOST_FITTED = 160
 """The most results that the surrogates are fitted to, which bounds the cost of an ask."""
 REFERENCE = 1.1
 EFFORT_POWER = 0.5
@@ -22,17 +22,17 @@ SCHEDULE_VARIANCE = 0.03**2
 
 def _working_set(losses: Array, settings: Settings) -> list[int]:
     """Choose the rows to fit to: the front, the fittest and the latest results."""
-    if len(losses) <= REMEMBERED:
+    if len(losses) <= MOST_FITTED:
         return list(range(len(losses)))
-    third = REMEMBERED // 3
+    third = MOST_FITTED // 3
     front = sorted(front_of(losses), key=lambda row: losses[row, 0])
     spread = front[:: -(-len(front) // third)]
     fittest = np.argsort(-fitness(losses, settings.objectives), kind="stable")[:third].tolist()
-    latest = range(len(losses) - 1, len(losses) - REMEMBERED, -1)
-    return list(dict.fromkeys([*spread, *fittest, *latest]))[:REMEMBERED]
+    latest = range(len(losses) - 1, len(losses) - MOST_FITTED, -1)
+    return list(dict.fromkeys([*spread, *fittest, *latest]))[:MOST_FITTED]
 
 
-def _tame(values: Array) -> Array:
+def _clip_outliers(values: Array) -> Array:
     """Clip high outliers, since the exact loss of a diverged training means nothing."""
     lower, upper = np.quantile(values, [0.25, 0.75])
     return np.minimum(values, upper + 1.5 * (upper - lower)) if upper > lower else values
@@ -58,7 +58,7 @@ class Forecast:
         self.exact = history.descriptions[0].costs.keys()
 
         failed = [number for number, losses in history.results.items() if losses is None]
-        described = self._describe(self.numbers + failed[-REMEMBERED // 8 :])
+        described = self._describe(self.numbers + failed[-MOST_FITTED // 8 :])
         self.encode = Encoder(described)
         self.first = self._fit_first(self.encode(described), np.log(all_losses[rows] + self.floor))
         self.change: dict[int, Surrogate] = {}
@@ -69,11 +69,13 @@ class Forecast:
         self.full = {n: losses + self.floor for n, losses in measured.items() if losses is not None}
         if settings.screens:
             self._fit_change(inputs)
-        self.belief = self._lengthen(Belief(self.screened, np.zeros_like(self.screened)), inputs)
-        self.believed = np.exp(self.belief.log_mean)
+        self.posterior = self._to_full_schedule(
+            Posterior(self.screened, np.zeros_like(self.screened)), inputs
+        )
+        self.estimated = np.exp(self.posterior.log_mean)
         """The full-schedule losses of `numbers`: measured where they can be, else predicted."""
         for row, number in enumerate(self.numbers):
-            self.believed[row] = self.full.get(number, self.believed[row])
+            self.estimated[row] = self.full.get(number, self.estimated[row])
 
     def _describe(self, numbers: Sequence[int]) -> list[Description]:
         return [self.history.descriptions[number] for number in numbers]
@@ -84,7 +86,7 @@ class Forecast:
         failures = len(inputs.traits) - len(logs)
         for axis, goal in enumerate(self.objectives):
             if goal.is_score:
-                targets = _tame(logs[:, axis])
+                targets = _clip_outliers(logs[:, axis])
                 surrogates[axis] = Surrogate(inputs, np.append(targets, [targets.max()] * failures))
             elif goal.name not in self.exact:
                 surrogates[axis] = Surrogate(inputs[range(len(logs))], logs[:, axis])
@@ -104,17 +106,17 @@ class Forecast:
         changes = np.log([self.full[self.numbers[row]] for row in rows]) - self.screened[rows]
         for axis, goal in enumerate(self.objectives):
             if goal.is_score:
-                self.change[axis] = Surrogate(inputs[rows], _tame(changes[:, axis]))
+                self.change[axis] = Surrogate(inputs[rows], _clip_outliers(changes[:, axis]))
 
-    def _lengthen(self, first: Belief, inputs: Features) -> Belief:
+    def _to_full_schedule(self, first: Posterior, inputs: Features) -> Posterior:
         mean, variance = first.log_mean.copy(), first.log_variance.copy()
         for axis, surrogate in self.change.items():
-            shift, doubt = surrogate.predict(inputs)
+            shift, uncertainty = surrogate.predict(inputs)
             mean[:, axis] += shift
-            variance[:, axis] += np.maximum(doubt, SCHEDULE_VARIANCE)
-        return Belief(mean, variance)
+            variance[:, axis] += np.maximum(uncertainty, SCHEDULE_VARIANCE)
+        return Posterior(mean, variance)
 
-    def predict(self, descriptions: Sequence[Description]) -> Belief:
+    def predict(self, descriptions: Sequence[Description]) -> Posterior:
         inputs = self.encode(descriptions)
         mean = np.zeros((len(descriptions), len(self.objectives)))
         variance = np.zeros_like(mean)
@@ -124,17 +126,17 @@ class Forecast:
             else:
                 losses = [goal.loss(found.costs[goal.name]) for found in descriptions]
                 mean[:, axis] = np.log(np.array(losses) + self.floor[axis])
-        return self._lengthen(Belief(mean, variance), inputs)
+        return self._to_full_schedule(Posterior(mean, variance), inputs)
 
-    def worth(self, belief: Belief, described: Sequence[Description], others: Array) -> Array:
+    def worth(self, posterior: Posterior, described: Sequence[Description], others: Array) -> Array:
         """Return the hypervolume that each adds to `others` and the front, discounted by effort."""
         points = np.vstack([others, *self.full.values()])
-        in_view = np.vstack([self.believed, np.exp(belief.log_mean)])
+        in_view = np.vstack([self.estimated, np.exp(posterior.log_mean)])
         ideal, nadir = in_view.min(axis=0), in_view.max(axis=0)
         # The farther the reference on an axis, the less a step along it changes a volume.
         weights = np.array([goal.weight for goal in self.objectives])
         reach = REFERENCE * np.sqrt(weights.max() / weights)
         reference = ideal + reach * np.maximum(nadir - ideal, 1e-3 * nadir)
         random = np.random.default_rng(self.probe_seed)
-        gains = expected_gain(belief, points[front_of(points)], ideal, reference, random)
+        gains = expected_gain(posterior, points[front_of(points)], ideal, reference, random)
         return gains / np.array([found.effort for found in described]) ** EFFORT_POWER

@@ -11,7 +11,7 @@ PROBES = 512
 
 
 @dataclass(frozen=True)
-class Belief:
+class Posterior:
     """Log-normal predictions of losses. Both arrays are (candidates, objectives)."""
 
     log_mean: Array
@@ -19,7 +19,7 @@ class Belief:
 
 
 def expected_gain(
-    belief: Belief, front: Array, ideal: Array, reference: Array, random: np.random.Generator
+    posterior: Posterior, front: Array, ideal: Array, reference: Array, random: np.random.Generator
 ) -> Array:
     """Compute each candidate's gain, as a share of the box from `ideal` to `reference`.
 
@@ -36,13 +36,13 @@ def expected_gain(
     to_beat = np.where(covers, front[:, 0], np.inf).min(axis=1, initial=reference[0])
     levels, level_of_probe = np.unique(to_beat, return_inverse=True)
 
-    deviation = np.sqrt(np.maximum(belief.log_variance, 1e-18))
-    mean, spread = belief.log_mean[:, [0]], deviation[:, [0]]
+    deviation = np.sqrt(np.maximum(posterior.log_variance, 1e-18))
+    mean, spread = posterior.log_mean[:, [0]], deviation[:, [0]]
     margin = (np.log(levels) - mean) / spread
     improvement = levels * ndtr(margin) - np.exp(mean + spread**2 / 2) * ndtr(margin - spread)
 
     gains = improvement[:, level_of_probe]  # (candidates, probes)
     for axis in range(1, others + 1):
-        room = np.log(probes[:, axis - 1]) - belief.log_mean[:, [axis]]
+        room = np.log(probes[:, axis - 1]) - posterior.log_mean[:, [axis]]
         gains *= ndtr(room / deviation[:, [axis]])
     return gains.mean(axis=1) / (reference - ideal)[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.evolution.breeding import Breeder
 from engine.evolution.forecast import Forecast
-from engine.evolution.gain import Belief
+from engine.evolution.gain import Posterior
 from engine.evolution.history import Child
 from engine.evolution.objectives import fitness
 from engine.evolution.operators import selection_odds
@@ -35,21 +35,21 @@ class GuidedStrategy(Generic[G]):
             return None
         forecast = Forecast(self.history, self.settings, random)
         # A candidate that is still training is taken to land where it is predicted to.
-        rivals = forecast.believed
+        rivals = forecast.estimated
         if waiting := sorted(self.history.pending - self.history.results.keys()):
             expected = forecast.predict([self.history.descriptions[number] for number in waiting])
             rivals = np.vstack([rivals, np.exp(expected.log_mean)])
 
-        litter: dict[object, tuple[Child[G], Description]] = {}
+        unseen: dict[object, tuple[Child[G], Description]] = {}
         brood = self._brood(forecast, random)
         for _ in range(1 + REFINEMENTS):
             for child in brood:
                 if description := self.breeder.describe_if_new(child.genome):
                     # One new network may come with several settings of its training genes.
-                    litter.setdefault((description.key, *description.traits), (child, description))
-            if not litter:
+                    unseen.setdefault((description.key, *description.traits), (child, description))
+            if not unseen:
                 return None
-            children, described = zip(*litter.values(), strict=True)
+            children, described = zip(*unseen.values(), strict=True)
             worth = forecast.worth(forecast.predict(described), described, rivals)
             best = [children[row] for row in np.argsort(-worth, kind="stable")[:REFINED]]
             brood = (self.breeder.mutant(child, True, random) for child in best * MUTANTS_EACH)
@@ -58,9 +58,9 @@ class GuidedStrategy(Generic[G]):
     def _brood(self, forecast: Forecast, random: Random) -> Iterator[Child[G]]:
         """Breed children. Half of the parents come from the front, and half from selection."""
         settings = self.settings
-        merit = fitness(forecast.believed, settings.objectives)
+        merit = fitness(forecast.estimated, settings.objectives)
         odds = selection_odds(merit, settings.selection, settings.tournament_size)
-        front = front_of(forecast.believed)
+        front = front_of(forecast.estimated)
         odds[front] += 1 / len(front)
         parents = random.choices(forecast.numbers, odds.tolist(), k=2 * BROOD)
         for couple in zip(parents[::2], parents[1::2], strict=True):
@@ -88,13 +88,15 @@ class GuidedStrategy(Generic[G]):
         forecast = Forecast(history, self.settings, random)
         numbers = forecast.numbers
         failed = history.promoted.keys() - forecast.full.keys() - history.pending
-        standing = [row for row, number in enumerate(numbers) if number not in failed]
-        front = [standing[place] for place in front_of(forecast.believed[standing])]
+        viable = [row for row, number in enumerate(numbers) if number not in failed]
+        front = [viable[place] for place in front_of(forecast.estimated[viable])]
         rows = [row for row in front if numbers[row] not in history.promoted]
         if not rows:
             return None
-        belief = Belief(forecast.belief.log_mean[rows], forecast.belief.log_variance[rows])
+        posterior = Posterior(
+            forecast.posterior.log_mean[rows], forecast.posterior.log_variance[rows]
+        )
         under_way = [row for row, number in enumerate(numbers) if number in history.pending]
         described = [history.descriptions[numbers[row]] for row in rows]
-        worth = forecast.worth(belief, described, forecast.believed[under_way])
+        worth = forecast.worth(posterior, described, forecast.estimated[under_way])
         return numbers[rows[int(worth.argmax())]]

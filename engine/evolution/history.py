@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal
 
 from engine.evolution.objectives import Array, Objective
-from engine.evolution.operators import Selection
+from engine.evolution.operators import SelectionMethod
 from engine.evolution.space import Description, G
 
 
@@ -19,7 +19,7 @@ class Settings:
     mutation_rate: float = 0.055
     crossover_rate: float = 0.9
     crossover_points: int = 3
-    selection: Selection = "rank"
+    selection: SelectionMethod = "rank"
     tournament_size: int = 3
     archive_size: int = 10
     screens: bool = False

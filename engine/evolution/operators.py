@@ -10,11 +10,11 @@ import numpy as np
 from engine.evolution.objectives import Array
 
 T = TypeVar("T")
-Selection = Literal["rank", "tournament", "roulette"]
+SelectionMethod = Literal["rank", "tournament", "roulette"]
 MUTATIONS = ("parameter", "replacement", "insertion", "removal", "swap")
 
 
-def selection_odds(fitness: Array, method: Selection, tournament_size: int = 3) -> Array:
+def selection_odds(fitness: Array, method: SelectionMethod, tournament_size: int = 3) -> Array:
     """Return each individual's chance of being drawn as a parent. Ties have equal chances."""
     ordered = np.sort(fitness)
     below = np.searchsorted(ordered, fitness, side="left")

@@ -26,13 +26,13 @@ class PaperStrategy(Generic[G]):
     def child(self, random: Random) -> Child[G] | None:
         settings = self.breeder.settings
         while len(self.breeder.history.results) >= self.results_used + settings.population:
-            self._turn_over()
+            self._next_generation()
         if not self.pool:
             return None
         count = 2 if random.random() < settings.crossover_rate else 1
         return self.breeder.offspring(random.choices(self.pool, self.odds, k=count), random)
 
-    def _turn_over(self) -> None:
+    def _next_generation(self) -> None:
         history, settings = self.breeder.history, self.breeder.settings
         self.results_used += settings.population
         arrived = list(history.results.items())[: self.results_used]

@@ -21,7 +21,7 @@ from engine.base.errors import BadInput, suggest
 from engine.genomes.blocks import BLOCKS, block_name
 from engine.genomes.blocks.base import Block
 from engine.genomes.blocks.classic import FC
-from engine.genomes.blocks.layers import Cost, LayerPlan, Misfit, Shape
+from engine.genomes.blocks.layers import Cost, LayerPlan, Shape, ShapeMismatch
 
 DEFAULT_OUTPUT = FC(activation="softmax", pooling="average")
 
@@ -134,7 +134,7 @@ def plan_genome(genome: Genome, shape: tuple[int, int, int], classes: int) -> li
     for number, block in enumerate(genome.body, 1):
         try:
             layers.append(plan_block(block, current))
-        except Misfit as error:
+        except ShapeMismatch as error:
             raise BadInput(
                 f"genome block {number} ({block.type}) gets a {current.height} x {current.width} "
                 f'map, and {error}; use "padding": "same" or larger images'

@@ -83,13 +83,13 @@ class Coordinator:
         activity = "preparing the data"
         done: Future[tuple[RunInputs, DataPrepared]] = Future()
 
-        def hear(what: str, count: int, total: int) -> None:
+        def note_progress(what: str, count: int, total: int) -> None:
             nonlocal activity
             activity = f"{what}: {count:,} of {total:,}" if total > 1 else what
 
         def work() -> None:
             try:
-                done.set_result(gather(self._run, self._folder.path, hear))
+                done.set_result(gather(self._run, self._folder.path, note_progress))
             except Exception as error:
                 done.set_exception(error)
 
@@ -114,7 +114,7 @@ class Coordinator:
         try:
             while True:
                 waiting_for = self._arrange(pool, most_at_once)
-                if not dispatcher.hand_out():
+                if not dispatcher.submit_jobs():
                     break
                 dispatcher.collect(TICK)
                 if self._progress.due():

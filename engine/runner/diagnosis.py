@@ -25,7 +25,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Store:
+class DiskUsage:
     """The disk space that one folder takes."""
 
     name: str
@@ -35,7 +35,7 @@ class Store:
 
 
 @dataclass(frozen=True)
-class TorchView:
+class TorchStatus:
     gpus: int = 0
     precision: str = "fp32"
     error: str = ""
@@ -50,7 +50,7 @@ class Diagnosis:
     cores: int
     precision: str
     gpus: list[Gpu]
-    stores: list[Store]
+    stores: list[DiskUsage]
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -64,9 +64,9 @@ def probe() -> tuple[int, str, str]:
 def diagnose(root: Path) -> Diagnosis:
     problems = []
     try:
-        view = TorchView(*probe())
+        view = TorchStatus(*probe())
     except ChildFailed as error:
-        view = TorchView()
+        view = TorchStatus()
         cause = str(error).partition(" failed ")[2].rpartition(";")[0]
         problems.append(Problem(f"torch does not load {cause}", "reinstall torch and torchvision"))
     present, visible = devices.present_gpus(), devices.visible_gpus()
@@ -86,7 +86,7 @@ def diagnose(root: Path) -> Diagnosis:
 
 
 def gpu_problems(
-    has_card: bool, present: list[Gpu], visible: list[Gpu], cuda: str | None, view: TorchView
+    has_card: bool, present: list[Gpu], visible: list[Gpu], cuda: str | None, view: TorchStatus
 ) -> list[Problem]:
     """Check the card, the driver and torch in turn, and report the first problem."""
     if not present:
@@ -133,14 +133,14 @@ def _run_problems(root: Path) -> list[Problem]:
     return problems
 
 
-def _stores(root: Path) -> list[Store]:
+def _stores(root: Path) -> list[DiskUsage]:
     seen: set[int] = set()
-    stores = [Store("runs", str(root), _size(root, seen), "hsx rm RUN")]
+    stores = [DiskUsage("runs", str(root), _size(root, seen), "hsx rm RUN")]
     parts = sorted(cache_root().glob("*")) if cache_root().is_dir() else []
     for part in parts:
         if part.is_dir() and part.name != "locks":
             command = f"rm -r {shlex.quote(str(part))}"
-            stores.append(Store(f"cache: {part.name}", str(part), _size(part, seen), command))
+            stores.append(DiskUsage(f"cache: {part.name}", str(part), _size(part, seen), command))
     return stores
 
 

@@ -24,13 +24,13 @@ class Dispatcher:
     def __init__(self, journal: Journal, scheduler: Scheduler, pool: Pool) -> None:
         self._journal, self._scheduler, self._pool = journal, scheduler, pool
         self.running: dict[str, Job] = {}
-        self._again: deque[Job] = deque()
+        self._retries: deque[Job] = deque()
         self._restarts: Counter[str] = Counter()
 
-    def hand_out(self) -> bool:
+    def submit_jobs(self) -> bool:
         """Submit jobs until the pool is full. Returns False once nothing is left to do."""
         while self._pool.has_room():
-            job = self._again.popleft() if self._again else self._scheduler.next_job()
+            job = self._retries.popleft() if self._retries else self._scheduler.next_job()
             if job is None:
                 return bool(self.running)
             self.running[job.id] = job
@@ -51,8 +51,8 @@ class Dispatcher:
         run = self._journal.run
         trial = run.trials.get(job.id)
         if end.fault and not (trial and trial.ended):
-            if self._deserves_another_try(job, end):
-                self._again.append(job)
+            if self._should_retry(job, end):
+                self._retries.append(job)
                 return
             if trial:
                 failure = TrialEnded(trial=job.id, status="failed", error=self._cause(end))
@@ -63,7 +63,7 @@ class Dispatcher:
             siblings = [each for each in run.trials.values() if each.variant == trial.variant]
             tidy(self._journal.folder, run, siblings)
 
-    def _deserves_another_try(self, job: Job, end: JobEnded) -> bool:
+    def _should_retry(self, job: Job, end: JobEnded) -> bool:
         if end.fault == "disk_full":
             raise DiskFull
         if end.fault == "bad_input" and job.config.is_tested:

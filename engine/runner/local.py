@@ -78,7 +78,7 @@ class LocalPool:
         self._silent_since: float | None = None
         """When a busy worker was last heard from. None while no worker is busy."""
         self._seems_hung = False
-        self._passed_over: set[str] = set()
+        self._skipped_runs: set[str] = set()
         self._waiting_for: str | None = None
         self._next_look = 0.0
         # In a thread, so that a coordinator that is busy for long keeps its place in the queue.
@@ -92,7 +92,7 @@ class LocalPool:
             self._take_free_slots(wanted)
         if len(self._granted) >= wanted:
             for slot in self._idle()[::-1][: len(self._granted) - wanted]:
-                self._give_up(slot)
+                self._release(slot)
             self._slots = list(self._granted)
         claims = {device for slot in self._slots for device in slot.devices}
         if claims != self._claimed:
@@ -125,7 +125,7 @@ class LocalPool:
         slot = self._slot_of_job[job.id]
         if sum(other.label == slot.label for other in self._granted) < 2:
             return False
-        self._give_up(slot)
+        self._release(slot)
         self._slots = [each for each in self._slots if each != slot]
         return True
 
@@ -160,9 +160,9 @@ class LocalPool:
     def _take_free_slots(self, wanted: int) -> None:
         open_slots = [slot for slot in self._slots if slot not in self._granted]
         taken, stalled = self._entry.taken({name for slot in open_slots for name in slot.devices})
-        for run in stalled - self._passed_over:
+        for run in stalled - self._skipped_runs:
             log.warning("run %s seems hung or stopped; not waiting for its devices", run)
-        self._passed_over |= stalled
+        self._skipped_runs |= stalled
         ours = {device for slot in self._granted for device in slot.devices}
         filled = filled_gpus(self._spec) - ours if open_slots[0].gpu else set()
         for slot in open_slots:
@@ -179,7 +179,7 @@ class LocalPool:
         workers = self._workers
         return [slot for slot in self._granted if slot not in workers or workers[slot].job is None]
 
-    def _give_up(self, slot: Slot) -> None:
+    def _release(self, slot: Slot) -> None:
         self._granted.remove(slot)
         if slot in self._workers:
             self._workers.pop(slot).end()

@@ -15,7 +15,7 @@ from engine.base.errors import BadInput, describe_error
 from engine.base.files import write_atomically
 from engine.runner.local import worker_environment
 from engine.runner.pool import JobEnded, Message, fault_of
-from engine.runner.ray_task import Home, SavedFile, run_job
+from engine.runner.ray_task import JobOrigin, SavedFile, run_job
 from engine.runner.shipping import manifest_of
 from engine.spec import Spec
 from engine.store.folder import RunFolder
@@ -55,8 +55,8 @@ class RayPool:
     def submit(self, job: Job) -> None:
         checkpoint = self._folder.trial(job.id) / CHECKPOINT
         node = ray.get_runtime_context().get_node_id()
-        home = Home(node, checkpoint if checkpoint.exists() else None)
-        self._streams[self._task.remote(job, manifest_of(job), home)] = job.id
+        origin = JobOrigin(node, checkpoint if checkpoint.exists() else None)
+        self._streams[self._task.remote(job, manifest_of(job), origin)] = job.id
 
     def poll(self, timeout: float) -> list[Message]:
         if not self._streams:

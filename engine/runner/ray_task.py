@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from engine.base.cache import cache_root
 from engine.runner.logs import log_to_stderr
 from engine.runner.pool import JobEnded, Message, attempt
-from engine.runner.shipping import Manifest, fetch, localised, read_chunk
+from engine.runner.shipping import JobManifest, fetch, localised, read_chunk
 from engine.training.jobs import CHECKPOINT, Job, WorkerContext
 
 
@@ -24,16 +24,16 @@ class SavedFile:
 
 
 @dataclass(frozen=True)
-class Home:
+class JobOrigin:
     node: str
     """The Ray node that the coordinator runs on."""
     checkpoint: Path | None
 
 
-def run_job(job: Job, manifest: Manifest, home: Home) -> Iterator[Message | SavedFile]:
+def run_job(job: Job, manifest: JobManifest, origin: JobOrigin) -> Iterator[Message | SavedFile]:
     log_to_stderr()
-    at_home = NodeAffinitySchedulingStrategy(home.node, soft=False)
-    reader = ray.remote(read_chunk).options(num_cpus=0, scheduling_strategy=at_home)
+    on_coordinator = NodeAffinitySchedulingStrategy(origin.node, soft=False)
+    reader = ray.remote(read_chunk).options(num_cpus=0, scheduling_strategy=on_coordinator)
 
     def read(path: Path, offset: int) -> bytes:
         return ray.get(reader.remote(path, offset))
@@ -45,8 +45,8 @@ def run_job(job: Job, manifest: Manifest, home: Home) -> Iterator[Message | Save
     (cache_root() / "scratch").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_root() / "scratch") as scratch:
         folder = Path(scratch)
-        if home.checkpoint:
-            fetch(home.checkpoint, folder / CHECKPOINT, read)
+        if origin.checkpoint:
+            fetch(origin.checkpoint, folder / CHECKPOINT, read)
 
         def saved(name: str) -> None:
             outbox.put(SavedFile(name, (folder / name).read_bytes()))

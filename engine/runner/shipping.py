@@ -16,7 +16,7 @@ Read = Callable[[Path, int], bytes]
 
 
 @dataclass(frozen=True)
-class Manifest:
+class JobManifest:
     """What a job needs, by its paths on the coordinator's machine."""
 
     data_key: str
@@ -33,13 +33,13 @@ def read_chunk(path: Path, offset: int) -> bytes:
         return file.read(CHUNK_BYTES)
 
 
-def manifest_of(job: Job) -> Manifest:
+def manifest_of(job: Job) -> JobManifest:
     copy = next(filter(None, map(CodeCopy.around, job.files.copies.values())), None)
     files = [*job.files.weights.values(), *(copy.files() if copy else ())]
     entry = job.files.entry
     key = str(entry.relative_to(cache_root()))
     digests = {path: _digest(path) for path in files}
-    return Manifest(key, sorted(entry.iterdir()), digests, copy.folder if copy else None)
+    return JobManifest(key, sorted(entry.iterdir()), digests, copy.folder if copy else None)
 
 
 def fetch(source: Path, target: Path, read: Read) -> None:
@@ -48,7 +48,7 @@ def fetch(source: Path, target: Path, read: Read) -> None:
             pass
 
 
-def localised(job: Job, manifest: Manifest, read: Read) -> Job:
+def localised(job: Job, manifest: JobManifest, read: Read) -> Job:
     """Return the job with this machine's paths, fetching only what its cache lacks."""
 
     def entry(key: str, sources: list[Path], root: Path) -> Path:

@@ -27,16 +27,16 @@ class TimingLock:
         self._room = Lease(machine_folder() / f"{name}.room")
         self._settle = settle
         self._seconds_waited = 0.0
-        self._come_in()
+        self._acquire_shared()
 
     def give_way(self) -> None:
         """Pause between steps if a worker wants to measure. Else it costs five system calls."""
         heartbeat.beat()
         if self._room.is_valid() and not locks.is_held(self._door.path):
             return
-        self._step_out()
+        self._release_shared()
         started = time.perf_counter()
-        self._come_in()
+        self._acquire_shared()
         self._seconds_waited += time.perf_counter() - started
 
     def hold_on(self) -> None:
@@ -51,15 +51,15 @@ class TimingLock:
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Pause the other workers within the block, and log a warning if one does not pause."""
-        self._step_out()
+        self._release_shared()
         self._acquire_door(shared=False)
         try:
             self.hold_on()
             self._room.acquire(waiting=self.hold_on)
             self._room.release()  # It is empty, and the door keeps it so.
-            had_company = self._has_company()
+            was_shared = self._may_be_shared()
             yield
-            if had_company or self._has_company():
+            if was_shared or self._may_be_shared():
                 log.warning(
                     "latency was measured without the others on %s standing still, as a trial "
                     "there is hung, stopped or very slow; it may be too high",
@@ -72,15 +72,15 @@ class TimingLock:
         self._door.release()
         self._room.release()
 
-    def _has_company(self) -> bool:
+    def _may_be_shared(self) -> bool:
         revoked = self._room.has_revoked_holder() or self._door.has_revoked_holder()
         return revoked or not self._door.is_valid()
 
-    def _step_out(self) -> None:
+    def _release_shared(self) -> None:
         self._settle()
         self._room.release()
 
-    def _come_in(self) -> None:
+    def _acquire_shared(self) -> None:
         self._acquire_door(shared=True)
         self._pass_door()
 

@@ -51,7 +51,7 @@ def run(
         return print_json(plan_document(plan)) if as_json else console().print(plan_view(plan))
     for note in (*plan_notes(plan), *(f"left out {reason}" for reason in plan.left_out)):
         print_note(note)
-    return _attend(launch(plan, runs_root(runs), ray), mode, as_json)
+    return _after_launch(launch(plan, runs_root(runs), ray), mode, as_json)
 
 
 def resume(
@@ -79,7 +79,7 @@ def resume(
     launch.resume(folder, seeds, device, ray, data)
     if edited := edited_code(folder):
         print_note(f"{edited[0]} has changed or moved; the run goes on with its own copy")
-    _attend(folder, mode, as_json)
+    _after_launch(folder, mode, as_json)
 
 
 def watch(run: RunName, runs: Runs = None, as_json: Json = False) -> None:
@@ -132,7 +132,7 @@ def _mode(headless: bool, detach: bool, as_json: bool) -> Mode:
     return "headless" if headless or as_json or not has_terminal() else "tui"
 
 
-def _attend(folder: RunFolder, mode: Mode, as_json: bool) -> None:
+def _after_launch(folder: RunFolder, mode: Mode, as_json: bool) -> None:
     if mode == "headless":
         from hsx_tui.cli.watching import follow
 

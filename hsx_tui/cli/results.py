@@ -15,8 +15,10 @@ from hsx_tui.cli.options import Json, RunName, Runs, locate
 if TYPE_CHECKING:
     from engine.results.choice import Choice
 
-Variant = Annotated[str | None, Option(help="A study's variant. Default: the best on validation.")]
-Candidate = Annotated[str | None, Option(metavar="ID", help="A search's candidate.")]
+VariantOption = Annotated[
+    str | None, Option(help="A study's variant. Default: the best on validation.")
+]
+CandidateOption = Annotated[str | None, Option(metavar="ID", help="A search's candidate.")]
 Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
 
 
@@ -26,8 +28,8 @@ def predict(
     to: Annotated[
         Path | None, Option(help="A .csv file; for videos also a folder, to get a file for each.")
     ] = None,
-    variant: Variant = None,
-    candidate: Candidate = None,
+    variant: VariantOption = None,
+    candidate: CandidateOption = None,
     decoder: Annotated[
         str | None,
         Option(
@@ -88,8 +90,8 @@ def export(
             "or the results (.csv, .md, .tex)."
         ),
     ],
-    variant: Variant = None,
-    candidate: Candidate = None,
+    variant: VariantOption = None,
+    candidate: CandidateOption = None,
     force: Force = False,
     runs: Runs = None,
 ) -> None:

@@ -16,7 +16,7 @@ from hsx_tui.views.text import paragraph, plain
 from hsx_tui.widgets.bars import Hints
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.entry import Entry
-from hsx_tui.widgets.rows import Column, Rows, room_left
+from hsx_tui.widgets.rows import Rows, RowsColumn, room_left
 
 Answer = TypeVar("Answer")
 
@@ -119,10 +119,10 @@ class Ask(Dialog[str]):
         self._offers.show(found if typed in found else [typed, *found])
         self._offers.point_at(typed)
 
-    def _columns(self, width: int) -> list[Column[str]]:
+    def _columns(self, width: int) -> list[RowsColumn[str]]:
         longest = max(map(cell_len, self._offers.items), default=0)
-        name: Column[str] = Column("", min(width, longest), plain)
-        return [name, Column("", room_left(width, [name]), self._remark)]
+        name: RowsColumn[str] = RowsColumn("", min(width, longest), plain)
+        return [name, RowsColumn("", room_left(width, [name]), self._remark)]
 
     def _remark(self, offer: str) -> Text:
         return plain(self._names.get(offer, "" if offer else "type above, or choose below"), "dim")

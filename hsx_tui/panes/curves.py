@@ -22,7 +22,7 @@ from hsx_tui.views.curves import Series, curves_plot, series_colour, series_lett
 from hsx_tui.views.plot import MARGIN, Axis
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.drawing import Drawing
-from hsx_tui.widgets.rows import Column, Rows
+from hsx_tui.widgets.rows import Rows, RowsColumn
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SMOOTHINGS = (0.04, 0.1, 0.25, 0.0)
@@ -33,7 +33,7 @@ STEPS_ACROSS = 40
 
 
 @dataclass(frozen=True)
-class Group:
+class TrialGroup:
     """The trials behind one row of the table."""
 
     number: int
@@ -73,7 +73,7 @@ class CurvesPane(Pane):
         super().__init__()
         self.runs = runs
         self.zoom, self.options = Zoom(), set[str]()
-        self.rows: Rows[Group] = Rows(self.columns, lambda group: (group.run.id, group.name))
+        self.rows: Rows[TrialGroup] = Rows(self.columns, lambda group: (group.run.id, group.name))
         self._smoothing = SMOOTHINGS[0]
         self._cache = CurveCache()
         self._prepared: dict[tuple[str, str, Quantity, bool], tuple[object, list[Curve]]] = {}
@@ -81,13 +81,13 @@ class CurvesPane(Pane):
             Drawing(partial(self._chart, loss), clicked=self._point) for loss in (True, False)
         ]
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[TrialGroup]:
         raise NotImplementedError
 
-    def columns(self, width: int) -> list[Column[Group]]:
+    def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
         raise NotImplementedError
 
-    def drawn_groups(self) -> Sequence[Group]:
+    def drawn_groups(self) -> Sequence[TrialGroup]:
         """List the groups to draw. The one under the cursor is last, so that it lies on top."""
         groups, current = self.rows.items, self.rows.current
         others = groups[:1] if "alone" in self.options else groups
@@ -97,14 +97,14 @@ class CurvesPane(Pane):
         yield Horizontal(*self._charts)
         yield self.rows
 
-    def hear(self, events: Sequence[Event]) -> None:
+    def apply_events(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, TrialStarted):
                 self._prepared.clear()
                 for run in self.runs:
                     if event.trial in run.trials:
                         self._cache.forget(run.trials[event.trial])
-        super().hear(events)
+        super().apply_events(events)
 
     def update(self) -> None:
         self.rows.show(self.groups())
@@ -131,14 +131,14 @@ class CurvesPane(Pane):
     def loss(self) -> Quantity:
         return "val_loss" if "validation" in self.options else "loss"
 
-    def readings(self) -> list[Column[Group]]:
+    def readings(self) -> list[RowsColumn[TrialGroup]]:
         """Make the columns of each row's mean at the cursor, or else its latest mean.
 
         A row that has ended shows the validation score by which it is chosen: its best epochs'.
         """
         cursor = self.cursor
 
-        def reading(metric: Quantity, form: str, group: Group) -> str:
+        def reading(metric: Quantity, form: str, group: TrialGroup) -> str:
             [mean] = self._curves(group, metric, each=False)
             value = mean.value_at(cursor)
             is_training = any(trial.status == "running" for trial in group.trials)
@@ -148,11 +148,11 @@ class CurvesPane(Pane):
 
         loss = "loss" if self.loss == "loss" else "val loss"
         return [
-            Column(loss, 8, partial(reading, self.loss, "#.3g"), right=True),
-            Column("val %", 6, partial(reading, "val_score", ".2f"), right=True),
+            RowsColumn(loss, 8, partial(reading, self.loss, "#.3g"), right=True),
+            RowsColumn("val %", 6, partial(reading, "val_score", ".2f"), right=True),
         ]
 
-    def _curves(self, group: Group, metric: Quantity, *, each: bool) -> list[Curve]:
+    def _curves(self, group: TrialGroup, metric: Quantity, *, each: bool) -> list[Curve]:
         """Return a group's smoothed curves, cached until its trials change."""
         state = [(id(t), t.status, len(t.losses), len(t.epochs)) for t in group.trials]
         key, stamp = (group.run.id, group.name, metric, each), (state, self._smoothing)
@@ -221,6 +221,6 @@ class CurvesPane(Pane):
         self.update()
 
 
-def name_column(title: str, groups: Sequence[Group], widest: int) -> Column[Group]:
+def name_column(title: str, groups: Sequence[TrialGroup], widest: int) -> RowsColumn[TrialGroup]:
     longest = max((group.label.cell_len for group in groups), default=0)
-    return Column(title, min(max(longest, len(title)), widest), lambda group: group.label)
+    return RowsColumn(title, min(max(longest, len(title)), widest), lambda group: group.label)

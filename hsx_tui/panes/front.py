@@ -26,7 +26,7 @@ from hsx_tui.views.plot import Plot
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import Buttons
 from hsx_tui.widgets.drawing import Drawing
-from hsx_tui.widgets.rows import Column, Rows, room_left
+from hsx_tui.widgets.rows import Rows, RowsColumn, room_left
 
 TERMS = ("accuracy", "efficiency", "robustness", "scalability")
 WEIGHT_STEP = 0.05
@@ -129,17 +129,17 @@ class FrontPane(Pane):
         found = self.rows.current
         return pareto.candidate_view(self._run, found, self.ranking, width) if found else ""
 
-    def _columns(self, width: int) -> list[Column[Candidate]]:
+    def _columns(self, width: int) -> list[RowsColumn[Candidate]]:
         ranking = self.ranking
-        columns: list[Column[Candidate]] = [
-            Column("id", 5, lambda found: found.id),
-            Column("fitness", 7, lambda found: f"{ranking.fitness[found.id]:.3f}", right=True),
+        columns: list[RowsColumn[Candidate]] = [
+            RowsColumn("id", 5, lambda found: found.id),
+            RowsColumn("fitness", 7, lambda found: f"{ranking.fitness[found.id]:.3f}", right=True),
         ]
-        roles: Column[Candidate] = Column(
+        roles: RowsColumn[Candidate] = RowsColumn(
             "", 7, lambda found: plain(" ".join(pareto.roles_of(found, ranking)[:1]), "cyan")
         )
         for name in dict.fromkeys([*self.axes[::-1], *measured(ranking.ranked)]):
-            column = Column(MEASURES[name].heading, 8, partial(_measure, name), right=True)
+            column = RowsColumn(MEASURES[name].heading, 8, partial(_measure, name), right=True)
             if room_left(width, [*columns, column]) >= roles.width:
                 columns.append(column)
         return [*columns, roles]

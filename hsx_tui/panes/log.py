@@ -46,10 +46,10 @@ class LogPane(Pane):
     def on_mount(self) -> None:
         self._log.anchor()
 
-    def hear(self, events: Sequence[Event]) -> None:
+    def apply_events(self, events: Sequence[Event]) -> None:
         if self.display:
             self._read_on()
-        super().hear(events)
+        super().apply_events(events)
 
     def update(self) -> None:
         self._cause.redraw()

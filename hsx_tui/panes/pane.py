@@ -15,7 +15,7 @@ class Pane(Vertical):
     IGNORES: tuple[type[Event], ...] = (Progressed, LossesSeen)
     """Events that change nothing in it."""
 
-    def hear(self, events: Sequence[Event]) -> None:
+    def apply_events(self, events: Sequence[Event]) -> None:
         if self.display and not all(isinstance(event, self.IGNORES) for event in events):
             self.update()
 

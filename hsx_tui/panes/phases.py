@@ -169,8 +169,8 @@ class PhasesPane(Pane, can_focus=True):
                 plain(video.name, "bold" if current else ""),
                 (f"  {index + 1}/{len(shown.videos)}", "dim"),
             )
-            stretch = _stretch(self._zoom if current else Zoom(), video.frames)
-            lines += timeline.timeline_lines(title, video, tracks, shown.phases, stretch, width)
+            span = _frame_range(self._zoom if current else Zoom(), video.frames)
+            lines += timeline.timeline_lines(title, video, tracks, shown.phases, span, width)
         return Group(*lines)
 
     def _draw_legend(self, width: int, height: int) -> RenderableType:
@@ -294,8 +294,8 @@ class PhasesPane(Pane, can_focus=True):
             self.action_video(-1)
 
 
-def _stretch(zoom: Zoom, frames: int) -> timeline.Stretch:
+def _frame_range(zoom: Zoom, frames: int) -> timeline.FrameRange:
     start = min(int(zoom.start * frames), frames - 1)
     stop = min(max(ceil(zoom.stop * frames), start + 1), frames)
     cursor = None if zoom.cursor is None else min(int(zoom.cursor * frames), stop - 1)
-    return timeline.Stretch(start, stop, cursor)
+    return timeline.FrameRange(start, stop, cursor)

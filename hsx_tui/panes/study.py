@@ -1,7 +1,6 @@
 """A study at a glance: the curves, and each variant's difference from the baseline."""
 
-from rich.console import Group as Stack
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 
@@ -11,13 +10,13 @@ from engine.results.study import STUDY_COLUMNS
 from engine.store.folder import RunFolder
 from hsx_tui.dialogs.export import NETWORK_FORMATS, export
 from hsx_tui.keys import bind
-from hsx_tui.panes.curves import CurvesPane, Group, name_column
+from hsx_tui.panes.curves import CurvesPane, TrialGroup, name_column
 from hsx_tui.tasks import task
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.tables import cell
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.drawing import Drawing
-from hsx_tui.widgets.rows import Column, room_left
+from hsx_tui.widgets.rows import RowsColumn, room_left
 
 WIDTHS = {"seeds": 5, "test": 6, "delta": 6, "interval": 18}
 
@@ -41,11 +40,11 @@ class StudyPane(CurvesPane):
         yield from super().compose()
         yield self._verdict
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[TrialGroup]:
         variants = self._run.trials_by_variant().items()
-        return [Group(n, name, trials, self._run) for n, (name, trials) in enumerate(variants)]
+        return [TrialGroup(n, name, trials, self._run) for n, (name, trials) in enumerate(variants)]
 
-    def columns(self, width: int) -> list[Column[Group]]:
+    def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
         """Choose the columns. A narrow table shows the curves' values or the test's, not both."""
         rows = [group.figures for group in self.rows.items]
         tested, compared = (any(row[key] is not None for row in rows) for key in ("test", "delta"))
@@ -63,13 +62,13 @@ class StudyPane(CurvesPane):
         self._verdict.redraw()
         return columns
 
-    def _forest(self, room: int, width: int) -> Column[Group]:
+    def _forest(self, room: int, width: int) -> RowsColumn[TrialGroup]:
         """Make a column of the forest plot's bars, and keep its axis to draw under the table."""
         forest = Forest(group.figures for group in self.rows.items)
         lines, axis = forest.lines(room)
         bars = {row["variant"]: line for row, line in zip(forest.rows, lines, strict=True)}
         self._axis = [Text(" " * (width - room)) + line for line in axis if line]
-        return Column("from the baseline, 95%", room, lambda group: bars.get(group.name, ""))
+        return RowsColumn("from the baseline, 95%", room, lambda group: bars.get(group.name, ""))
 
     def _draw_verdict(self, width: int, height: int) -> RenderableType:
         run = self._run
@@ -77,7 +76,7 @@ class StudyPane(CurvesPane):
             return plain(run.error, "red")
         waiting = not any(trial.ended for trial in run.trials.values())
         words = plain(run.progress.activity, "dim") if waiting else plain(conclusion(run), "bold")
-        return Stack(*(self._axis or [Text()]), words)
+        return Group(*(self._axis or [Text()]), words)
 
     @task
     async def action_export_variant(self) -> None:
@@ -85,11 +84,13 @@ class StudyPane(CurvesPane):
             await export(self.app, self._folder, NETWORK_FORMATS, variant=self.rows.current.name)
 
 
-def study_columns(*keys: str) -> list[Column[Group]]:
+def study_columns(*keys: str) -> list[RowsColumn[TrialGroup]]:
     """Adapt these columns of the study's table to rows that are groups of trials."""
 
-    def of(key: str) -> Column[Group]:
+    def of(key: str) -> RowsColumn[TrialGroup]:
         source = STUDY_COLUMNS[key]
-        return Column(source.heading, WIDTHS[key], lambda x: cell(source, x.figures), right=True)
+        return RowsColumn(
+            source.heading, WIDTHS[key], lambda x: cell(source, x.figures), right=True
+        )
 
     return list(map(of, keys))

@@ -8,11 +8,11 @@ from textual.app import ComposeResult
 from engine.base.text import duration, number
 from engine.records.collapses import warning_about
 from engine.records.run import Run
-from hsx_tui.panes.curves import CurvesPane, Group
+from hsx_tui.panes.curves import CurvesPane, TrialGroup
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.text import plain, status_text
 from hsx_tui.widgets.drawing import Drawing
-from hsx_tui.widgets.rows import Column, room_left
+from hsx_tui.widgets.rows import RowsColumn, room_left
 
 
 class TrialsPane(CurvesPane):
@@ -34,13 +34,13 @@ class TrialsPane(CurvesPane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return parameters not in (("each",), ("alone",))
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[TrialGroup]:
         """Make a group of each trial. A search's newest come first, since those are running."""
         trials = list(self._run.trials.values())
-        groups = [Group(0, trial.id, [trial], self._run) for trial in trials]
+        groups = [TrialGroup(0, trial.id, [trial], self._run) for trial in trials]
         return groups[::-1] if self._run.spec.kind == "search" else groups
 
-    def drawn_groups(self) -> Sequence[Group]:
+    def drawn_groups(self) -> Sequence[TrialGroup]:
         return [self.rows.current] if self.rows.current else []
 
     def update(self) -> None:
@@ -50,19 +50,19 @@ class TrialsPane(CurvesPane):
     def on_rows_moved(self) -> None:
         self._cause.redraw()
 
-    def columns(self, width: int) -> list[Column[Group]]:
-        columns: list[Column[Group]] = [
-            Column("status", 10, lambda group: status_text(group.trials[0].status)),
-            Column("epochs", 7, _epochs, right=True),
+    def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
+        columns: list[RowsColumn[TrialGroup]] = [
+            RowsColumn("status", 10, lambda group: status_text(group.trials[0].status)),
+            RowsColumn("epochs", 7, _epochs, right=True),
             *self.readings(),
-            Column("test %", 6, _accuracy, right=True),
+            RowsColumn("test %", 6, _accuracy, right=True),
         ]
         if width >= 96:
-            columns.append(Column("time", 7, _time, right=True))
+            columns.append(RowsColumn("time", 7, _time, right=True))
         if width >= 120:
-            columns.insert(1, Column("", 16, _bar))
-            columns.append(Column("device", 14, _device))
-        return [Column("trial", min(36, room_left(width, columns)), _name), *columns]
+            columns.insert(1, RowsColumn("", 16, _bar))
+            columns.append(RowsColumn("device", 14, _device))
+        return [RowsColumn("trial", min(36, room_left(width, columns)), _name), *columns]
 
     def _draw_cause(self, width: int, height: int) -> Text:
         current = self.rows.current
@@ -72,31 +72,31 @@ class TrialsPane(CurvesPane):
         return plain((trial and trial.error) or "", "red")
 
 
-def _name(group: Group) -> Text:
+def _name(group: TrialGroup) -> Text:
     trial = group.trials[0]
     if group.run.spec.kind == "search":
         return plain(trial.id)
     return Text.assemble(plain(trial.variant), (f" seed {trial.seed}", "dim"))
 
 
-def _epochs(group: Group) -> str:
+def _epochs(group: TrialGroup) -> str:
     return f"{len(group.trials[0].epochs)}/{group.trials[0].planned_epochs}"
 
 
-def _bar(group: Group) -> Text:
+def _bar(group: TrialGroup) -> Text:
     trial = group.trials[0]
     share = trial.epochs_done / max(1, trial.planned_epochs)
     return Text() if trial.ended else progress_bar(share, 16)
 
 
-def _accuracy(group: Group) -> str:
+def _accuracy(group: TrialGroup) -> str:
     outcome = group.trials[0].outcome
     return number(outcome.test.get(group.run.metric.name) if outcome else None)
 
 
-def _time(group: Group) -> str:
+def _time(group: TrialGroup) -> str:
     return duration(sum(epoch.seconds for epoch in group.trials[0].epochs) or None)
 
 
-def _device(group: Group) -> str:
+def _device(group: TrialGroup) -> str:
     return f"{group.trials[0].device or ''} {group.trials[0].precision or ''}"

@@ -13,20 +13,20 @@ from engine.results.study import STUDY_COLUMNS, variant_row
 from engine.spec.fields import Setting, settings
 from engine.spec.writing import as_typed
 from engine.store.reading import Follower
-from hsx_tui.panes.curves import CurvesPane, Group, name_column
+from hsx_tui.panes.curves import CurvesPane, TrialGroup, name_column
 from hsx_tui.panes.pane import PagePane
 from hsx_tui.panes.study import study_columns
-from hsx_tui.screens.watching import Watching
+from hsx_tui.screens.tabbed import TabbedScreen
 from hsx_tui.views.tables import cell, spaced
 from hsx_tui.views.text import plain, status_text, table
-from hsx_tui.widgets.rows import Column, room_left
+from hsx_tui.widgets.rows import RowsColumn, room_left
 
-Runs = Mapping[str, Run]
-"""Runs by a name that tells them apart."""
+NamedRuns = Mapping[str, Run]
+"""NamedRuns by a name that tells them apart."""
 LONGEST_VALUE = 200
 
 
-class CompareScreen(Watching):
+class CompareScreen(TabbedScreen):
     def __init__(self, followers: Sequence[Follower]) -> None:
         names = [each.folder.notes().name or each.run.spec.name for each in followers]
         self._runs = runs = {
@@ -52,27 +52,27 @@ class CompareScreen(Watching):
 class _AllCurves(CurvesPane):
     HELP = "The variants of every marked study, and the finalists of every marked search."
 
-    def __init__(self, runs: Runs) -> None:
+    def __init__(self, runs: NamedRuns) -> None:
         super().__init__(list(runs.values()))
         self._named = runs
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[TrialGroup]:
         members = [
             (f"{name}: {variant}", trials, run)
             for name, run in self._named.items()
             for variant, trials in run.trials_by_variant().items()
             if variant in run.variants and trials
         ]
-        return [Group(number, *member) for number, member in enumerate(members)]
+        return [TrialGroup(number, *member) for number, member in enumerate(members)]
 
-    def columns(self, width: int) -> list[Column[Group]]:
+    def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
         columns = [*self.readings(), *study_columns("test", "delta")]
         if width >= 120:
             columns = [*study_columns("seeds"), *columns, *study_columns("interval")]
         return [name_column("run: variant", self.rows.items, room_left(width, columns)), *columns]
 
 
-def results_view(runs: Runs) -> RenderableType:
+def results_view(runs: NamedRuns) -> RenderableType:
     results = table("", *runs)
     results.add_row("status", *(status_text(run.status) for run in runs.values()))
     results.add_row("result", *(plain(run.progress.headline) for run in runs.values()))
@@ -98,7 +98,7 @@ def _score(run: Run, name: str) -> Text:
     return Text(" ").join(filter(None, [test, delta, verdict]))
 
 
-def differences_view(runs: Runs) -> RenderableType:
+def differences_view(runs: NamedRuns) -> RenderableType:
     differences = table("setting", *runs)
     differences.columns[0].no_wrap = True
     for key, setting in settings().items():

@@ -12,15 +12,15 @@ from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
 from hsx_tui.panes.pane import PagePane, Pane
-from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, Target
-from hsx_tui.screens.watching import PaneMakers, Watching
+from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, SelectedRun
+from hsx_tui.screens.tabbed import PaneMakers, TabbedScreen
 from hsx_tui.tasks import read_in_thread, task
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.run import lost_note, run_view
 from hsx_tui.views.text import plain, status_text
 
 
-class RunScreen(Watching, RunActions):
+class RunScreen(TabbedScreen, RunActions):
     BINDINGS = [*RUN_BINDINGS]
 
     def __init__(self, follower: Follower) -> None:
@@ -29,8 +29,8 @@ class RunScreen(Watching, RunActions):
         super().__init__([follower], _pane_makers(self._folder, self._run, self._run_name))
 
     @property
-    def target(self) -> Target:
-        return Target(self._folder, self._run_name, self._run.spec.kind, self._run.status)
+    def target(self) -> SelectedRun:
+        return SelectedRun(self._folder, self._run_name, self._run.spec.kind, self._run.status)
 
     def run_changed(self) -> None:
         if self.is_attached:

@@ -23,7 +23,7 @@ RUN_BINDINGS = [
 
 
 @dataclass(frozen=True)
-class Target:
+class SelectedRun:
     folder: RunFolder
     name: str
     kind: str
@@ -34,7 +34,7 @@ class RunActions(Screen[None]):
     """The actions on a run. A subclass places `RUN_BINDINGS` itself, to order its hints."""
 
     @property
-    def target(self) -> Target | None:
+    def target(self) -> SelectedRun | None:
         raise NotImplementedError
 
     def run_changed(self) -> None:

@@ -15,17 +15,17 @@ from engine.store.index import LIVE, Row
 from hsx_tui.keys import bind
 from hsx_tui.requests import OpenSpec
 from hsx_tui.run_list import ORDERS, RunList, arranged
-from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, Target
+from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, SelectedRun
 from hsx_tui.tasks import read_in_thread, task
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import Hints, TitleBar
 from hsx_tui.widgets.drawing import Drawing
-from hsx_tui.widgets.load import Load
+from hsx_tui.widgets.load import LoadMeter
 from hsx_tui.widgets.rows import Rows
 from hsx_tui.widgets.run_rows import run_columns, run_details
 from hsx_tui.widgets.welcome import DEMOS, Welcome
 
-SECONDS_BETWEEN_LOOKS = 1.0
+SECONDS_BETWEEN_RELOADS = 1.0
 NEED_A_RUN = ("open", "mark", "rename", "tag", "note", "delete")
 
 
@@ -72,26 +72,26 @@ class RunsScreen(RunActions):
         self._details = Drawing(self._draw_details, id="details")
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(self._title, Load())
+        yield Horizontal(self._title, LoadMeter())
         yield self._rows
         yield self._details
         yield Welcome(self._root)
         yield Hints()
 
     def on_mount(self) -> None:
-        self.call_after_refresh(self._look)
-        self.set_interval(SECONDS_BETWEEN_LOOKS, self._look)
+        self.call_after_refresh(self._reload)
+        self.set_interval(SECONDS_BETWEEN_RELOADS, self._reload)
 
     def on_screen_resume(self) -> None:
         if self._all is not None:
-            self._look()
+            self._reload()
 
     def run_changed(self) -> None:
         self._list.expire()
-        self._look()
+        self._reload()
 
     @task
-    async def _look(self) -> None:
+    async def _reload(self) -> None:
         if not self.is_current:
             return
         rows = await read_in_thread(self._list.rows)
@@ -134,9 +134,9 @@ class RunsScreen(RunActions):
         return Text("No run fits the filter; Escape clears it." if self._wanted else "", "dim")
 
     @property
-    def target(self) -> Target | None:
+    def target(self) -> SelectedRun | None:
         row = self._rows.current
-        return row and Target(RunFolder(self._root / row.id), row.name, row.kind, row.status)
+        return row and SelectedRun(RunFolder(self._root / row.id), row.name, row.kind, row.status)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self.focused not in (None, self._rows):

@@ -30,7 +30,7 @@ class Track:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class FrameRange:
     """The frames in view, half-open, and the one under the cursor."""
 
     start: int
@@ -50,49 +50,49 @@ def timeline_lines(
     video: Video,
     tracks: Sequence[Track],
     phases: Sequence[str],
-    stretch: Stretch,
+    span: FrameRange,
     width: int,
 ) -> list[Text]:
     """Draw a video's ribbons, each with its accuracy or with the phase under the cursor."""
-    cells = ribbon_width(width, cursor=stretch.cursor is not None)
+    cells = ribbon_width(width, cursor=span.cursor is not None)
     about = f"  {clock(video.frames / video.fps)}"
-    if stretch.cursor is not None:
-        about += f" · ▲ {clock(stretch.cursor / video.fps)}, frame {stretch.cursor:,}"
+    if span.cursor is not None:
+        about += f" · ▲ {clock(span.cursor / video.fps)}, frame {span.cursor:,}"
     lines = [Text.assemble(title, (about, "dim"))]
     for track in tracks:
-        labels = track.labels[stretch.start : stretch.stop]
+        labels = track.labels[span.start : span.stop]
         drawn = ribbon(to_segments(labels), len(labels), cells)
         note = Text("" if track.accuracy is None else f"{track.accuracy:5.1f}%")
-        if stretch.cursor is not None:
+        if span.cursor is not None:
             column, phase = (
-                stretch.column(stretch.cursor + 0.5, cells),
-                track.labels[stretch.cursor],
+                span.column(span.cursor + 0.5, cells),
+                track.labels[span.cursor],
             )
             drawn.stylize("reverse", column, column + 1)
             unlabelled = phase == UNLABELLED
             note = plain("unlabelled", "dim") if unlabelled else phase_label(phase, phases[phase])
         lines.append(Text.assemble((f" {track.name}".ljust(LABEL_WIDTH), "dim"), drawn, " ", note))
-    lines.append(Text(" " * LABEL_WIDTH) + _time_axis(stretch, video.fps, cells))
+    lines.append(Text(" " * LABEL_WIDTH) + _time_axis(span, video.fps, cells))
     for line in lines:
         line.no_wrap, line.overflow = True, "ellipsis"
     return lines
 
 
-def _time_axis(stretch: Stretch, fps: float, width: int) -> Text:
+def _time_axis(span: FrameRange, fps: float, width: int) -> Text:
     """Draw the time axis on one line, where each label starts at its tick."""
-    start, stop = stretch.start / fps, stretch.stop / fps
+    start, stop = span.start / fps, span.stop / fps
     unit = MINUTE if stop - start > 4 * MINUTE else 1
     line = ""
     for tick in round_ticks(start / unit, stop / unit, most=max(2, width // 9)):
         seconds = tick * unit
         whole_minutes = seconds >= MINUTE and seconds == int(seconds)
         label = "╵" + (clock(seconds) if whole_minutes else f"{seconds:g} s")
-        column = stretch.column(seconds * fps, width)
+        column = span.column(seconds * fps, width)
         if column >= len(line) and column + len(label) <= width + NOTE_WIDTH:
             line = line.ljust(column) + label
-    if stretch.cursor is None:
+    if span.cursor is None:
         return Text(line, "dim")
-    column = stretch.column(stretch.cursor + 0.5, width)
+    column = span.column(span.cursor + 0.5, width)
     line = line.ljust(column)
     return Text.assemble((line[:column], "dim"), ("▲", "bold"), (line[column + 1 :], "dim"))
 

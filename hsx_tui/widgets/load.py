@@ -14,8 +14,8 @@ SHARE_OF_TIME_READING = 0.005
 """The most CPU time that readings may take. Slow ones, as of many GPUs, are taken less often."""
 
 
-class Load(Drawing):
-    DEFAULT_CSS = "Load { height: 1; padding: 0 1; }"
+class LoadMeter(Drawing):
+    DEFAULT_CSS = "LoadMeter { height: 1; padding: 0 1; }"
 
     def __init__(self) -> None:
         super().__init__(self._line)

@@ -19,14 +19,14 @@ GAP = 2
 
 
 @dataclass(frozen=True)
-class Column(Generic[Item]):
+class RowsColumn(Generic[Item]):
     title: str
     width: int
     cell: Callable[[Item], Text | str]
     right: bool = False
 
 
-def room_left(width: int, columns: Sequence[Column[Any]]) -> int:
+def room_left(width: int, columns: Sequence[RowsColumn[Any]]) -> int:
     """Return the width that is left for one more column."""
     return max(0, width - sum(column.width + GAP for column in columns))
 
@@ -55,13 +55,13 @@ class Rows(ScrollView, Generic[Item], can_focus=True, inherit_bindings=False):
 
     def __init__(
         self,
-        columns: Callable[[int], list[Column[Item]]],
+        columns: Callable[[int], list[RowsColumn[Item]]],
         identify: Callable[[Item], object],
     ) -> None:
         """`columns` gives the columns for a width. The cursor follows an item by `identify`."""
         super().__init__()
         self._choose_columns, self._identify = columns, identify
-        self._columns: list[Column[Item]] = []
+        self._columns: list[RowsColumn[Item]] = []
         self.items: Sequence[Item] = []
         self.cursor = 0
 

@@ -11,12 +11,12 @@ from engine.store.index import LIVE, Row
 from hsx_tui.views.listing import after_lost_count, state_of
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.text import plain, status_text
-from hsx_tui.widgets.rows import Column, room_left
+from hsx_tui.widgets.rows import RowsColumn, room_left
 
 ROWS_MEASURED = 200
 
 
-def run_columns(rows: Sequence[Row], marked: Collection[str], width: int) -> list[Column[Row]]:
+def run_columns(rows: Sequence[Row], marked: Collection[str], width: int) -> list[RowsColumn[Row]]:
     def name(row: Row) -> Text:
         return Text.assemble(("◆ " * (row.id in marked), "yellow"), _name(row))
 
@@ -25,18 +25,18 @@ def run_columns(rows: Sequence[Row], marked: Collection[str], width: int) -> lis
         (cell_len(row.name + row.tags) + 2 * len(row.tags.split()) for row in sample), default=0
     )
     subjects = max((cell_len(_subject(row)) for row in sample), default=0)
-    columns: list[Column[Row]] = [
-        Column("name", min(max(12, names + 2), width // 4), name),
-        Column("status", 13, lambda row: status_text(row.status)),
+    columns: list[RowsColumn[Row]] = [
+        RowsColumn("name", min(max(12, names + 2), width // 4), name),
+        RowsColumn("status", 13, lambda row: status_text(row.status)),
     ]
     if width >= 96:
-        columns.append(Column("kind", 6, lambda row: row.kind))
+        columns.append(RowsColumn("kind", 6, lambda row: row.kind))
     if width >= 135:
-        columns.insert(1, Column("id", 8, lambda row: plain(row.id, "dim")))
-        columns.append(Column("model and data", min(max(14, subjects), 28), _subject))
+        columns.insert(1, RowsColumn("id", 8, lambda row: plain(row.id, "dim")))
+        columns.append(RowsColumn("model and data", min(max(14, subjects), 28), _subject))
     if width >= 115:
-        columns.append(Column("started", 16, lambda row: plain(moment(row.created), "dim")))
-    return [*columns, Column("progress and result", room_left(width, columns), _state)]
+        columns.append(RowsColumn("started", 16, lambda row: plain(moment(row.created), "dim")))
+    return [*columns, RowsColumn("progress and result", room_left(width, columns), _state)]
 
 
 def run_details(row: Row) -> Group:

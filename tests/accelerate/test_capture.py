@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from engine.accelerate import rewrite
 from engine.accelerate.capture import CapturedStep
-from engine.accelerate.replayable import Rehearsal
+from engine.accelerate.replayable import ReplayCheck
 from engine.genomes.blocks import BLOCKS
 from engine.genomes.blocks.layers import Shape
 from engine.models.network import build_layer
@@ -27,11 +27,11 @@ CPU, ELSEWHERE = torch.device("cpu"), torch.device("meta")
 
 
 def objection_to(function, maps):
-    rehearsal = Rehearsal(maps.device)
+    check = ReplayCheck(maps.device)
     for _ in range(2):
-        with rehearsal.watching():
+        with check.watching():
             function(maps)
-    return rehearsal.objection
+    return check.objection
 
 
 @pytest.mark.parametrize("name", BLOCKS)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from engine.evolution.gain import Belief, expected_gain
+from engine.evolution.gain import Posterior, expected_gain
 from engine.evolution.pareto import hypervolume
 
 
@@ -12,6 +12,6 @@ def test_expected_gain_is_the_mean_gain_of_sampled_outcomes(objectives):
     mean, deviation = np.log(np.full(objectives, 0.35)), 0.3
     outcomes = np.exp(random.normal(mean, deviation, (3_000, objectives)))
     sampled = np.mean([hypervolume(np.vstack([front, point]), 1) for point in outcomes])
-    belief = Belief(mean[None], np.full((1, objectives), deviation**2))
-    [gain] = expected_gain(belief, front, np.zeros(objectives), np.ones(objectives), random)
+    posterior = Posterior(mean[None], np.full((1, objectives), deviation**2))
+    [gain] = expected_gain(posterior, front, np.zeros(objectives), np.ones(objectives), random)
     assert gain == pytest.approx(sampled - hypervolume(front, 1), rel=0.1)

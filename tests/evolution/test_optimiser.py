@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.search_table import OBJECTIVES, evaluations_needed, read_table, synthetic_table
 from engine.evolution.choices import ChoiceSpace
-from engine.evolution.forecast import REMEMBERED
+from engine.evolution.forecast import MOST_FITTED
 from engine.evolution.history import Settings
 from engine.evolution.optimiser import SearchOptimiser
 from engine.evolution.surrogate import Surrogate
@@ -55,7 +55,7 @@ def test_the_surrogate_stays_small_in_a_long_search(monkeypatch):
 
     monkeypatch.setattr("engine.evolution.forecast.Surrogate", counted)
     assert later.ask().candidate == 1_000
-    assert sizes == [REMEMBERED, REMEMBERED]
+    assert sizes == [MOST_FITTED, MOST_FITTED]
 
 
 def test_guided_needs_under_half_of_the_papers_evaluations_on_a_made_up_table():

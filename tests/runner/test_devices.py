@@ -6,7 +6,7 @@ import pytest
 
 from engine.base.errors import BadInput
 from engine.runner import local, slots
-from engine.runner.diagnosis import TorchView, gpu_problems
+from engine.runner.diagnosis import TorchStatus, gpu_problems
 from engine.runner.queue import join_queue
 from engine.spec import Spec
 from engine.store.folder import RunFolder
@@ -111,10 +111,10 @@ def test_running_out_of_memory_thins_a_gpu_out_until_one_job_has_it_alone(tmp_pa
 @pytest.mark.parametrize(
     ("facts", "words"),
     [
-        ((True, [], [], "13.0", TorchView()), "driver does not answer"),
-        ((True, GPUS, [], "13.0", TorchView()), "CUDA_VISIBLE_DEVICES"),
-        ((True, GPUS, GPUS, None, TorchView()), "built for the CPU only"),
-        ((True, GPUS, GPUS, "13.0", TorchView(error="driver too old")), "driver too old"),
+        ((True, [], [], "13.0", TorchStatus()), "driver does not answer"),
+        ((True, GPUS, [], "13.0", TorchStatus()), "CUDA_VISIBLE_DEVICES"),
+        ((True, GPUS, GPUS, None, TorchStatus()), "built for the CPU only"),
+        ((True, GPUS, GPUS, "13.0", TorchStatus(error="driver too old")), "driver too old"),
     ],
 )
 def test_the_doctor_names_the_first_reason_why_torch_sees_no_gpu(facts, words):

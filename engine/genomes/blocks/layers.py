@@ -48,7 +48,7 @@ LayerPlanner = Callable[[Shape], LayerPlan]
 """A function that plans a layer for the shape of its input."""
 
 
-class Misfit(Exception):
+class ShapeMismatch(Exception):
     """A layer cannot take the shape that reaches it."""
 
 
@@ -96,7 +96,7 @@ def conv(
     def step(shape: Shape) -> LayerPlan:
         height, width = ((side + 2 * padding - kernel) // stride + 1 for side in shape[1:])
         if min(height, width) < 1:
-            raise Misfit(f"its kernel of {kernel} is larger than the map")
+            raise ShapeMismatch(f"its kernel of {kernel} is larger than the map")
         weights = filters * (shape.channels // groups) * kernel * kernel
         return plain(
             "Conv2d",

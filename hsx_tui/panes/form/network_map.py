@@ -21,17 +21,17 @@ NAME_WIDTH = 8
 LAYOUTS = ((12, 3), (12, 2), (12, 1), (5, 1), (4, 1), (2, 1))
 """The letters of an activation's name and the spaces between cells, from wide to narrow."""
 
-Cell = tuple[str, str]
+MapCell = tuple[str, str]
 
 
-def ticked_cells(draft: Draft) -> list[Cell]:
+def ticked_cells(draft: Draft) -> list[MapCell]:
     if cells := draft.items("swap.cells"):
         return [(cell.partition("/")[0], cell.partition("/")[2]) for cell in cells]
     bands = draft.items("swap.bands") or [WHOLE]
     return [(group, band) for group in draft.items("swap.groups") for band in bands]
 
 
-def write_cells(draft: Draft, cells: Sequence[Cell]) -> None:
+def write_cells(draft: Draft, cells: Sequence[MapCell]) -> None:
     """Store the ticked cells as groups and bands where possible, or else one by one."""
     groups, bands = (list(dict.fromkeys(cell[part] for cell in cells)) for part in (0, 1))
     is_product = len(cells) == len(groups) * len(bands) and (WHOLE not in bands or len(bands) == 1)
@@ -58,9 +58,9 @@ class NetworkMap(Drawing, can_focus=True):
         """The cells start at `indent` if they have room to."""
         super().__init__(self._draw_map, clicked=self._click)
         self._draft, self._changed, self._indent = draft, changed, indent
-        self._sites: dict[Cell, list[Site]] = {}
+        self._sites: dict[MapCell, list[Site]] = {}
         self._message = "Looking at the network…"
-        self._cursor: Cell | None = None
+        self._cursor: MapCell | None = None
         self._edges: list[int] = []
 
     def show(self, sites: Sequence[Site] | None) -> None:
@@ -112,7 +112,7 @@ class NetworkMap(Drawing, can_focus=True):
             lines.append(plain(f"and, from the Swap page: {', '.join(unseen)}", "dim"))
         return Group(*lines)
 
-    def _cell(self, cell: Cell, ticked: Sequence[Cell], letters: int) -> Text:
+    def _cell(self, cell: MapCell, ticked: Sequence[MapCell], letters: int) -> Text:
         sites = self._sites.get(cell)
         if not sites:
             return Text("·", "dim")

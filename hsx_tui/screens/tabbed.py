@@ -12,7 +12,7 @@ from engine.store.reading import Follower
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.widgets.bars import Hints, Tabs, TitleBar
-from hsx_tui.widgets.load import Load
+from hsx_tui.widgets.load import LoadMeter
 
 SECONDS_BETWEEN_POLLS = 0.5
 MOST_TABS = 7
@@ -20,10 +20,10 @@ MOST_TABS = 7
 PaneMakers = dict[str, Callable[[], Pane]]
 
 
-class Watching(Screen[None]):
+class TabbedScreen(Screen[None]):
     AUTO_FOCUS = ""
     DEFAULT_CSS = """
-    Watching #tabs { height: 1; }
+    TabbedScreen #tabs { height: 1; }
     """
     BINDINGS = [
         bind("tab", "turn(1)", "Next tab (or its number)", "tab views"),
@@ -46,7 +46,7 @@ class Watching(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield self._title
-        yield Horizontal(self._tabs, Load(), id="tabs")
+        yield Horizontal(self._tabs, LoadMeter(), id="tabs")
         yield Hints()
 
     async def on_mount(self) -> None:
@@ -58,7 +58,7 @@ class Watching(Screen[None]):
             return
         events = [event for follower in self._followers for event in follower.poll()]
         for pane in self._panes.values():
-            pane.hear(events)
+            pane.apply_events(events)
         if events:
             self._title.redraw()
         if any(isinstance(event, StatusChanged) for event in events):
