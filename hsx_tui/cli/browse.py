@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from engine.base.text import visible
 from engine.store.folder import RunFolder, runs_root
 from engine.store.index import RunIndex
 from hsx_tui.cli.options import Json, RunName, Runs, locate
+from hsx_tui.cli.output import console, print_json, print_note
 
 if TYPE_CHECKING:
     from engine.records.run import Run
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
 
 def ls(runs: Runs = None, as_json: Json = False) -> None:
     """List the runs, newest first."""
-    from hsx_tui.cli.output import console, print_json, print_note
     from hsx_tui.views.listing import listing_lines
 
     root = runs_root(runs)
@@ -49,9 +50,6 @@ def logs(
     runs: Runs = None,
 ) -> None:
     """Print a run's log."""
-    from engine.base.text import visible
-    from hsx_tui.cli.output import print_note
-
     folder = locate(run, runs)
     if not folder.log.is_file():
         print_note(f"run {folder.id} has no log")
@@ -67,8 +65,6 @@ def logs(
 
 
 def print_run(folder: RunFolder, run: Run, as_json: bool) -> None:
-    from hsx_tui.cli.output import console, print_json
-
     name = folder.notes().name
     if as_json:
         from engine.results.document import document

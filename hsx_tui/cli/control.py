@@ -7,7 +7,9 @@ from typer import Argument, Exit, Option, confirm
 
 from engine.base.errors import BadInput
 from engine.store.folder import RunFolder, runs_root
+from engine.store.index import RunIndex
 from hsx_tui.cli.options import Json, RunName, Runs, complete_key, complete_preset, locate
+from hsx_tui.cli.output import console, print_error, print_json, print_note
 from hsx_tui.cli.process import FAILED, has_terminal
 
 Mode = Literal["tui", "headless", "detach"]
@@ -39,7 +41,6 @@ def run(
     from engine.experiments.plan import make_plan
     from engine.runner.launch import check_hardware, launch
     from engine.spec.reading import load_spec
-    from hsx_tui.cli.output import console, print_json, print_note
     from hsx_tui.views.plan import plan_document, plan_notes, plan_view
 
     mode = _mode(headless, detach, as_json)
@@ -72,7 +73,6 @@ def resume(
     """Continue an unfinished run, or add seeds to a study."""
     from engine.experiments.copies import edited_code
     from engine.runner import launch
-    from hsx_tui.cli.output import print_note
 
     mode = _mode(headless, detach, as_json)
     folder = locate(run, runs)
@@ -91,8 +91,6 @@ def watch(run: RunName, runs: Runs = None, as_json: Json = False) -> None:
 
 def stop(run: RunName, runs: Runs = None) -> None:
     """Stop a run. `hsx resume` continues it from each trial's last epoch."""
-    from hsx_tui.cli.output import print_error, print_note
-
     folder = locate(run, runs)
     if not folder.is_alive():
         print_note(f"run {folder.id} is not running")
@@ -109,9 +107,6 @@ def rm(
     runs: Runs = None,
 ) -> None:
     """Delete a run with its weights."""
-    from engine.store.index import RunIndex
-    from hsx_tui.cli.output import print_note
-
     folder = locate(run, runs)
     if run not in (folder.id, "last"):
         namesakes = [row.id for row in RunIndex(folder.path.parent).rows() if row.name == run]
@@ -142,8 +137,6 @@ def _after_launch(folder: RunFolder, mode: Mode, as_json: bool) -> None:
 
         open_tui(folder.path.parent, folder.id)
     elif as_json:
-        from hsx_tui.cli.output import print_json
-
         print_json({"id": folder.id})
     else:
         print(folder.id)

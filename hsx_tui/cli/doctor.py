@@ -2,19 +2,19 @@
 
 from dataclasses import asdict
 
+from rich.console import Group
+
+from engine.base.text import counted, size_on_disk
 from engine.store.folder import runs_root
 from hsx_tui.cli.options import Json, Runs
+from hsx_tui.cli.output import console, print_json
+from hsx_tui.views.text import plain, table
 
 
 def doctor(runs: Runs = None, as_json: Json = False) -> None:
     """Check devices, versions and disk space. Each problem comes with a remedy."""
-    from rich.console import Group
-
-    from engine.base.text import counted, size_on_disk
     from engine.runner.diagnosis import diagnose
-    from hsx_tui.cli.output import console, print_json
     from hsx_tui.views.tables import spaced
-    from hsx_tui.views.text import plain, table
 
     found = diagnose(runs_root(runs))
     if as_json:

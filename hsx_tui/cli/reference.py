@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hsx_tui.cli.options import Json, complete_preset
+from hsx_tui.cli.output import console, print_json
+from hsx_tui.views.text import table
 
 
 def presets(
@@ -16,8 +18,6 @@ def presets(
 ) -> None:
     """List the ready specs, or print one to edit."""
     from engine.spec.presets import preset_path, preset_paths, preset_summary
-    from hsx_tui.cli.output import console, print_json
-    from hsx_tui.views.text import table
 
     if name is None and as_json:
         print_json([{"name": each, "summary": preset_summary(each)} for each in preset_paths()])
@@ -52,7 +52,6 @@ def sites(
     """List a network's activation sites, by group, stage and band."""
     from engine.experiments.variants import sites_of
     from engine.spec.reading import build_spec
-    from hsx_tui.cli.output import console, print_json
     from hsx_tui.views.plan import sites_view
 
     found = sites_of(build_spec({"model": {"name": model}}), size)

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from engine.base.child import in_child
 from engine.base.errors import BadInput
 from hsx_tui.cli.options import Json, RunName, Runs, locate
+from hsx_tui.cli.output import print_json, print_note
 
 if TYPE_CHECKING:
     from engine.results.choice import Choice
@@ -51,7 +52,6 @@ def predict(
     from engine.results.table_files import to_csv
     from engine.store.reading import load_run
     from engine.system.devices import roomiest_device
-    from hsx_tui.cli.output import print_json, print_note
 
     folder = locate(run, runs)
     choice = choose(folder, load_run(folder), variant or candidate)
@@ -97,7 +97,6 @@ def export(
 ) -> None:
     """Write weights, a genome, the spec or the results to a file."""
     from engine.results.export import export_run
-    from hsx_tui.cli.output import print_note
 
     print_note(export_run(locate(run, runs), to, variant, candidate, force=force))
 
@@ -113,7 +112,6 @@ def report(
 ) -> None:
     """Write a self-contained HTML report."""
     from engine.results.report import write_report
-    from hsx_tui.cli.output import print_note
 
     write_report(locate(run, runs), to, figures, force=force)
     print_note(f"wrote {to}")

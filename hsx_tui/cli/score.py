@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from engine.base.errors import BadInput
 from engine.base.text import counted
+from hsx_tui.cli.options import Json
 from hsx_tui.cli.output import console, print_json, print_note
 
 
@@ -28,7 +29,7 @@ def score(
     label_fps: Annotated[
         float | None, Option(help="The rate at which the labels count frames, if it differs.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Score any model's phase predictions: accuracy, edit, F1 and each phase."""
     from engine.phases.decoders import Decoder

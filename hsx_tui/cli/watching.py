@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Console, Group
+from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -102,7 +102,7 @@ def _overall(run: Run) -> str:
     return f"{progress.fraction:.0%}{left} · {progress.activity or run.status}"
 
 
-def _bars(run: Run) -> Group:
+def _bars(run: Run) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(width=24)
     grid.add_column(no_wrap=True, overflow="ellipsis")
@@ -111,7 +111,7 @@ def _bars(run: Run) -> Group:
     for trial in running[:MOST_TRIALS_SHOWN]:
         bar = ProgressBar(trial.planned_epochs, trial.epochs_done, complete_style="cyan")
         grid.add_row(bar, plain(_state(trial)))
-    return Group(grid)
+    return grid
 
 
 def _state(trial: Trial) -> str:
