@@ -68,11 +68,8 @@ class HsxApp(App[None], inherit_bindings=False):
 
             open_run(self, RunFolder(self.root / self._first_run))
 
-    def on_open_spec(self, request: OpenSpec) -> None:
-        self._open_spec(request)
-
     @task
-    async def _open_spec(self, request: OpenSpec) -> None:
+    async def on_open_spec(self, request: OpenSpec) -> None:
         from engine.experiments.plan import make_plan
         from engine.runner.launch import launch
         from hsx_tui.draft import Draft

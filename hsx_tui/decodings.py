@@ -33,8 +33,11 @@ class Decoded:
 
 
 class Decodings:
-    """With the trial's probabilities any decoder can be tried. Without them there are only the
-    two timelines in the record: the raw one, and that of the decoder which validation chose."""
+    """One trial's predictions on a split, by decoder.
+
+    Any decoder works if the trial kept its probabilities. Otherwise only the two timelines in the
+    record do: the raw one, and that of the decoder which validation chose.
+    """
 
     def __init__(self, folder: RunFolder, run: Run, trial: Trial, split: str) -> None:
         assert trial.phases and run.data

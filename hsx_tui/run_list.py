@@ -20,9 +20,9 @@ ORDERS: dict[str, Callable[[Row], Any]] = {
 
 
 class RunList:
-    """A scan looks at every folder, so scans grow rarer as the runs grow many.
+    """A cached list of runs. A full scan reads every folder, so it is rarer with many runs.
 
-    In between, only the live runs are read. A new or deleted run shows in the root's own date.
+    Between scans only the live runs are read. Adding or deleting a run changes the root's date.
     """
 
     def __init__(self, root: Path) -> None:

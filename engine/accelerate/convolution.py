@@ -17,7 +17,7 @@ _geometry = lru_cache(maxsize=1024)(Geometry)
 
 
 class RoutedConv(nn.modules.conv._ConvNd):
-    """A stock convolution becomes one by a change of class, so hooks and references survive."""
+    """A rewritten convolution. A stock one becomes this by changing class, so hooks survive."""
 
     trimmed_for: Sizes | None = None
     """The size of input for which `weight` holds only the live taps."""

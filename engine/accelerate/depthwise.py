@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
-from engine.accelerate.geometry import Geometry
+from engine.accelerate.geometry import Geometry, StockForward
 
 WIDEST_QUICK_KERNEL = 3
 LARGE_CLIP = 2**19
@@ -39,15 +39,7 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geomet
     return _Depthwise.apply(_channels_last(maps), weight, bias, geometry)
 
 
-class _Depthwise(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
-    ) -> Tensor:
-        ctx.save_for_backward(maps, weight)
-        ctx.geometry = geometry
-        return geometry.stock(maps, weight, bias, groups=len(weight))
-
+class _Depthwise(StockForward):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         maps, weight = ctx.saved_tensors

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import Any
 
 from torch import Tensor
+from torch.autograd import Function
 from torch.nn import functional
 
 Sizes = tuple[int, ...]
@@ -65,3 +67,15 @@ class Geometry:
         padding = tuple(pad - taps.start for pad, taps in zip(self.padding, live, strict=True))
         smaller = replace(self, kernel=kernel, padding=padding)
         return smaller if min(kernel) > 0 and smaller.output == self.output else self
+
+
+class StockForward(Function):
+    """PyTorch's own convolution, for subclasses that replace only its backward pass."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
+    ) -> Tensor:
+        ctx.save_for_backward(maps, weight)
+        ctx.geometry = geometry
+        return geometry.stock(maps, weight, bias, groups=maps.shape[1] // weight.shape[1])

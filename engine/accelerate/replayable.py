@@ -22,7 +22,7 @@ _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape
 
 
 class ReplayCheck:
-    """Watches ordinary runs of the computation. `objection` says why a replay would be wrong."""
+    """Traces eager runs of a computation. `objection` says why a replay would be wrong."""
 
     def __init__(self, device: torch.device) -> None:
         self.objection: str | None = None

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.accelerate.geometry import Geometry
+from engine.accelerate.geometry import Geometry, StockForward
 
 MOST_INPUT_PIXELS = 64
 SMALLEST_TAP = 64 * 128
@@ -33,15 +33,7 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geomet
     return _Tapwise.apply(maps, weight, bias, geometry)
 
 
-class _Tapwise(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
-    ) -> Tensor:
-        ctx.save_for_backward(maps, weight)
-        ctx.geometry = geometry
-        return geometry.stock(maps, weight, bias)
-
+class _Tapwise(StockForward):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         maps, weight = ctx.saved_tensors

@@ -29,9 +29,22 @@ class BlockAlphabet:
     width: float
     """The rough number of channels at the place where the block will go."""
 
+    def mutate_at(self, body: list[Block], site: int, mutation: str, random: Random) -> None:
+        """Apply one of `MUTATIONS` in place."""
+        if mutation == "parameter":
+            body[site] = self.alter(body[site], random)
+        elif mutation == "replacement":
+            body[site] = self.draw(random, body[site])
+        elif mutation == "insertion":
+            body.insert(site + 1, self.draw(random))
+        elif mutation == "removal":
+            del body[site]
+        else:
+            other = random.choice([place for place in range(len(body)) if place != site] or [site])
+            body[site], body[other] = body[other], body[site]
+
     def draw(self, random: Random, replaced: Block | None = None) -> Block:
-        if replaced is None:
-            return self.new(random, self.kinds, shrinks=False)
+        """Draw a block to insert, or one that shrinks the map if `replaced` did."""
         shrinks = isinstance(replaced, Pooling) or getattr(replaced, "stride", 1) > 1
         return self.new(random, self.kinds, shrinks)
 

@@ -11,7 +11,7 @@ from engine.base import limits
 from engine.base.errors import BadInput
 from engine.evolution.block_alphabet import BlockAlphabet, can_shrink, next_value
 from engine.evolution.block_traits import describe_network
-from engine.evolution.operators import MUTATIONS, crossover, mutate_at, mutation_sites
+from engine.evolution.operators import MUTATIONS, crossover, mutation_sites
 from engine.evolution.space import Description
 from engine.genomes.blocks.base import Block
 from engine.genomes.blocks.classic import FC, BatchNorm, Dropout, Pooling
@@ -89,7 +89,7 @@ class BlockSpace:
                 applied.append("parameter")
                 continue
             mutation = self._choose_mutation(body, site, random)
-            mutate_at(body, site, mutation, self._alphabet_at(body, site), random)
+            self._alphabet_at(body, site).mutate_at(body, site, mutation, random)
             applied.append(mutation)
         return self._assemble(body, genes.pop("pooling"), genes, random), applied
 

@@ -39,7 +39,9 @@ def _clip_outliers(values: Array) -> Array:
 
 
 class Forecast:
-    """One surrogate per objective predicts a first training. Where that was a short screening,
+    """Predictions of full-schedule losses, fitted to a search's history.
+
+    One surrogate per objective predicts a first training. Where that was a short screening,
     another predicts what the full schedule changes, so results of unequal budgets never meet.
 
     Losses here are shifted up by a small floor, which keeps their logarithms finite.

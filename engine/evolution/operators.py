@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from random import Random
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -63,32 +63,3 @@ def mutation_sites(length: int, rate: float, must: bool, random: Random) -> list
     """Pick each place with chance `rate`, and at least one if the genome `must` change."""
     sites = [site for site in range(length) if random.random() < rate]
     return sites or ([random.randrange(length)] if must and length else [])
-
-
-class Alphabet(Protocol[T]):
-    """The items that a list genome is written in."""
-
-    def draw(self, random: Random, replaced: T | None = None) -> T:
-        """A new item, to be added or to stand where `replaced` stood."""
-        ...
-
-    def alter(self, item: T, random: Random) -> T:
-        """`item` with one parameter changed."""
-        ...
-
-
-def mutate_at(
-    items: list[T], site: int, mutation: str, alphabet: Alphabet[T], random: Random
-) -> None:
-    """Apply one of `MUTATIONS` in place."""
-    if mutation == "parameter":
-        items[site] = alphabet.alter(items[site], random)
-    elif mutation == "replacement":
-        items[site] = alphabet.draw(random, items[site])
-    elif mutation == "insertion":
-        items.insert(site + 1, alphabet.draw(random))
-    elif mutation == "removal":
-        del items[site]
-    else:
-        other = random.choice([place for place in range(len(items)) if place != site] or [site])
-        items[site], items[other] = items[other], items[site]

@@ -15,7 +15,7 @@ from engine.evolution.space import G, SearchSpace
 
 
 class SearchOptimiser(Generic[G]):
-    """Each answer depends only on the seed and the history, so replaying a history resumes it."""
+    """An optimiser whose proposals follow from the seed and history, so a replay resumes it."""
 
     def __init__(self, space: SearchSpace[G], settings: Settings, starts: Sequence[G] = ()) -> None:
         self.settings = settings

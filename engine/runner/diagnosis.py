@@ -3,7 +3,7 @@
 import os
 import shlex
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import util
 from pathlib import Path
 
@@ -51,7 +51,7 @@ class Diagnosis:
     precision: str
     gpus: list[Gpu]
     stores: list[DiskUsage]
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Problem]
 
 
 @in_child
@@ -136,8 +136,7 @@ def _run_problems(root: Path) -> list[Problem]:
 def _stores(root: Path) -> list[DiskUsage]:
     seen: set[int] = set()
     stores = [DiskUsage("runs", str(root), _size(root, seen), "hsx rm RUN")]
-    parts = sorted(cache_root().glob("*")) if cache_root().is_dir() else []
-    for part in parts:
+    for part in sorted(cache_root().glob("*")):
         if part.is_dir() and part.name != "locks":
             command = f"rm -r {shlex.quote(str(part))}"
             stores.append(DiskUsage(f"cache: {part.name}", str(part), _size(part, seen), command))

@@ -17,7 +17,7 @@ MOST_RESTARTS = 3
 
 
 class DiskFull(Exception):
-    """No later trial could save its work either, so the whole run ends."""
+    """The disk is full. The whole run ends, since no later trial could save its work either."""
 
 
 class Dispatcher:

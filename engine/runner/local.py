@@ -55,8 +55,6 @@ class Worker:
 
     def end(self) -> str:
         """Kill the process if it lives. Returns how it ended."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(0)
         self._process.kill()
         status = self._process.wait()
         self.connection.close()

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from engine.runner.logs import log_to_stderr
-from engine.runner.pool import Message, attempt
+from engine.runner.pool import attempt
 from engine.system.heartbeat import heartbeat
 from engine.training.jobs import Job, WorkerContext
 
@@ -27,14 +27,11 @@ def main(descriptor: int, device_label: str) -> None:
     gc.freeze()
     gc.enable()
 
-    def send(message: Message) -> None:
-        connection.send(message)
-
     heartbeat.listener = lambda: connection.send(None)
     device = "cpu" if device_label == "cpu" else "cuda"  # A worker sees only its own GPU.
     while True:
         job, folder = jobs.get()
-        send(attempt(job, WorkerContext(folder, device, device_label, send)))
+        connection.send(attempt(job, WorkerContext(folder, device, device_label, connection.send)))
 
 
 def _listen(connection: Connection, jobs: queue.SimpleQueue[tuple[Job, Path]]) -> None:

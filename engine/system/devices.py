@@ -56,8 +56,7 @@ def torch_cuda_version() -> str | None:
     found = importlib.util.find_spec("torch")
     if not (found and found.origin):
         return None
-    version: str | None = runpy.run_path(str(Path(found.origin).with_name("version.py")))["cuda"]
-    return version
+    return runpy.run_path(str(Path(found.origin).with_name("version.py")))["cuda"]
 
 
 def visible_gpus() -> list[Gpu]:

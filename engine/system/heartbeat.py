@@ -1,4 +1,4 @@
-"""The sign that a worker's job still takes steps, even while it has no result to send."""
+"""The signal that a worker's job is still taking steps, even with no result to send."""
 
 import time
 from collections.abc import Callable

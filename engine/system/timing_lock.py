@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 class TimingLock:
     def __init__(self, device: str, settle: Callable[[], None]) -> None:
-        """`settle` waits for the work that this process has queued on the device."""
+        """Take the shared lock. `settle` waits for this process's queued work on the device."""
         name = device.replace(":", "-")
         self._device = device
         self._door = Lease(machine_folder() / f"{name}.door")

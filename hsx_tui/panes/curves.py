@@ -34,7 +34,7 @@ STEPS_ACROSS = 40
 
 @dataclass(frozen=True)
 class TrialGroup:
-    """The trials behind one row of the table."""
+    """The trials that one row of the table stands for."""
 
     number: int
     name: str
@@ -43,7 +43,7 @@ class TrialGroup:
 
     @cached_property
     def figures(self) -> Row:
-        """Its row of the study's table."""
+        """The group's row of the study's table."""
         return variant_row(
             self.run, self.trials[0].variant if self.trials else self.name, self.trials
         )

@@ -97,8 +97,7 @@ class FrontPane(Pane):
         self.rows.show(self.ranking.ranked)
         if self._follows_fittest:
             self.rows.place_cursor(0)
-        for drawing in self.query(Drawing):
-            drawing.redraw()
+        super().update()
         if was_empty:
             self.refresh_bindings()
 

@@ -36,10 +36,6 @@ class GenerationsPane(Pane):
             yield Drawing(partial(hypervolume_plot, self._run))
         yield Page(self._draw_tables)
 
-    def update(self) -> None:
-        for drawing in self.query(Drawing):
-            drawing.redraw()
-
     def _draw_tables(self, width: int, height: int) -> RenderableType:
         run = self._run
         if not run.generations:

@@ -6,22 +6,23 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from engine.records.events import Event, LossesSeen, Progressed
-from hsx_tui.widgets.drawing import Draw, Page
+from hsx_tui.widgets.drawing import Draw, Drawing, Page
 
 
 class Pane(Vertical):
-    """A pane out of sight draws nothing, and catches up when it is shown."""
+    """One tab's content. It draws nothing while hidden, and catches up when it is shown."""
 
     IGNORES: tuple[type[Event], ...] = (Progressed, LossesSeen)
-    """Events that change nothing in it."""
+    """The events that do not change this pane."""
 
     def apply_events(self, events: Sequence[Event]) -> None:
         if self.display and not all(isinstance(event, self.IGNORES) for event in events):
             self.update()
 
     def update(self) -> None:
-        """Show the run as it is now."""
-        raise NotImplementedError
+        """Show the run as it is now, by redrawing every drawing in the pane."""
+        for drawing in self.query(Drawing):
+            drawing.redraw()
 
 
 class PagePane(Pane):
@@ -35,6 +36,3 @@ class PagePane(Pane):
 
     def compose(self) -> ComposeResult:
         yield self._page
-
-    def update(self) -> None:
-        self._page.redraw()

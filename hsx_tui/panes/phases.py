@@ -17,9 +17,8 @@ from hsx_tui.decodings import Decodings
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views import timeline
-from hsx_tui.views.flow import flow
 from hsx_tui.views.phase_scores import per_phase_table
-from hsx_tui.views.ribbons import phase_label
+from hsx_tui.views.ribbons import legend
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import spread
 from hsx_tui.widgets.drawing import Drawing
@@ -110,8 +109,7 @@ class PhasesPane(Pane, can_focus=True):
                 self._video = max(0, min(self._video, len(self.shown.videos) - 1))
         if self.shown and self.decoder.window > 1:
             self._last_average = self.decoder
-        for drawing in self.query(Drawing):
-            drawing.redraw()
+        super().update()
         if (before is None) != (self.shown is None):
             self.refresh_bindings()
 
@@ -156,12 +154,12 @@ class PhasesPane(Pane, can_focus=True):
         raw, smoothed = shown.under(RAW), shown.under(self.decoder)
         lines = []
         for index, video in list(enumerate(shown.videos))[first : first + room]:
+            truth, predicted = raw.predictions.pairs[index]
+            decoded = smoothed.predictions.pairs[index][1]
             tracks = [
-                timeline.Track("truth", raw.predictions.pairs[index][0]),
-                timeline.Track("raw", raw.predictions.pairs[index][1], raw.accuracies[index]),
-                timeline.Track(
-                    "smoothed", smoothed.predictions.pairs[index][1], smoothed.accuracies[index]
-                ),
+                timeline.Track("truth", truth),
+                timeline.Track("raw", predicted, raw.accuracies[index]),
+                timeline.Track("smoothed", decoded, smoothed.accuracies[index]),
             ]
             current = index == self._video
             title = Text.assemble(
@@ -174,8 +172,7 @@ class PhasesPane(Pane, can_focus=True):
         return Group(*lines)
 
     def _draw_legend(self, width: int, height: int) -> RenderableType:
-        phases = self.shown.phases if self.shown else []
-        return flow([phase_label(index, name) for index, name in enumerate(phases)], width)
+        return legend(self.shown.phases if self.shown else [], width)
 
     def _draw_sweep(self, width: int, height: int) -> RenderableType:
         if self.shown is None:
@@ -193,8 +190,7 @@ class PhasesPane(Pane, can_focus=True):
     def _confusion(self) -> list[list[int]]:
         assert self.shown
         predictions = self.shown.under(self.decoder).predictions
-        counts: list[list[int]] = predictions.confusion(len(self.shown.phases)).tolist()
-        return counts
+        return predictions.confusion(len(self.shown.phases)).tolist()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self.shown and self.shown.videos)

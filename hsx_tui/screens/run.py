@@ -1,5 +1,6 @@
 """One run, live or past."""
 
+from functools import partial
 from typing import Any
 
 from rich.console import Group
@@ -11,13 +12,19 @@ from engine.records.run import Run
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
-from hsx_tui.panes.pane import PagePane, Pane
+from hsx_tui.panes.log import LogPane
+from hsx_tui.panes.pane import PagePane
+from hsx_tui.panes.study import StudyPane
+from hsx_tui.panes.trials import TrialsPane
 from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, SelectedRun
 from hsx_tui.screens.tabbed import PaneMakers, TabbedScreen
 from hsx_tui.tasks import read_in_thread, task
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.run import lost_note, run_view
 from hsx_tui.views.text import plain, status_text
+
+RESULT_HELP = "What `hsx show` prints."
+SPEC_HELP = "The settings that ran, and where they ran."
 
 
 class RunScreen(TabbedScreen, RunActions):
@@ -61,48 +68,26 @@ async def open_run(app: App[Any], folder: RunFolder) -> None:
 
 
 def _pane_makers(folder: RunFolder, run: Run, name: str) -> PaneMakers:
-    def phases() -> Pane:
-        from hsx_tui.panes.phases import PhasesPane
-
-        return PhasesPane(folder, run)
-
-    def study() -> Pane:
-        from hsx_tui.panes.study import StudyPane
-
-        return StudyPane(folder, run)
-
-    def front() -> Pane:
+    """List a run's tabs. Those of searches and videos are imported only for such runs."""
+    first: PaneMakers = {"Study": partial(StudyPane, folder, run)}
+    if run.spec.kind == "search":
         from hsx_tui.panes.front import FrontPane
-
-        return FrontPane(folder, run)
-
-    def generations() -> Pane:
         from hsx_tui.panes.generations import GenerationsPane
 
-        return GenerationsPane(run)
-
-    def trials() -> Pane:
-        from hsx_tui.panes.trials import TrialsPane
-
-        return TrialsPane(run)
-
-    def log() -> Pane:
-        from hsx_tui.panes.log import LogPane
-
-        return LogPane(folder, run)
-
-    def result() -> Pane:
-        return PagePane(lambda width, _: run_view(run, name, width), "What `hsx show` prints.")
-
-    def spec() -> Pane:
-        return PagePane(lambda *_: _spec_view(run), "The settings that ran, and where they ran.")
-
-    first: PaneMakers = {"Study": study}
-    if run.spec.kind == "search":
-        first = {"Front": front, "Generations": generations}
+        first = {
+            "Front": partial(FrontPane, folder, run),
+            "Generations": partial(GenerationsPane, run),
+        }
     elif run.spec.is_video:
-        first = {"Phases": phases, **first}
-    return first | {"Trials": trials, "Result": result, "Spec": spec, "Log": log}
+        from hsx_tui.panes.phases import PhasesPane
+
+        first = {"Phases": partial(PhasesPane, folder, run), **first}
+    return first | {
+        "Trials": partial(TrialsPane, run),
+        "Result": partial(PagePane, lambda width, _: run_view(run, name, width), RESULT_HELP),
+        "Spec": partial(PagePane, lambda *_: _spec_view(run), SPEC_HELP),
+        "Log": partial(LogPane, folder, run),
+    }
 
 
 def _spec_view(run: Run) -> Group:

@@ -33,7 +33,7 @@ class TabbedScreen(Screen[None]):
     ]
 
     def __init__(self, followers: Sequence[Follower], makers: PaneMakers) -> None:
-        """A pane is made when it is first shown."""
+        """Follow these runs. Each pane is made when it is first shown."""
         super().__init__()
         self._followers, self._makers = followers, list(makers.values())
         self._panes: dict[int, Pane] = {}

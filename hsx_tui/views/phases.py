@@ -48,7 +48,7 @@ def _timelines_view(run: Run, trial: Trial, width: int) -> Group:
         plain(f"{trial.variant}, seed {trial.seed}; smoothed: {decoder}", "dim"),
         *map(_Ribbons, shown),
         Text(),
-        legend(run.data.classes, width),
+        Text.assemble(legend(run.data.classes, width)),  # Here a long name wraps.
     )
 
 

@@ -53,10 +53,11 @@ def plan_notes(plan: Plan) -> list[str]:
 def _recipe_view(plan: Plan) -> Table:
     train = plan.variants[0].train if plan.variants else plan.spec.train
     own = "each genome's own"
-    start = {"none": "from scratch", "pretrained": "from pretrained weights"}
+    weights = plan.spec.model.weights
+    start = {"none": "scratch", "pretrained": "pretrained weights"}.get(weights, Path(weights).name)
     facts = {
-        "recipe": f"{start.get(plan.spec.model.weights) or f'from {_weights_name(plan)}'}, "
-        f"{train.optimizer}, lr {train.lr or own}, batch {train.batch_size or own}",
+        "recipe": f"from {start}, {train.optimizer}, "
+        f"lr {train.lr or own}, batch {train.batch_size or own}",
         "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
     }
     inputs = {
@@ -72,10 +73,6 @@ def _recipe_view(plan: Plan) -> Table:
         more = f" and {len(names) - MOST_FILES_NAMED:,} more" * (len(names) > MOST_FILES_NAMED)
         facts["code copied"] = ", ".join(names[:MOST_FILES_NAMED]) + more
     return facts_table(facts)
-
-
-def _weights_name(plan: Plan) -> str:
-    return Path(plan.spec.model.weights).name
 
 
 def _channels(values: list[float]) -> str:

@@ -122,8 +122,8 @@ class Plot:
     def mark(self, x: float, y: float, letters: str, style: str) -> None:
         self.canvas.mark(float(self.x.share(x)), float(self.y.share(y)), letters, style)
 
-    def rule(self, x: float, style: str = "dim") -> None:
-        self.canvas.rule(float(self.x.share(x)), style)
+    def rule(self, x: float) -> None:
+        self.canvas.rule(float(self.x.share(x)), "dim")
 
     def cell(self, x: float, y: float) -> tuple[int, int]:
         """Return the column and line of a point, counted from the whole plot's top left."""

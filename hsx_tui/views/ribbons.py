@@ -1,5 +1,6 @@
 """A video's phases as a line of coloured, lettered cells."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from engine.records.segments import UNLABELLED, Labels, Segment, to_labels, to_segments
 from engine.results.phases import GAP, phase_colour, phase_mark
+from hsx_tui.views.flow import flow
 from hsx_tui.views.text import plain
 
 
@@ -63,16 +65,9 @@ def phase_label(phase: int, name: str) -> Text:
     return Text.assemble((phase_mark(phase), phase_style(phase)), " ", plain(name))
 
 
-def legend(phases: Sequence[str], width: int | None = None) -> Text:
-    """List the phases with their letters. With `width`, lines break only between phases."""
-    lines: list[Text] = []
-    for index, name in enumerate(phases):
-        entry = phase_label(index, name)
-        if not lines or (width and lines[-1].cell_len + 2 + entry.cell_len > width):
-            lines.append(entry)
-        else:
-            lines[-1] += Text("  ") + entry
-    return Text("\n").join(lines)
+def legend(phases: Sequence[str], width: int = sys.maxsize) -> Text:
+    """List the phases with their letters, breaking lines only between phases."""
+    return flow([phase_label(index, name) for index, name in enumerate(phases)], width)
 
 
 def clock(seconds: float) -> str:

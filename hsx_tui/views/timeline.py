@@ -64,10 +64,8 @@ def timeline_lines(
         drawn = ribbon(to_segments(labels), len(labels), cells)
         note = Text("" if track.accuracy is None else f"{track.accuracy:5.1f}%")
         if span.cursor is not None:
-            column, phase = (
-                span.column(span.cursor + 0.5, cells),
-                track.labels[span.cursor],
-            )
+            column = span.column(span.cursor + 0.5, cells)
+            phase = track.labels[span.cursor]
             drawn.stylize("reverse", column, column + 1)
             unlabelled = phase == UNLABELLED
             note = plain("unlabelled", "dim") if unlabelled else phase_label(phase, phases[phase])

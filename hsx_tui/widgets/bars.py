@@ -1,9 +1,9 @@
 """The lines at the top and bottom of every screen."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from rich.text import Text
-from textual.screen import Screen
 
 from hsx_tui.keys import Command, commands
 from hsx_tui.widgets.drawing import Drawing
@@ -23,7 +23,7 @@ class TitleBar(Drawing):
     DEFAULT_CSS = "TitleBar { height: 1; background: $panel; padding-right: 1; }"
 
     def __init__(self, parts: Callable[[int], tuple[Text, Text]]) -> None:
-        """`parts` gives the left and the right end for a width."""
+        """Make the bar. `parts` gives its left and right ends for a width."""
         super().__init__(self._line)
         self._parts = parts
 
@@ -67,8 +67,7 @@ class Tabs(Buttons):
 
     def buttons(self, width: int) -> list[tuple[Text, Callable[[], object]]]:
         return [
-            (self._label(index), lambda index=index: self._choose(index))  # type: ignore[misc]
-            for index in range(len(self.titles))
+            (self._label(index), partial(self._choose, index)) for index in range(len(self.titles))
         ]
 
     def _label(self, index: int) -> Text:
@@ -83,10 +82,7 @@ class Hints(Buttons):
     DEFAULT_CSS = "Hints { dock: bottom; background: $panel; }"
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, self._bindings_changed)
-
-    def _bindings_changed(self, screen: Screen[object]) -> None:
-        self.redraw()
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
 
     def buttons(self, width: int) -> list[tuple[Text, Callable[[], object]]]:
         available = commands(self.screen)

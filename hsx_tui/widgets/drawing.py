@@ -15,7 +15,7 @@ Draw = Callable[[int, int], RenderableType]
 
 
 class Drawing(ScrollView, can_focus=False, inherit_bindings=False):
-    """Only the lines that differ from the last drawing are sent to the terminal."""
+    """A widget that caches a renderable's lines, and repaints only those that change."""
 
     ALLOW_MAXIMIZE = False
     DEFAULT_CSS = """

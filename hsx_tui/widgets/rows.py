@@ -58,7 +58,7 @@ class Rows(ScrollView, Generic[Item], can_focus=True, inherit_bindings=False):
         columns: Callable[[int], list[RowsColumn[Item]]],
         identify: Callable[[Item], object],
     ) -> None:
-        """`columns` gives the columns for a width. The cursor follows an item by `identify`."""
+        """Make a table whose `columns` depend on its width. The cursor follows `identify`."""
         super().__init__()
         self._choose_columns, self._identify = columns, identify
         self._columns: list[RowsColumn[Item]] = []
@@ -68,11 +68,6 @@ class Rows(ScrollView, Generic[Item], can_focus=True, inherit_bindings=False):
     @property
     def current(self) -> Item | None:
         return self.items[self.cursor] if self.items else None
-
-    @property
-    def inner_width(self) -> int:
-        """Less the cursor's mark and the scroll bar."""
-        return self.size.width - 2
 
     def show(self, items: Sequence[Item]) -> None:
         before, self.items = self.current, items
@@ -96,7 +91,8 @@ class Rows(ScrollView, Generic[Item], can_focus=True, inherit_bindings=False):
 
     def redraw(self) -> None:
         if self.size.width:
-            self._columns = self._choose_columns(self.inner_width)
+            width = self.size.width - 2  # less the cursor's mark and the scroll bar
+            self._columns = self._choose_columns(width)
             self.refresh()
 
     def render_line(self, y: int) -> Strip:

@@ -1,4 +1,4 @@
-"""How a run looks in the list."""
+"""The columns and the details of a run in the list."""
 
 from collections.abc import Collection, Sequence
 

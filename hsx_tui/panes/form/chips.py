@@ -42,7 +42,7 @@ class Chips(Drawing, can_focus=True):
         other: str | None = None,
         paths: bool = False,
     ) -> None:
-        """With `other`, a last chip asks that question for a value of the user's own."""
+        """Make the chips. With `other`, a last one asks that question for a custom value."""
         super().__init__(self._draw_chips, clicked=self._click)
         self._choices = list(dict.fromkeys([*choices, *ticked]))
         self._ticked, self._changed = list(ticked), changed

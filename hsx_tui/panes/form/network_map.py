@@ -55,7 +55,7 @@ class NetworkMap(Drawing, can_focus=True):
         """The cursor is on another cell."""
 
     def __init__(self, draft: Draft, changed: Callable[[], None], indent: int) -> None:
-        """The cells start at `indent` if they have room to."""
+        """Make the map, with its cells starting at column `indent` if they fit."""
         super().__init__(self._draw_map, clicked=self._click)
         self._draft, self._changed, self._indent = draft, changed, indent
         self._sites: dict[MapCell, list[Site]] = {}
