@@ -72,9 +72,8 @@ def test_a_run_survives_every_kind_of_blow_and_scores_as_if_undisturbed(
     resumed = hsx.json("resume", "last", "--headless")
     assert scores(resumed) == scores(undisturbed)
     assert resumed == hsx.json("show", folder.id)
-    assert (
-        sorted(path.name for path in folder.path.glob("trials/*/*")) == ["weights.safetensors"] * 2
-    )
+    kept = sorted(path.name for path in folder.path.glob("trials/*/*"))
+    assert kept == ["predictions.npz"] * 4 + ["weights.safetensors"] * 2
 
 
 def test_the_document_has_the_keys_that_scripts_read(undisturbed):
