@@ -1,4 +1,4 @@
-"""From a study's spec to its variants."""
+"""Working out a study's variants from its spec."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +13,7 @@ from engine.records.network import Network
 from engine.records.run import BASELINE, Variant
 from engine.spec import Spec
 from engine.spec.paths import short_name
-from engine.spec.recipe import with_optimiser
+from engine.spec.recipe import for_fine_tuning, with_optimiser
 
 
 def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Variant], list[str]]:
@@ -55,8 +55,9 @@ def plan_variants(spec: Spec, shape: list[int], classes: int) -> tuple[list[Vari
 
 
 def variant_of(spec: Spec, name: str, network: Network, **fields: Any) -> Variant:
-    """The variant with the spec's recipe, whose open settings its genome or the defaults fill."""
-    train = with_optimiser(spec.train, video=spec.is_video, genome=network.genome)
+    """Make a variant with the spec's recipe, and fill the open settings to suit its network."""
+    train = for_fine_tuning(spec.train) if network.loads_weights else spec.train
+    train = with_optimiser(train, video=spec.is_video, genome=network.genome)
     return Variant(name=name, network=network, train=train, **fields)
 
 
@@ -136,7 +137,7 @@ def _check_genome(network: Network, shape: list[int], classes: int) -> None:
 
 
 def _asked_for(spec: Spec) -> Iterator[tuple[str, str, str]]:
-    """(name, activation, selector)"""
+    """Yield the name, activation and selector of each swap that the spec asks for."""
     swap = spec.swap
     bands = [f"/{band}" for band in swap.bands] or [""]
     selectors = swap.cells or [group + band for group in swap.groups for band in bands]

@@ -10,6 +10,7 @@ from rich.table import Table
 from engine.base.text import MISSING, counted
 from engine.experiments.plan import Plan
 from engine.models.sites import Site
+from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.setup_notes import adaptation_notes, augmentations, changes
 from engine.results.study import left_out_note
@@ -47,16 +48,19 @@ def plan_view(plan: Plan) -> Group:
 
 def plan_notes(plan: Plan) -> list[str]:
     """List what hsx inferred about the data and the networks, beyond what the spec says."""
-    return [*plan.data.notes, *adaptation_notes(plan.networks())]
+    networks = plan.networks()
+    return [*plan.data.notes, *adaptation_notes(networks), *weights_notes(plan.spec, networks)]
 
 
 def _recipe_view(plan: Plan) -> Table:
     train = plan.variants[0].train if plan.variants else plan.spec.train
     own = "each genome's own"
     weights = plan.spec.model.weights
-    start = {"none": "scratch", "pretrained": "pretrained weights"}.get(weights, Path(weights).name)
+    start = {"none": "scratch", "pretrained": "pretrained weights"}
+    if any(each.loads_weights for each in plan.networks()[:1]):
+        start["none"] = "the weights that its code loads"
     facts = {
-        "recipe": f"from {start}, {train.optimizer}, "
+        "recipe": f"from {start.get(weights, Path(weights).name)}, {train.optimizer}, "
         f"lr {train.lr or own}, batch {train.batch_size or own}",
         "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
     }

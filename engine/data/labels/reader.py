@@ -16,7 +16,7 @@ from engine.data.labels.subtitles import read_subtitles
 from engine.data.labels.table import TITLE_ROWS, TextTable, read_text
 
 Format = Callable[[TextTable], list[Annotation] | None]
-"""Gives one annotation for each video in the file, or None if the file is of another format."""
+"""A format returns one annotation for each video, or None if the file is of another format."""
 
 # The more particular formats come first.
 FORMATS: dict[str, tuple[Format, ...]] = {
@@ -33,10 +33,11 @@ FORMATS: dict[str, tuple[Format, ...]] = {
 }
 SUBTITLE_SUFFIXES = (".srt", ".vtt")
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", *SUBTITLE_SUFFIXES, "")
+_MISSING = "NaN and NA are read as no phase"
 
 
-def read_label_file(path: Path) -> list[Annotation]:
-    table = TextTable(path, read_text(path))
+def read_label_file(path: Path, predicted: bool = False) -> list[Annotation]:
+    table = TextTable(path, read_text(path), predicted)
     if not table.text.strip():
         raise BadInput(f"{path}: is empty; label the video, or leave it out")
     kind = path.suffix.lower() if path.suffix.lower() in FORMATS else "text"
@@ -46,15 +47,15 @@ def read_label_file(path: Path) -> list[Annotation]:
         annotations = read(table)
         if annotations is None:
             continue
-        if all(annotation.spans for annotation in annotations):
-            return annotations
+        if all(annotation.named for annotation in annotations):
+            return [one if one.named == one.spans else one.noting(_MISSING) for one in annotations]
         break
     cause = _missing_column(table) if kind == "text" else ""
     raise BadInput(f"{path}: found no phases{cause}; {WAY_OUT}")
 
 
 def _missing_column(table: TextTable) -> str:
-    """What keeps a table from being read, as the end of a sentence."""
+    """Return the end of a sentence that says why a table cannot be read."""
     for _, header in table.rows[:TITLE_ROWS]:
         ended = time_column(header, END) is not None
         if ended and time_column(header, START) is None:

@@ -27,8 +27,12 @@ Converted = TypeVar("Converted")
 MISSING_AT_END = 2
 # A codec stores a frame after at most this many that are shown later.
 MOST_REORDERED = 16
+# Codecs alone may start the picture this long after the sound.
+CODEC_DELAY_SECONDS = 0.25
+# FFmpeg states this length when it writes to a pipe.
+UNKNOWN_AVI_FRAMES = 2**30
 PROGRESSIVE_FIELD_ORDERS = (0, 1)
-"""FFmpeg's numbers for unknown and progressive."""
+"""These are FFmpeg's numbers for an unknown and a progressive field order."""
 
 # A frame that stays this long, in seconds and in usual frames, is a pause.
 PAUSE_SECONDS = 1
@@ -43,15 +47,15 @@ RETIME = "`ffmpeg -i IN -vf setpts=N/{fps:g}/TB -r {fps:g} OUT`"
 @dataclass(frozen=True, eq=False)
 class Timing:
     times: NDArray[np.float64]
-    """(frames + 1,): seconds from the first frame, then the video's end."""
+    """These are the frames' times in a player, and then the video's end."""
     fps: float
     short_side: int
     deep: bool
-    """Whether it holds grey or RGB values of over 8 bits, which need not fill their range."""
+    """This is true for grey or RGB values of over 8 bits, which need not fill their range."""
 
 
 def read_timing(path: Path) -> Timing:
-    """A packet holds one frame, so the packets' sorted timestamps are the frames' times.
+    """Read the frames' times from the packets' timestamps, without decoding.
 
     Interlaced H.264 may give each field a packet, so its frames are counted by decoding them.
     """
@@ -61,26 +65,33 @@ def read_timing(path: Path) -> Timing:
         stated_fps = float(stream.guessed_rate or stream.average_rate or 25)
         tick = float(stream.time_base or 0)
         is_h264 = stream.codec_context.name == "h264"
-        packets = container.demux(stream)
-        stamps = [packet.pts for packet in packets if packet.size and not packet.is_discard]
+        stamps = _read_stamps(path, container, stream)
+        sounds = [
+            s.start_time * (s.time_base or 0)
+            for s in container.streams.audio
+            if s.start_time is not None
+        ]
     if not stamps:
         raise BadInput(f"{path}: has no frames; copy or convert it again")
     if is_h264 and (frames := _frames_of_fields(path, len(stamps))):
         stamps, stated_fps = frames
 
+    lead = 0.0
     if None in stamps or len(set(stamps)) < len(stamps):
         starts = np.arange(len(stamps)) / stated_fps
     else:
         ticks = np.array(stamps)
         starts = (np.sort(ticks) - ticks.min()) * tick
         _refuse_jumps(path, starts, ticks * tick)
+        lead = ticks.min() * tick - float(min(sounds, default=np.inf))
     steady = len(starts) == 1 or abs(np.median(np.diff(starts)) * stated_fps - 1) < 0.05
     fps = stated_fps if steady else (len(starts) - 1) / starts[-1]
-    return Timing(np.append(starts, starts[-1] + 1 / fps), fps, short_side, deep)
+    times = np.append(starts, starts[-1] + 1 / fps) + (lead if lead > CODEC_DELAY_SECONDS else 0)
+    return Timing(times, fps, short_side, deep)
 
 
 def pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For each frame, the seconds that it stays if that is unusually long, and otherwise 0."""
+    """Return the seconds that each frame stays if that is unusually long, and otherwise 0."""
     gaps = np.diff(times)
     return gaps * (gaps > max(PAUSE_SECONDS, PAUSE_FRAMES * np.median(gaps)))
 
@@ -91,7 +102,7 @@ def decoded_frames(
     wanted: NDArray[np.integer],
     convert: Callable[[VideoFrame, VideoReformatter], Converted],
 ) -> Iterator[Converted]:
-    """The `wanted` frames, whose numbers never fall, of a video that has `count`."""
+    """Yield the `wanted` frames, whose numbers never fall, of a video that has `count`."""
     from av.video.reformatter import VideoReformatter
 
     repeats = np.bincount(wanted, minlength=count)
@@ -113,13 +124,13 @@ def decoded_frames(
 
 
 def scaled_frame(frame: VideoFrame, scaler: VideoReformatter, size: int) -> NDArray[np.uint8]:
-    """(size, size, 3) in RGB, not yet upright."""
+    """Return the frame as (size, size, 3) in RGB, not yet upright."""
     scaled = scaler.reformat(frame, size, size, "rgb24", interpolation="AREA")
     return np.asarray(scaled.to_ndarray(), np.uint8)
 
 
 def deep_frame(frame: VideoFrame, scaler: VideoReformatter) -> DeepImage:
-    """Upright and at full size. Values of 10 to 14 bits are widened to 16."""
+    """Return the frame upright and at full size, with 10 to 14 bits widened to 16."""
     layout = "rgb48le" if frame.format.is_rgb else "gray16le"
     values = np.atleast_3d(scaler.reformat(frame, format=layout).to_ndarray())
     return DeepImage(orientation_of(frame).upright(values))
@@ -149,6 +160,28 @@ def _opened_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         ) from None
 
 
+def _read_stamps(path: Path, container: InputContainer, stream: VideoStream) -> list[int | None]:
+    """Return the timestamps of the video's packets, and refuse a file that was cut short."""
+    stamps, reached = [], 0.0
+    for packet in container.demux():
+        if packet.size and not packet.is_discard:
+            end = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
+            reached = max(reached, end * float(packet.time_base or 0))
+            if packet.stream.index == stream.index:
+                stamps.append(packet.pts)
+    # Only these formats state a length and yet can be read to a cut without an error.
+    stated = {
+        "matroska,webm": (container.duration or 0) / 1e6,
+        "avi": (stream.frames % UNKNOWN_AVI_FRAMES) * float(stream.time_base or 0),
+    }.get(container.format.name, 0)
+    if stamps and stated - reached > max(PAUSE_SECONDS, MISSING_AT_END * reached / len(stamps)):
+        raise BadInput(
+            f"{path}: should last {stated:.1f} s, but is cut short at {reached:.1f} s; copy it "
+            "again, or keep what is there with `ffmpeg -i IN -c copy OUT`"
+        )
+    return stamps
+
+
 def _decode(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
     stream.thread_type = "AUTO"
     stream.codec_context.thread_count = 4
@@ -156,14 +189,14 @@ def _decode(container: InputContainer, stream: VideoStream) -> Iterator[VideoFra
 
 
 def _is_deep(layout: VideoFormat | None) -> bool:
-    """YUV is not deep at any depth, since its standard says which values are black and white."""
+    """Tell whether pixels are grey or RGB of over 8 bits. YUV has a standard black and white."""
     if layout is None or not (layout.is_rgb or layout.name.startswith("gray")):
         return False
     return layout.components[0].bits > 8
 
 
 def _frames_of_fields(path: Path, packets: int) -> tuple[list[int | None], float] | None:
-    """If packets of this H.264 video hold single fields, its frames' timestamps and their rate."""
+    """Return the frames' timestamps and rate, if this H.264 video has a packet for each field."""
     with _opened_video(path) as (container, stream):
         order = getattr(stream.codec_context, "field_order", 0)
         first = next(container.decode(stream), None)
@@ -179,7 +212,7 @@ def _frames_of_fields(path: Path, packets: int) -> tuple[list[int | None], float
 
 
 def _refuse_jumps(path: Path, starts: NDArray[np.float64], stored: NDArray[np.float64]) -> None:
-    """`starts` are the frames' times in order, and `stored` the same in the packets' order."""
+    """Refuse jumps in time. `starts` is sorted, and `stored` is in the packets' order."""
     if len(starts) < 2:
         return
     retime = RETIME.format(fps=round(1 / np.median(np.diff(starts)), 3))
