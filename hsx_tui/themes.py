@@ -1,4 +1,4 @@
-"""The three looks. Views name the terminal's own colours, and each theme gives them its shades."""
+"""The three themes. Views use the terminal's colour names, and each theme sets their shades."""
 
 import os
 
@@ -18,7 +18,7 @@ _LIGHT_SHADES = (
 )
 
 
-def _look(
+def _make_theme(
     name: str, shades: str, *, text: str, ground: str, panel: str, dark: bool
 ) -> tuple[Theme, TerminalTheme]:
     colours = shades.split()
@@ -45,10 +45,10 @@ def _look(
     return theme, TerminalTheme(ground_rgb, text_rgb, rgb[:8], rgb[8:])
 
 
-DARK, DARK_COLOURS = _look(
+DARK, DARK_COLOURS = _make_theme(
     "dark", _DARK_SHADES, text="#dadada", ground="#121212", panel="#303030", dark=True
 )
-LIGHT, LIGHT_COLOURS = _look(
+LIGHT, LIGHT_COLOURS = _make_theme(
     "light", _LIGHT_SHADES, text="#262626", ground="#ffffff", panel="#e4e4e4", dark=False
 )
 TERMINAL = Theme(
@@ -77,7 +77,7 @@ THEMES = {theme.name: theme for theme in (DARK, LIGHT, TERMINAL)}
 
 
 def first_theme(colours: str | None, *, no_colour: bool) -> str:
-    """`colours` is Rich's name for what the terminal can show."""
+    """Choose the theme to start with. `colours` is Rich's name for the terminal's colour system."""
     if no_colour:
         return TERMINAL.name
     asked = os.environ.get("HSX_THEME", "").lower()

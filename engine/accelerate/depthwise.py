@@ -15,15 +15,15 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
-from engine.accelerate.geometry import Geometry
+from engine.accelerate.geometry import Geometry, StockForward
 
 WIDEST_QUICK_KERNEL = 3
 LARGE_CLIP = 2**19
-"""In elements. From here on, a call for each clip costs less than copying all into one batch."""
+"""From this many elements on, a call for each clip costs less than copying all into one batch."""
 
 
 def suits(geometry: Geometry) -> bool:
-    """Whether the kernel is centred and, over clips, visits every frame."""
+    """Return whether the kernel is centred and, over clips, visits every frame."""
     is_centred = all(taps == 2 * pad + 1 for _, taps, _, pad in geometry.axes)
     return is_centred and geometry.stride[:-2] in [(), (1,)]
 
@@ -39,15 +39,7 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geomet
     return _Depthwise.apply(_channels_last(maps), weight, bias, geometry)
 
 
-class _Depthwise(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
-    ) -> Tensor:
-        ctx.save_for_backward(maps, weight)
-        ctx.geometry = geometry
-        return geometry.stock(maps, weight, bias, groups=len(weight))
-
+class _Depthwise(StockForward):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         maps, weight = ctx.saved_tensors
@@ -105,22 +97,22 @@ def _weight_gradient_2d(gradient: Tensor, maps: Tensor, geometry: Geometry) -> T
 
 
 def _weight_gradient_3d(gradient: Tensor, clips: Tensor, geometry: Geometry) -> Tensor:
-    """Each time slice of the kernel is a 2D problem with frames for a batch."""
+    """Treat each time slice of the kernel as a 2D problem, with the frames as its batch."""
     reach = geometry.padding[0]
     if clips[0].numel() >= LARGE_CLIP and geometry.size[0] > reach:
-        reels = zip(gradient.transpose(1, 2), clips.transpose(1, 2), strict=True)
+        batches = zip(gradient.transpose(1, 2), clips.transpose(1, 2), strict=True)
     else:
-        reels = zip([_reel(gradient, reach)], [_reel(clips, reach)], strict=True)
+        batches = zip([_frame_batch(gradient, reach)], [_frame_batch(clips, reach)], strict=True)
     parts = []
-    for gradients, frames in reels:
+    for gradients, frames in batches:
         spans = replace(geometry, size=(len(frames), *geometry.size[1:])).spans(0)
         slices = [_weight_gradient_2d(gradients[to], frames[of], geometry) for to, of in spans]
         parts.append(torch.stack(slices, dim=2))
     return torch.stack(parts).sum(0)
 
 
-def _reel(clips: Tensor, gap: int) -> Tensor:
-    """All the clips' frames as one batch, with `gap` blank frames around each clip."""
+def _frame_batch(clips: Tensor, gap: int) -> Tensor:
+    """Stack all the clips' frames as one batch, with `gap` blank frames around each clip."""
     blank = clips.new_zeros(gap, *clips.shape[3:], clips.shape[1])
     parts = [blank]
     for clip in clips.movedim(1, -1):

@@ -1,12 +1,14 @@
-"""Where a convolution's kernel meets its input."""
+"""The sizes of a convolution, and which taps of its kernel overlap the input."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import Any
 
 from torch import Tensor
+from torch.autograd import Function
 from torch.nn import functional
 
 Sizes = tuple[int, ...]
@@ -42,12 +44,12 @@ class Geometry:
         )
 
     def stock(self, maps: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
-        """The convolution as PyTorch computes it."""
+        """Compute the convolution with PyTorch's own kernel."""
         convolve = functional.conv2d if len(self.size) == 2 else functional.conv3d
         return convolve(maps, weight, bias, self.stride, self.padding, groups=groups)
 
     def spans(self, axis: int) -> list[tuple[slice, slice]]:
-        """For each tap along `axis`: the outputs where it is off the padding, and their inputs."""
+        """List, for each tap along `axis`, the outputs that read no padding, and their inputs."""
         size, taps, step, pad = self.axes[axis]
         spans = []
         for offset in range(-pad, taps - pad):
@@ -65,3 +67,15 @@ class Geometry:
         padding = tuple(pad - taps.start for pad, taps in zip(self.padding, live, strict=True))
         smaller = replace(self, kernel=kernel, padding=padding)
         return smaller if min(kernel) > 0 and smaller.output == self.output else self
+
+
+class StockForward(Function):
+    """PyTorch's own convolution, for subclasses that replace only its backward pass."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
+    ) -> Tensor:
+        ctx.save_for_backward(maps, weight)
+        ctx.geometry = geometry
+        return geometry.stock(maps, weight, bias, groups=maps.shape[1] // weight.shape[1])

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.accelerate.geometry import Geometry
+from engine.accelerate.geometry import Geometry, StockForward
 
 MOST_INPUT_PIXELS = 64
 SMALLEST_TAP = 64 * 128
-"""In weights. Below this the calls cost more than they save."""
+"""With fewer weights in a tap than this, the calls cost more than they save."""
 
 
 def suits(maps: Tensor, weight: Tensor, geometry: Geometry) -> bool:
@@ -33,15 +33,7 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geomet
     return _Tapwise.apply(maps, weight, bias, geometry)
 
 
-class _Tapwise(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
-    ) -> Tensor:
-        ctx.save_for_backward(maps, weight)
-        ctx.geometry = geometry
-        return geometry.stock(maps, weight, bias)
-
+class _Tapwise(StockForward):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         maps, weight = ctx.saved_tensors
@@ -55,7 +47,7 @@ class _Tapwise(torch.autograd.Function):
 
 
 def _input_gradient(gradient: Tensor, maps: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
-    """`torch.nn.grad.conv2d_input` would lose the layout of `maps`."""
+    """Call ATen directly, since `torch.nn.grad.conv2d_input` would lose the layout of `maps`."""
     settings = (geometry.stride, geometry.padding, (1, 1), False, (0, 0), 1, (True, False, False))
     return torch.ops.aten.convolution_backward(gradient, maps, weight, None, *settings)[0]
 

@@ -11,11 +11,11 @@ from engine.base import limits
 from engine.base.errors import BadInput
 from engine.evolution.block_alphabet import BlockAlphabet, can_shrink, next_value
 from engine.evolution.block_traits import describe_network
-from engine.evolution.operators import MUTATIONS, crossover, mutate_at, mutation_sites
+from engine.evolution.operators import MUTATIONS, crossover, mutation_sites
 from engine.evolution.space import Description
 from engine.genomes.blocks.base import Block
 from engine.genomes.blocks.classic import FC, BatchNorm, Dropout, Pooling
-from engine.genomes.blocks.layers import LayerPlan, Misfit, Shape
+from engine.genomes.blocks.layers import LayerPlan, Shape, ShapeMismatch
 from engine.genomes.genome import Genome, plan_block, plan_genome, total_cost
 
 POOLINGS = FC.genes()["pooling"].values
@@ -23,7 +23,7 @@ FIRST_WIDTHS = (8, 96)
 SMALLEST_SIDE = 2
 LARGEST_WORKING_SIDE = 64
 MUTATION_ODDS = (3, 1, 1, 1, 0.5)
-"""In the order of `MUTATIONS`."""
+"""The relative odds of each of `MUTATIONS`."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class BlockSpace:
     training_genes: Mapping[str, Sequence[Any]]
     """The values of each of a genome's training genes that may evolve."""
     twin: Callable[[Genome], tuple[Genome, Shape]] | None = None
-    """A genome's scaled-up twin and its input. It is trained too, so the caps hold for it too."""
+    """Gives a genome's scaled-up twin and its input shape. The caps apply to the twin too."""
 
     def sample(self, random: Random) -> Genome:
-        """Like the networks that people design: the map shrinks in steps as the channels grow."""
+        """Draw a network whose map shrinks in steps as its channels grow, as designed ones do."""
         depth = random.choice(self.depths)
         side = min(self.shape[1:])
         halvings = max(0, int(log2(side / 4)) + random.choice((-1, 0, 0, 1)))
@@ -75,7 +75,7 @@ class BlockSpace:
     def mutate(
         self, genome: Genome, rate: float, must: bool, random: Random
     ) -> tuple[Genome, list[str]]:
-        """The output layer and each training gene mutate at the same rate as a block."""
+        """Mutate the blocks, the output layer and the training genes, each at the same rate."""
         body = list(genome.body)
         genes = {name: getattr(genome, name) for name in self.training_genes}
         genes["pooling"] = genome.output.pooling
@@ -89,7 +89,7 @@ class BlockSpace:
                 applied.append("parameter")
                 continue
             mutation = self._choose_mutation(body, site, random)
-            mutate_at(body, site, mutation, self._alphabet_at(body, site), random)
+            self._alphabet_at(body, site).mutate_at(body, site, mutation, random)
             applied.append(mutation)
         return self._assemble(body, genes.pop("pooling"), genes, random), applied
 
@@ -124,14 +124,14 @@ class BlockSpace:
         return blocks[: self.depths[-1]]
 
     def _fitted(self, body: Sequence[Block]) -> list[Block]:
-        """FC layers go last, idle repeats go, and no map shrinks below `SMALLEST_SIDE`."""
+        """Move FC layers last, drop useless repeats, and keep maps at `SMALLEST_SIDE` or more."""
         shape = self.shape
         blocks: list[Block] = []
         for block in body:
             is_repeat = bool(blocks) and blocks[-1].type == block.type
             if isinstance(block, FC) or (is_repeat and isinstance(block, BatchNorm | Dropout)):
                 continue
-            for attempt in (block, _unshrinking(block)):
+            for attempt in (block, _with_stride_one(block)):
                 if attempt and (output := _output_if_large_enough(attempt, shape)):
                     blocks.append(attempt)
                     shape = output
@@ -140,7 +140,7 @@ class BlockSpace:
         return blocks + dense
 
     def objection(self, genome: Genome) -> str | None:
-        """Why `genome` is not in this space, if it is not."""
+        """Return why `genome` is outside this space, or None if it is inside."""
         for block in genome.body:
             if type(block) not in self.kinds:
                 return f"it uses {block.type}; add that to search.blocks"
@@ -181,7 +181,7 @@ def widened(genome: Genome, factor: float) -> Genome:
 def deepened(genome: Genome, factor: float) -> Genome:
     """Repeat blocks, spread evenly, without shrinking the map any further."""
     copies = {
-        place: _unshrinking(block) or block
+        place: _with_stride_one(block) or block
         for place, block in enumerate(genome.body)
         if not isinstance(block, Pooling)
     }
@@ -193,7 +193,7 @@ def deepened(genome: Genome, factor: float) -> Genome:
     return genome.with_body(tuple(body[: limits.GENOME_BLOCKS - 1]))
 
 
-def _unshrinking(block: Block) -> Block | None:
+def _with_stride_one(block: Block) -> Block | None:
     if "stride" not in block.genes():
         return None
     return block.changed(stride=1, **({"padding": "same"} if hasattr(block, "padding") else {}))
@@ -202,6 +202,6 @@ def _unshrinking(block: Block) -> Block | None:
 def _output_if_large_enough(block: Block, shape: Shape) -> Shape | None:
     try:
         output = plan_block(block, shape).output
-    except Misfit:
+    except ShapeMismatch:
         return None
     return output if min(output[1:]) >= SMALLEST_SIDE else None

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from random import Random
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from engine.evolution.objectives import Array
 
 T = TypeVar("T")
-Selection = Literal["rank", "tournament", "roulette"]
+SelectionMethod = Literal["rank", "tournament", "roulette"]
 MUTATIONS = ("parameter", "replacement", "insertion", "removal", "swap")
 
 
-def selection_odds(fitness: Array, method: Selection, tournament_size: int = 3) -> Array:
-    """The chance that each individual is drawn as a parent. Equals have equal chances."""
+def selection_odds(fitness: Array, method: SelectionMethod, tournament_size: int = 3) -> Array:
+    """Return each individual's chance of being drawn as a parent. Ties have equal chances."""
     ordered = np.sort(fitness)
     below = np.searchsorted(ordered, fitness, side="left")
     up_to = np.searchsorted(ordered, fitness, side="right")
@@ -50,7 +50,7 @@ def _segments(parent: Sequence[T], cuts: Sequence[int]) -> list[Sequence[T]]:
 def crossover(
     first: Sequence[T], second: Sequence[T], points: int, random: Random
 ) -> tuple[list[T], list[T]]:
-    """Multi-point crossover. The longer parent is cut at the same relative depths."""
+    """Cross two parents at several points. The longer one is cut at the same relative depths."""
     shortest = min(len(first), len(second))
     cuts = sorted(random.sample(range(1, shortest), min(points, max(0, shortest - 1))))
     first_cuts, second_cuts = (
@@ -60,35 +60,6 @@ def crossover(
 
 
 def mutation_sites(length: int, rate: float, must: bool, random: Random) -> list[int]:
-    """Each place with chance `rate`; one place if none came up and the genome `must` change."""
+    """Pick each place with chance `rate`, and at least one if the genome `must` change."""
     sites = [site for site in range(length) if random.random() < rate]
     return sites or ([random.randrange(length)] if must and length else [])
-
-
-class Alphabet(Protocol[T]):
-    """The items that a list genome is written in."""
-
-    def draw(self, random: Random, replaced: T | None = None) -> T:
-        """A new item, to be added or to stand where `replaced` stood."""
-        ...
-
-    def alter(self, item: T, random: Random) -> T:
-        """`item` with one parameter changed."""
-        ...
-
-
-def mutate_at(
-    items: list[T], site: int, mutation: str, alphabet: Alphabet[T], random: Random
-) -> None:
-    """Apply one of `MUTATIONS` in place."""
-    if mutation == "parameter":
-        items[site] = alphabet.alter(items[site], random)
-    elif mutation == "replacement":
-        items[site] = alphabet.draw(random, items[site])
-    elif mutation == "insertion":
-        items.insert(site + 1, alphabet.draw(random))
-    elif mutation == "removal":
-        del items[site]
-    else:
-        other = random.choice([place for place in range(len(items)) if place != site] or [site])
-        items[site], items[other] = items[other], items[site]

@@ -3,7 +3,7 @@
 import os
 import shlex
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import util
 from pathlib import Path
 
@@ -25,8 +25,8 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Store:
-    """A folder that takes space."""
+class DiskUsage:
+    """The disk space that one folder takes."""
 
     name: str
     path: str
@@ -35,7 +35,7 @@ class Store:
 
 
 @dataclass(frozen=True)
-class TorchView:
+class TorchStatus:
     gpus: int = 0
     precision: str = "fp32"
     error: str = ""
@@ -50,8 +50,8 @@ class Diagnosis:
     cores: int
     precision: str
     gpus: list[Gpu]
-    stores: list[Store]
-    problems: list[Problem] = field(default_factory=list)
+    stores: list[DiskUsage]
+    problems: list[Problem]
 
 
 @in_child
@@ -64,9 +64,9 @@ def probe() -> tuple[int, str, str]:
 def diagnose(root: Path) -> Diagnosis:
     problems = []
     try:
-        view = TorchView(*probe())
+        view = TorchStatus(*probe())
     except ChildFailed as error:
-        view = TorchView()
+        view = TorchStatus()
         cause = str(error).partition(" failed ")[2].rpartition(";")[0]
         problems.append(Problem(f"torch does not load {cause}", "reinstall torch and torchvision"))
     present, visible = devices.present_gpus(), devices.visible_gpus()
@@ -86,9 +86,9 @@ def diagnose(root: Path) -> Diagnosis:
 
 
 def gpu_problems(
-    has_card: bool, present: list[Gpu], visible: list[Gpu], cuda: str | None, view: TorchView
+    has_card: bool, present: list[Gpu], visible: list[Gpu], cuda: str | None, view: TorchStatus
 ) -> list[Problem]:
-    """Follows the chain from the card to torch, and names the first broken link."""
+    """Check the card, the driver and torch in turn, and report the first problem."""
     if not present:
         what = "there is an NVIDIA card, but its driver does not answer"
         remedy = "see what `nvidia-smi` says; after a driver update, reboot; in Docker, add --gpus"
@@ -133,19 +133,18 @@ def _run_problems(root: Path) -> list[Problem]:
     return problems
 
 
-def _stores(root: Path) -> list[Store]:
+def _stores(root: Path) -> list[DiskUsage]:
     seen: set[int] = set()
-    stores = [Store("runs", str(root), _size(root, seen), "hsx rm RUN")]
-    parts = sorted(cache_root().glob("*")) if cache_root().is_dir() else []
-    for part in parts:
+    stores = [DiskUsage("runs", str(root), _size(root, seen), "hsx rm RUN")]
+    for part in sorted(cache_root().glob("*")):
         if part.is_dir() and part.name != "locks":
             command = f"rm -r {shlex.quote(str(part))}"
-            stores.append(Store(f"cache: {part.name}", str(part), _size(part, seen), command))
+            stores.append(DiskUsage(f"cache: {part.name}", str(part), _size(part, seen), command))
     return stores
 
 
 def _size(folder: Path, seen: set[int]) -> int:
-    """A file with several hard links counts once."""
+    """Add up the sizes of the files. One with several hard links counts once."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:

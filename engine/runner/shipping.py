@@ -16,13 +16,13 @@ Read = Callable[[Path, int], bytes]
 
 
 @dataclass(frozen=True)
-class Manifest:
+class JobManifest:
     """What a job needs, by its paths on the coordinator's machine."""
 
     data_key: str
     data_files: list[Path]
     digests: dict[Path, str]
-    """Of the starting weights, and of each file in the run's copy of the user's code."""
+    """The digests of the starting weights, and of each file in the copy of the user's code."""
     code: Path | None
     """The folder of that copy."""
 
@@ -33,13 +33,13 @@ def read_chunk(path: Path, offset: int) -> bytes:
         return file.read(CHUNK_BYTES)
 
 
-def manifest_of(job: Job) -> Manifest:
+def manifest_of(job: Job) -> JobManifest:
     copy = next(filter(None, map(CodeCopy.around, job.files.copies.values())), None)
     files = [*job.files.weights.values(), *(copy.files() if copy else ())]
     entry = job.files.entry
     key = str(entry.relative_to(cache_root()))
     digests = {path: _digest(path) for path in files}
-    return Manifest(key, sorted(entry.iterdir()), digests, copy.folder if copy else None)
+    return JobManifest(key, sorted(entry.iterdir()), digests, copy.folder if copy else None)
 
 
 def fetch(source: Path, target: Path, read: Read) -> None:
@@ -48,8 +48,8 @@ def fetch(source: Path, target: Path, read: Read) -> None:
             pass
 
 
-def localised(job: Job, manifest: Manifest, read: Read) -> Job:
-    """The job with this machine's paths. Only what this machine's cache lacks is fetched."""
+def localised(job: Job, manifest: JobManifest, read: Read) -> Job:
+    """Return the job with this machine's paths, fetching only what its cache lacks."""
 
     def entry(key: str, sources: list[Path], root: Path) -> Path:
         def fill(folder: Path) -> None:
@@ -61,7 +61,7 @@ def localised(job: Job, manifest: Manifest, read: Read) -> Job:
         return cached(key, fill)
 
     def own_copy(sources: list[Path], root: Path) -> Path:
-        """This machine's place for the folder `root`, of which the job needs `sources`."""
+        """Return a local folder that holds `sources`, laid out as they are under `root`."""
         if all(path.is_file() and _digest(path) == manifest.digests[path] for path in sources):
             return root
         contents = [(str(path.relative_to(root)), manifest.digests[path]) for path in sources]

@@ -1,8 +1,8 @@
-"""Letting one worker time a network while the others on its device stand still.
+"""A lock that pauses the other workers on a device while one measures latency.
 
-Workers share a lock, the room, while they compute. One that wants the room alone first locks the
-door; the others see that between two steps, step out, and wait for the door to open. Both locks
-are leases, so a worker that hangs on either side holds the others up once, and not for long.
+It is a readers-writer lock made of two leases. Workers share one, the room, while they compute. A
+worker that wants to measure takes the other, the door; the others see that between two steps,
+release the room and wait for the door. Leases expire, so a hung worker delays the others only once.
 """
 
 import logging
@@ -20,46 +20,46 @@ log = logging.getLogger(__name__)
 
 class TimingLock:
     def __init__(self, device: str, settle: Callable[[], None]) -> None:
-        """`settle` waits for the work that this process has queued on the device."""
+        """Take the shared lock. `settle` waits for this process's queued work on the device."""
         name = device.replace(":", "-")
         self._device = device
         self._door = Lease(machine_folder() / f"{name}.door")
         self._room = Lease(machine_folder() / f"{name}.room")
         self._settle = settle
         self._seconds_waited = 0.0
-        self._come_in()
+        self._acquire_shared()
 
     def give_way(self) -> None:
-        """Call this between steps. It costs five system calls unless someone is waiting."""
+        """Pause between steps if a worker wants to measure. Else it costs five system calls."""
         heartbeat.beat()
         if self._room.is_valid() and not locks.is_held(self._door.path):
             return
-        self._step_out()
+        self._release_shared()
         started = time.perf_counter()
-        self._come_in()
+        self._acquire_shared()
         self._seconds_waited += time.perf_counter() - started
 
     def hold_on(self) -> None:
-        """Call this between steps while alone, or the others take this worker for hung."""
+        """Renew the exclusive lease between steps, or the others take this worker for hung."""
         heartbeat.beat()
         self._door.renew()
 
     def clock(self) -> float:
-        """Seconds on a clock that stops while this process gives way."""
+        """Read a clock, in seconds, that stops while this process is paused."""
         return time.perf_counter() - self._seconds_waited
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """The others stand still meanwhile. If one does not, the log says so."""
-        self._step_out()
+        """Pause the other workers within the block, and log a warning if one does not pause."""
+        self._release_shared()
         self._acquire_door(shared=False)
         try:
             self.hold_on()
             self._room.acquire(waiting=self.hold_on)
             self._room.release()  # It is empty, and the door keeps it so.
-            had_company = self._has_company()
+            was_shared = self._may_be_shared()
             yield
-            if had_company or self._has_company():
+            if was_shared or self._may_be_shared():
                 log.warning(
                     "latency was measured without the others on %s standing still, as a trial "
                     "there is hung, stopped or very slow; it may be too high",
@@ -72,15 +72,15 @@ class TimingLock:
         self._door.release()
         self._room.release()
 
-    def _has_company(self) -> bool:
+    def _may_be_shared(self) -> bool:
         revoked = self._room.has_revoked_holder() or self._door.has_revoked_holder()
         return revoked or not self._door.is_valid()
 
-    def _step_out(self) -> None:
+    def _release_shared(self) -> None:
         self._settle()
         self._room.release()
 
-    def _come_in(self) -> None:
+    def _acquire_shared(self) -> None:
         self._acquire_door(shared=True)
         self._pass_door()
 

@@ -1,4 +1,4 @@
-"""Commands that take results away: predictions, exports and reports."""
+"""Commands that write predictions, exports and reports."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from typer import Argument, Option
 from engine.base.child import in_child
 from engine.base.errors import BadInput
 from hsx_tui.cli.options import Json, RunName, Runs, locate
+from hsx_tui.cli.output import print_json, print_note
 
 if TYPE_CHECKING:
     from engine.results.choice import Choice
 
-Variant = Annotated[str | None, Option(help="A study's variant. Default: the best on validation.")]
-Candidate = Annotated[str | None, Option(metavar="ID", help="A search's candidate.")]
+VariantOption = Annotated[
+    str | None, Option(help="A study's variant. Default: the best on validation.")
+]
+CandidateOption = Annotated[str | None, Option(metavar="ID", help="A search's candidate.")]
 Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
 
 
@@ -26,8 +29,8 @@ def predict(
     to: Annotated[
         Path | None, Option(help="A .csv file; for videos also a folder, to get a file for each.")
     ] = None,
-    variant: Variant = None,
-    candidate: Candidate = None,
+    variant: VariantOption = None,
+    candidate: CandidateOption = None,
     decoder: Annotated[
         str | None,
         Option(
@@ -49,7 +52,6 @@ def predict(
     from engine.results.table_files import to_csv
     from engine.store.reading import load_run
     from engine.system.devices import roomiest_device
-    from hsx_tui.cli.output import print_json, print_note
 
     folder = locate(run, runs)
     choice = choose(folder, load_run(folder), variant or candidate)
@@ -88,14 +90,13 @@ def export(
             "or the results (.csv, .md, .tex)."
         ),
     ],
-    variant: Variant = None,
-    candidate: Candidate = None,
+    variant: VariantOption = None,
+    candidate: CandidateOption = None,
     force: Force = False,
     runs: Runs = None,
 ) -> None:
     """Write weights, a genome, the spec or the results to a file."""
     from engine.results.export import export_run
-    from hsx_tui.cli.output import print_note
 
     print_note(export_run(locate(run, runs), to, variant, candidate, force=force))
 
@@ -111,7 +112,6 @@ def report(
 ) -> None:
     """Write a self-contained HTML report."""
     from engine.results.report import write_report
-    from hsx_tui.cli.output import print_note
 
     write_report(locate(run, runs), to, figures, force=force)
     print_note(f"wrote {to}")

@@ -26,7 +26,7 @@ from hsx_tui.views.plot import Plot
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import Buttons
 from hsx_tui.widgets.drawing import Drawing
-from hsx_tui.widgets.rows import Column, Rows, room_left
+from hsx_tui.widgets.rows import Rows, RowsColumn, room_left
 
 TERMS = ("accuracy", "efficiency", "robustness", "scalability")
 WEIGHT_STEP = 0.05
@@ -97,8 +97,7 @@ class FrontPane(Pane):
         self.rows.show(self.ranking.ranked)
         if self._follows_fittest:
             self.rows.place_cursor(0)
-        for drawing in self.query(Drawing):
-            drawing.redraw()
+        super().update()
         if was_empty:
             self.refresh_bindings()
 
@@ -109,7 +108,7 @@ class FrontPane(Pane):
 
     @property
     def axes(self) -> tuple[str, str]:
-        """At first the search's own first cost across, and accuracy upward."""
+        """The metrics on x and y. They start as the search's first cost and accuracy."""
         known = measured(self.ranking.ranked)
         if self._wanted_axes and set(self._wanted_axes) <= set(known):
             return self._wanted_axes[0], self._wanted_axes[1]
@@ -129,17 +128,17 @@ class FrontPane(Pane):
         found = self.rows.current
         return pareto.candidate_view(self._run, found, self.ranking, width) if found else ""
 
-    def _columns(self, width: int) -> list[Column[Candidate]]:
+    def _columns(self, width: int) -> list[RowsColumn[Candidate]]:
         ranking = self.ranking
-        columns: list[Column[Candidate]] = [
-            Column("id", 5, lambda found: found.id),
-            Column("fitness", 7, lambda found: f"{ranking.fitness[found.id]:.3f}", right=True),
+        columns: list[RowsColumn[Candidate]] = [
+            RowsColumn("id", 5, lambda found: found.id),
+            RowsColumn("fitness", 7, lambda found: f"{ranking.fitness[found.id]:.3f}", right=True),
         ]
-        roles: Column[Candidate] = Column(
+        roles: RowsColumn[Candidate] = RowsColumn(
             "", 7, lambda found: plain(" ".join(pareto.roles_of(found, ranking)[:1]), "cyan")
         )
         for name in dict.fromkeys([*self.axes[::-1], *measured(ranking.ranked)]):
-            column = Column(MEASURES[name].heading, 8, partial(_measure, name), right=True)
+            column = RowsColumn(MEASURES[name].heading, 8, partial(_measure, name), right=True)
             if room_left(width, [*columns, column]) >= roles.width:
                 columns.append(column)
         return [*columns, roles]

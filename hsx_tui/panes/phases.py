@@ -17,9 +17,8 @@ from hsx_tui.decodings import Decodings
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views import timeline
-from hsx_tui.views.flow import flow
 from hsx_tui.views.phase_scores import per_phase_table
-from hsx_tui.views.ribbons import phase_label
+from hsx_tui.views.ribbons import legend
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import spread
 from hsx_tui.widgets.drawing import Drawing
@@ -85,7 +84,7 @@ class PhasesPane(Pane, can_focus=True):
             yield self._by_phase
 
     def on_resize(self) -> None:
-        """Whole videos take what the scores can spare. A low screen shows only the sweep."""
+        """Fit as many videos as the scores leave room for. A low screen has no confusion matrix."""
         width, height = self.size
         roomy = height >= HEIGHT_FOR_CONFUSION
         spare = height - (LINES_BESIDE_VIDEOS_ROOMY if roomy else LINES_BESIDE_VIDEOS)
@@ -110,13 +109,12 @@ class PhasesPane(Pane, can_focus=True):
                 self._video = max(0, min(self._video, len(self.shown.videos) - 1))
         if self.shown and self.decoder.window > 1:
             self._last_average = self.decoder
-        for drawing in self.query(Drawing):
-            drawing.redraw()
+        super().update()
         if (before is None) != (self.shown is None):
             self.refresh_bindings()
 
     def _trial_to_show(self) -> Trial | None:
-        """Until the user picks one: a trial in training, else the best on validation."""
+        """Return the trial that the user picked, else a running one, else the best one."""
         trials = self._trials()
         picked = [trial for trial in trials if trial.id == self._trial_id]
         training = [trial for trial in trials if trial.status == "running"]
@@ -156,12 +154,12 @@ class PhasesPane(Pane, can_focus=True):
         raw, smoothed = shown.under(RAW), shown.under(self.decoder)
         lines = []
         for index, video in list(enumerate(shown.videos))[first : first + room]:
+            truth, predicted = raw.predictions.pairs[index]
+            decoded = smoothed.predictions.pairs[index][1]
             tracks = [
-                timeline.Track("truth", raw.predictions.pairs[index][0]),
-                timeline.Track("raw", raw.predictions.pairs[index][1], raw.accuracies[index]),
-                timeline.Track(
-                    "smoothed", smoothed.predictions.pairs[index][1], smoothed.accuracies[index]
-                ),
+                timeline.Track("truth", truth),
+                timeline.Track("raw", predicted, raw.accuracies[index]),
+                timeline.Track("smoothed", decoded, smoothed.accuracies[index]),
             ]
             current = index == self._video
             title = Text.assemble(
@@ -169,13 +167,12 @@ class PhasesPane(Pane, can_focus=True):
                 plain(video.name, "bold" if current else ""),
                 (f"  {index + 1}/{len(shown.videos)}", "dim"),
             )
-            stretch = _stretch(self._zoom if current else Zoom(), video.frames)
-            lines += timeline.timeline_lines(title, video, tracks, shown.phases, stretch, width)
+            span = _frame_range(self._zoom if current else Zoom(), video.frames)
+            lines += timeline.timeline_lines(title, video, tracks, shown.phases, span, width)
         return Group(*lines)
 
     def _draw_legend(self, width: int, height: int) -> RenderableType:
-        phases = self.shown.phases if self.shown else []
-        return flow([phase_label(index, name) for index, name in enumerate(phases)], width)
+        return legend(self.shown.phases if self.shown else [], width)
 
     def _draw_sweep(self, width: int, height: int) -> RenderableType:
         if self.shown is None:
@@ -193,8 +190,7 @@ class PhasesPane(Pane, can_focus=True):
     def _confusion(self) -> list[list[int]]:
         assert self.shown
         predictions = self.shown.under(self.decoder).predictions
-        counts: list[list[int]] = predictions.confusion(len(self.shown.phases)).tolist()
-        return counts
+        return predictions.confusion(len(self.shown.phases)).tolist()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self.shown and self.shown.videos)
@@ -261,7 +257,7 @@ class PhasesPane(Pane, can_focus=True):
         self.action_video(min(known, default=(0, self._video))[1] - self._video)
 
     def action_step(self, steps: int) -> None:
-        """A step is one cell, or one frame where frames are the wider."""
+        """Move the cursor by cells, or by frames where a frame is wider than a cell."""
         assert self.shown
         frames = self.shown.videos[self._video].frames * self._zoom.length
         cells = timeline.ribbon_width(self._videos.size.width, cursor=True)
@@ -294,8 +290,8 @@ class PhasesPane(Pane, can_focus=True):
             self.action_video(-1)
 
 
-def _stretch(zoom: Zoom, frames: int) -> timeline.Stretch:
+def _frame_range(zoom: Zoom, frames: int) -> timeline.FrameRange:
     start = min(int(zoom.start * frames), frames - 1)
     stop = min(max(ceil(zoom.stop * frames), start + 1), frames)
     cursor = None if zoom.cursor is None else min(int(zoom.cursor * frames), stop - 1)
-    return timeline.Stretch(start, stop, cursor)
+    return timeline.FrameRange(start, stop, cursor)

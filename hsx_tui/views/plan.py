@@ -47,7 +47,7 @@ def plan_view(plan: Plan) -> Group:
 
 
 def plan_notes(plan: Plan) -> list[str]:
-    """What hsx understood of the data and the networks, where that is not plain from the spec."""
+    """List what hsx inferred about the data and the networks, beyond what the spec says."""
     networks = plan.networks()
     return [*plan.data.notes, *adaptation_notes(networks), *weights_notes(plan.spec, networks)]
 
@@ -55,12 +55,13 @@ def plan_notes(plan: Plan) -> list[str]:
 def _recipe_view(plan: Plan) -> Table:
     train = plan.variants[0].train if plan.variants else plan.spec.train
     own = "each genome's own"
-    start = {"none": "from scratch", "pretrained": "from pretrained weights"}
+    weights = plan.spec.model.weights
+    start = {"none": "scratch", "pretrained": "pretrained weights"}
     if any(each.loads_weights for each in plan.networks()[:1]):
-        start["none"] = "from the weights that its code loads"
+        start["none"] = "the weights that its code loads"
     facts = {
-        "recipe": f"{start.get(plan.spec.model.weights) or f'from {_weights_name(plan)}'}, "
-        f"{train.optimizer}, lr {train.lr or own}, batch {train.batch_size or own}",
+        "recipe": f"from {start.get(weights, Path(weights).name)}, {train.optimizer}, "
+        f"lr {train.lr or own}, batch {train.batch_size or own}",
         "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
     }
     inputs = {
@@ -78,16 +79,12 @@ def _recipe_view(plan: Plan) -> Table:
     return facts_table(facts)
 
 
-def _weights_name(plan: Plan) -> str:
-    return Path(plan.spec.model.weights).name
-
-
 def _channels(values: list[float]) -> str:
     return " ".join(f"{value:.3g}" for value in (values if len(set(values)) > 1 else values[:1]))
 
 
 def plan_summary(plan: Plan) -> str:
-    """Of a study."""
+    """Count a study's variants, seeds, trials and epochs in one sentence."""
     return (
         f"{counted(len(plan.variants), 'variant')} × {counted(plan.spec.seeds, 'seed')} = "
         f"{counted(plan.trials, 'trial')} of {counted(plan.spec.train.epochs, 'epoch')}."

@@ -1,5 +1,6 @@
 """A video's phases as a line of coloured, lettered cells."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from engine.records.segments import UNLABELLED, Labels, Segment, to_labels, to_segments
 from engine.results.phases import GAP, phase_colour, phase_mark
+from hsx_tui.views.flow import flow
 from hsx_tui.views.text import plain
 
 
@@ -18,7 +20,7 @@ def phase_style(phase: int) -> Style:
 
 
 def ribbon_cells(segments: Sequence[Segment], frames: int, width: int) -> Labels:
-    """The phase to draw in each of `width` cells.
+    """Choose the phase to draw in each of `width` cells.
 
     A cell shows the phase at its middle. A segment too short to reach any middle then takes the
     nearest cell that a longer one can spare, so that brief phases and flicker stay visible.
@@ -49,7 +51,7 @@ def _make_room(cells: Labels, held: Labels, index: int, place: int) -> None:
 
 
 def ribbon(segments: Sequence[Segment], frames: int, width: int) -> Text:
-    """Exactly `width` cells. A segment opens with its phase's letter and goes on as a rule."""
+    """Draw `width` cells. Each segment starts with its phase's letter and goes on as a line."""
     cells = ribbon_cells(segments, frames, width)
     line = Text(no_wrap=True, overflow="crop", end="")
     for start, stop, shifted in to_segments(cells + 1):
@@ -63,20 +65,13 @@ def phase_label(phase: int, name: str) -> Text:
     return Text.assemble((phase_mark(phase), phase_style(phase)), " ", plain(name))
 
 
-def legend(phases: Sequence[str], width: int | None = None) -> Text:
-    """With `width`, lines break only between phases."""
-    lines: list[Text] = []
-    for index, name in enumerate(phases):
-        entry = phase_label(index, name)
-        if not lines or (width and lines[-1].cell_len + 2 + entry.cell_len > width):
-            lines.append(entry)
-        else:
-            lines[-1] += Text("  ") + entry
-    return Text("\n").join(lines)
+def legend(phases: Sequence[str], width: int = sys.maxsize) -> Text:
+    """List the phases with their letters, breaking lines only between phases."""
+    return flow([phase_label(index, name) for index, name in enumerate(phases)], width)
 
 
 def clock(seconds: float) -> str:
-    """Such as `7.3 s`, `12:05` or `1:02:05`."""
+    """Format a time such as `7.3 s`, `12:05` or `1:02:05`."""
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes, second = divmod(round(seconds), 60)

@@ -1,4 +1,4 @@
-"""A stretch of one video's ribbons over a time axis, and accuracy against the window."""
+"""One video's ribbons over a time axis, and accuracy against the smoothing window."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Track:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class FrameRange:
     """The frames in view, half-open, and the one under the cursor."""
 
     start: int
@@ -50,49 +50,47 @@ def timeline_lines(
     video: Video,
     tracks: Sequence[Track],
     phases: Sequence[str],
-    stretch: Stretch,
+    span: FrameRange,
     width: int,
 ) -> list[Text]:
-    """Beside each ribbon stands its accuracy or, with a cursor, the phase there."""
-    cells = ribbon_width(width, cursor=stretch.cursor is not None)
+    """Draw a video's ribbons, each with its accuracy or with the phase under the cursor."""
+    cells = ribbon_width(width, cursor=span.cursor is not None)
     about = f"  {clock(video.frames / video.fps)}"
-    if stretch.cursor is not None:
-        about += f" · ▲ {clock(stretch.cursor / video.fps)}, frame {stretch.cursor:,}"
+    if span.cursor is not None:
+        about += f" · ▲ {clock(span.cursor / video.fps)}, frame {span.cursor:,}"
     lines = [Text.assemble(title, (about, "dim"))]
     for track in tracks:
-        labels = track.labels[stretch.start : stretch.stop]
+        labels = track.labels[span.start : span.stop]
         drawn = ribbon(to_segments(labels), len(labels), cells)
         note = Text("" if track.accuracy is None else f"{track.accuracy:5.1f}%")
-        if stretch.cursor is not None:
-            column, phase = (
-                stretch.column(stretch.cursor + 0.5, cells),
-                track.labels[stretch.cursor],
-            )
+        if span.cursor is not None:
+            column = span.column(span.cursor + 0.5, cells)
+            phase = track.labels[span.cursor]
             drawn.stylize("reverse", column, column + 1)
             unlabelled = phase == UNLABELLED
             note = plain("unlabelled", "dim") if unlabelled else phase_label(phase, phases[phase])
         lines.append(Text.assemble((f" {track.name}".ljust(LABEL_WIDTH), "dim"), drawn, " ", note))
-    lines.append(Text(" " * LABEL_WIDTH) + _time_axis(stretch, video.fps, cells))
+    lines.append(Text(" " * LABEL_WIDTH) + _time_axis(span, video.fps, cells))
     for line in lines:
         line.no_wrap, line.overflow = True, "ellipsis"
     return lines
 
 
-def _time_axis(stretch: Stretch, fps: float, width: int) -> Text:
-    """One line: each label starts at its tick."""
-    start, stop = stretch.start / fps, stretch.stop / fps
+def _time_axis(span: FrameRange, fps: float, width: int) -> Text:
+    """Draw the time axis on one line, where each label starts at its tick."""
+    start, stop = span.start / fps, span.stop / fps
     unit = MINUTE if stop - start > 4 * MINUTE else 1
     line = ""
     for tick in round_ticks(start / unit, stop / unit, most=max(2, width // 9)):
         seconds = tick * unit
         whole_minutes = seconds >= MINUTE and seconds == int(seconds)
         label = "╵" + (clock(seconds) if whole_minutes else f"{seconds:g} s")
-        column = stretch.column(seconds * fps, width)
+        column = span.column(seconds * fps, width)
         if column >= len(line) and column + len(label) <= width + NOTE_WIDTH:
             line = line.ljust(column) + label
-    if stretch.cursor is None:
+    if span.cursor is None:
         return Text(line, "dim")
-    column = stretch.column(stretch.cursor + 0.5, width)
+    column = span.column(span.cursor + 0.5, width)
     line = line.ljust(column)
     return Text.assemble((line[:column], "dim"), ("▲", "bold"), (line[column + 1 :], "dim"))
 
@@ -100,7 +98,7 @@ def _time_axis(stretch: Stretch, fps: float, width: int) -> Text:
 def sweep_plot(
     sweep: Mapping[str, float], shown: Decoder, split: str, width: int, height: int
 ) -> Plot:
-    """`sweep` holds the accuracy of each decoder, by name."""
+    """Plot accuracy against the window. `sweep` holds each decoder's accuracy, by name."""
     decoders = {Decoder.named(name): accuracy for name, accuracy in sweep.items()}
     windows = sorted({decoder.window for decoder in decoders})
     title = Text.assemble((f"{split} % by window", "bold"))
@@ -124,7 +122,7 @@ def sweep_plot(
 
 
 def confusion_grid(counts: Sequence[Sequence[int]], width: int) -> Text:
-    """Percent of each true phase. It is denser than a table, to fit beside the ribbons."""
+    """Draw the confusion matrix in percent of each true phase, densely enough for a pane."""
     cell = 4 if 4 * len(counts) < width else 3
     grid = Text.assemble(("Confusion", "bold"), (" % true↓ predicted→\n ", "dim"), no_wrap=True)
     grid.overflow = "ellipsis"

@@ -1,9 +1,9 @@
 """The lines at the top and bottom of every screen."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from rich.text import Text
-from textual.screen import Screen
 
 from hsx_tui.keys import Command, commands
 from hsx_tui.widgets.drawing import Drawing
@@ -13,7 +13,7 @@ PINNED = ("launch", "stop", "resume", "back", "app.quit")
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
-    """One line with a part at each end. The left one is cut if they meet."""
+    """Make one line with a part at each end. The left one is cut if they meet."""
     left = left.copy()
     left.truncate(max(1, width - right.cell_len - 2), overflow="ellipsis", pad=True)
     return Text.assemble(left, "  ", right, no_wrap=True, overflow="crop")
@@ -23,7 +23,7 @@ class TitleBar(Drawing):
     DEFAULT_CSS = "TitleBar { height: 1; background: $panel; padding-right: 1; }"
 
     def __init__(self, parts: Callable[[int], tuple[Text, Text]]) -> None:
-        """`parts` gives the left and the right end for a width."""
+        """Make the bar. `parts` gives its left and right ends for a width."""
         super().__init__(self._line)
         self._parts = parts
 
@@ -67,8 +67,7 @@ class Tabs(Buttons):
 
     def buttons(self, width: int) -> list[tuple[Text, Callable[[], object]]]:
         return [
-            (self._label(index), lambda index=index: self._choose(index))  # type: ignore[misc]
-            for index in range(len(self.titles))
+            (self._label(index), partial(self._choose, index)) for index in range(len(self.titles))
         ]
 
     def _label(self, index: int) -> Text:
@@ -78,15 +77,12 @@ class Tabs(Buttons):
 
 
 class Hints(Buttons):
-    """As many of the keys that work now as fit, and always the way to the rest."""
+    """The bottom line: as many of the active keys as fit, and always the key for help."""
 
     DEFAULT_CSS = "Hints { dock: bottom; background: $panel; }"
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, self._bindings_changed)
-
-    def _bindings_changed(self, screen: Screen[object]) -> None:
-        self.redraw()
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
 
     def buttons(self, width: int) -> list[tuple[Text, Callable[[], object]]]:
         available = commands(self.screen)
@@ -108,7 +104,7 @@ class Hints(Buttons):
 
 
 def _help_hint(command: Command) -> str:
-    """In a text field `?` is typed, which leaves F1."""
+    """Name the help key. It is F1 in a text field, where `?` would be typed."""
     return "? help" if "?" in command.keys else "F1 help"
 
 

@@ -19,15 +19,15 @@ GAP = 2
 
 
 @dataclass(frozen=True)
-class Column(Generic[Item]):
+class RowsColumn(Generic[Item]):
     title: str
     width: int
     cell: Callable[[Item], Text | str]
     right: bool = False
 
 
-def room_left(width: int, columns: Sequence[Column[Any]]) -> int:
-    """The width for one more column."""
+def room_left(width: int, columns: Sequence[RowsColumn[Any]]) -> int:
+    """Return the width that is left for one more column."""
     return max(0, width - sum(column.width + GAP for column in columns))
 
 
@@ -55,24 +55,19 @@ class Rows(ScrollView, Generic[Item], can_focus=True, inherit_bindings=False):
 
     def __init__(
         self,
-        columns: Callable[[int], list[Column[Item]]],
+        columns: Callable[[int], list[RowsColumn[Item]]],
         identify: Callable[[Item], object],
     ) -> None:
-        """`columns` chooses them for a width. The cursor stays with an item's identity."""
+        """Make a table whose `columns` depend on its width. The cursor follows `identify`."""
         super().__init__()
         self._choose_columns, self._identify = columns, identify
-        self._columns: list[Column[Item]] = []
+        self._columns: list[RowsColumn[Item]] = []
         self.items: Sequence[Item] = []
         self.cursor = 0
 
     @property
     def current(self) -> Item | None:
         return self.items[self.cursor] if self.items else None
-
-    @property
-    def inner_width(self) -> int:
-        """Less the cursor's mark and the scroll bar."""
-        return self.size.width - 2
 
     def show(self, items: Sequence[Item]) -> None:
         before, self.items = self.current, items
@@ -96,7 +91,8 @@ class Rows(ScrollView, Generic[Item], can_focus=True, inherit_bindings=False):
 
     def redraw(self) -> None:
         if self.size.width:
-            self._columns = self._choose_columns(self.inner_width)
+            width = self.size.width - 2  # less the cursor's mark and the scroll bar
+            self._columns = self._choose_columns(width)
             self.refresh()
 
     def render_line(self, y: int) -> Strip:

@@ -14,7 +14,7 @@ from hsx_tui.widgets.drawing import Drawing
 
 LONGEST_LABEL = 40
 MARK_WIDTH = 2
-"""The cursor leaves the mark alone: reversed, a ticked one would look unticked."""
+"""The width of the mark, which is not highlighted: reversed, a tick would look unticked."""
 
 
 def tick(label: Text, *, ticked: bool, several: bool = True) -> Text:
@@ -42,7 +42,7 @@ class Chips(Drawing, can_focus=True):
         other: str | None = None,
         paths: bool = False,
     ) -> None:
-        """With `other`, a last chip asks that question for a value of the user's own."""
+        """Make the chips. With `other`, a last one asks that question for a custom value."""
         super().__init__(self._draw_chips, clicked=self._click)
         self._choices = list(dict.fromkeys([*choices, *ticked]))
         self._ticked, self._changed = list(ticked), changed
@@ -99,5 +99,5 @@ class Chips(Drawing, can_focus=True):
 
 
 def _label(choice: str) -> Text:
-    """The end of a long path says the most."""
+    """Shorten a long path to its file name."""
     return plain(choice if len(choice) <= LONGEST_LABEL else f"…/{Path(choice).name}")
