@@ -30,7 +30,7 @@ class Metric:
 
     @property
     def title(self) -> str:
-        return f"{self.label}, {self.unit}" if self.unit else self.label
+        return f"{self.label} ({self.unit})" if self.unit else self.label
 
     def text(self, value: float | None) -> str:
         return MISSING if value is None else self.format(value)

@@ -28,7 +28,7 @@ def variant_row(run: Run, name: str, trials: list[Trial]) -> Row:
         "low": low,
         "high": high,
         "verdict": comparison.verdict,
-        "finding": comparison.verdict or "one seed" * (comparison.pairs == 1),
+        "verdict_text": comparison.verdict or "one seed" * (comparison.pairs == 1),
         "train_seconds": fmean(seconds) if seconds else None,
         "latency_ms": variant.latency_ms,
         "baseline_ms": None if variant is baseline else baseline.latency_ms,
@@ -59,7 +59,7 @@ _COLUMNS = [
     Column("test", "test %", "{:.2f}".format),
     Column("delta", "Δ", show=lambda row: "" if row["delta"] is None else f"{row['delta']:+.2f}"),
     Column("interval", "95% interval", show=_interval),
-    Column("finding", "verdict"),
+    Column("verdict_text", "verdict"),
     Column("train_seconds", "train", duration),
     Column("latency_ms", "latency", show=_latency),
 ]
@@ -69,7 +69,7 @@ STUDY_COLUMNS = {column.key: column for column in _COLUMNS}
 def study_table(run: Run) -> Table:
     trials = run.trials_by_variant()
     table = Table(_COLUMNS, [variant_row(run, name, trials[name]) for name in run.variants])
-    return table.without(["delta", "interval", "finding"] if len(run.variants) == 1 else [])
+    return table.without(["delta", "interval", "verdict_text"] if len(run.variants) == 1 else [])
 
 
 def other_metrics_table(run: Run) -> Table | None:

@@ -93,7 +93,9 @@ def _score(run: Run, name: str) -> Text:
     if name not in run.variants:
         return Text(MISSING, "dim")
     row = variant_row(run, name, run.trials_by_variant()[name])
-    test, delta, verdict = (cell(STUDY_COLUMNS[key], row) for key in ("test", "delta", "finding"))
+    test, delta, verdict = (
+        cell(STUDY_COLUMNS[key], row) for key in ("test", "delta", "verdict_text")
+    )
     test.stylize("bold")
     return Text(" ").join(filter(None, [test, delta, verdict]))
 

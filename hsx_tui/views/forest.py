@@ -26,7 +26,9 @@ class Forest:
         """Draw each row's bar with its verdict, and the lines of the axis."""
         ends = [end for row in self.rows for end in _ends(row)]
         scale = _Scale(min(0, *ends), max(0, *ends), max(9, min(room, WIDEST) - VERDICT_WIDTH))
-        bars = [_bar(row, scale) + "  " + cell(STUDY_COLUMNS["finding"], row) for row in self.rows]
+        bars = [
+            _bar(row, scale) + "  " + cell(STUDY_COLUMNS["verdict_text"], row) for row in self.rows
+        ]
         caption = "← worse    points of test accuracy    better →"
         axis = (*_axis(scale), caption.center(scale.width) * (len(caption) <= scale.width))
         return bars, [Text(line.rstrip(), "dim") for line in axis]

@@ -14,7 +14,7 @@ from hsx_tui.views.listing import lost_count
 from hsx_tui.views.tables import Part, spaced
 from hsx_tui.views.text import paragraph, plain, status_text
 
-LEAST_WIDTHS = {"finding": 99, "val": 86}
+LEAST_WIDTHS = {"verdict_text": 99, "val": 86}
 """The narrowest screen that shows each of these columns. The forest plot has the verdicts too."""
 
 

@@ -19,8 +19,8 @@ Part = Table | Note | RenderableType | None
 
 
 def cell(column: Column, row: Row) -> Text:
-    if column.key == "finding":
-        return plain(row["finding"], VERDICTS.get(row["finding"], ("", ""))[1])
+    if column.key == "verdict_text":
+        return plain(row["verdict_text"], VERDICTS.get(row["verdict_text"], ("", ""))[1])
     return (paragraph if column.key == "decoder" else plain)(column.text(row))
 
 
