@@ -52,7 +52,7 @@ class TrialsPane(CurvesPane):
 
     def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
         columns: list[RowsColumn[TrialGroup]] = [
-            RowsColumn("status", 10, lambda group: status_text(group.trials[0].status)),
+            RowsColumn("status", 10, _status),
             RowsColumn("epochs", 7, _epochs, right=True),
             *self.readings(),
             RowsColumn("test %", 6, _accuracy, right=True),
@@ -77,6 +77,12 @@ def _name(group: TrialGroup) -> Text:
     if group.run.spec.kind == "search":
         return plain(trial.id)
     return Text.assemble(plain(trial.variant), (f" seed {trial.seed}", "dim"))
+
+
+def _status(group: TrialGroup) -> Text:
+    [trial] = group.trials
+    is_suspect = trial.variant in group.run.variants and warning_about(trial, group.run)
+    return plain("! suspect", "yellow") if is_suspect else status_text(trial.status)
 
 
 def _epochs(group: TrialGroup) -> str:

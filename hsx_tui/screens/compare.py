@@ -22,7 +22,7 @@ from hsx_tui.views.text import plain, status_text, table
 from hsx_tui.widgets.rows import RowsColumn, room_left
 
 NamedRuns = Mapping[str, Run]
-"""NamedRuns by a name that tells them apart."""
+"""Runs by a name that tells them apart."""
 LONGEST_VALUE = 200
 
 
