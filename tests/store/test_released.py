@@ -123,3 +123,14 @@ def test_a_stored_spec_opens_when_the_settings_have_changed_since(hsx, copy_of, 
     assert holds(api.open_run().results()["variants"], shown["variants"])
     assert key in hsx("resume", "last", status=2).stderr
     assert json.loads(folder.database.read_bytes()) == stored
+
+
+def test_a_run_of_format_2_keeps_its_configs_and_its_predictions(copy_of):
+    copy_of("format2-images")
+    run = api.open_run()
+    for variant in run.results()["variants"]:
+        for trial in variant["trials"]:
+            scores = api.score(run.predictions(variant["name"], trial["seed"]))
+            assert holds(scores, trial["metrics"])
+            assert trial["config"]["seed"] == trial["seed"]
+    assert len(run.load_model().classes) == 10

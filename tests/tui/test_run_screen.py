@@ -13,6 +13,7 @@ from engine.records.events import (
 )
 from engine.records.run import Epoch, Trial
 from engine.store.folder import Notes
+from engine.store.journal import write_database
 from engine.store.reading import load_run
 
 HOSTILE = "x[/tmp/a][bold]網\x1b[31m"
@@ -161,3 +162,15 @@ async def test_every_tab_opens_before_any_result_and_on_a_tiny_screen(tui, recor
             await user.sees("finished", "back")
             await user.press("right", "down", "plus", *"23456")
             assert user.app.is_running
+
+
+async def test_a_trial_that_predicts_one_class_is_marked_in_the_list(tui, records):
+    folder = records.study()
+    run = load_run(folder)
+    next(iter(run.trials.values())).outcome.only_class = 0
+    write_database(folder, run)
+    async with tui(folder) as user:
+        await user.sees("baseline")
+        await user.press("2")
+        await user.sees("! suspect", "for every image")
+        assert user.screen.count("! suspect") == 1
