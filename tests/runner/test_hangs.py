@@ -113,7 +113,7 @@ def test_a_run_whose_trials_all_hang_lets_the_next_have_its_devices(tmp_path, mo
     hung, waiting = (local.LocalPool(spec, RunFolder(tmp_path), queue.join_queue(n)) for n in "ab")
     with closing(hung), closing(waiting):
         hung.arrange(1)
-        hung.submit(LatencyJob("latency", spec, None, {}))
+        hung.submit(LatencyJob("latency", {}, None))
         until(lambda: hung.poll(0.01) or "latency took no step" in caplog.text)
         hung._renew_entry()
         assert waiting.arrange(1) is None
