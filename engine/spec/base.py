@@ -58,8 +58,8 @@ class Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_true_as_a_number(cls, given: Any, info: ValidationInfo) -> Any:
-        expected = cls.model_fields[info.field_name or ""].annotation
-        if isinstance(given, bool) and expected in (int, float, int | None, float | None):
+        field = cls.model_fields[info.field_name or ""] if isinstance(given, bool) else None
+        if field and field.annotation in (int, float, int | None, float | None):
             raise ValueError(f"should be a number, not {str(given).lower()}")
         return given
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 
@@ -15,6 +16,7 @@ from engine.data.labels.table import TextTable, read_text
 MAPPING = "mapping.txt"
 
 
+@lru_cache(maxsize=limits.PHASES)
 def plain(name: str) -> str:
     """Normalise a name, so that `Hole 1` equals `hole  1` and `3` equals `3.0`."""
     folded = _tidy(unicodedata.normalize("NFKC", name).casefold())

@@ -4,6 +4,8 @@ A block is one class: its fields are its genes, each with its range, and its `pl
 layers. Modules, shapes, parameter counts and FLOPs are all read from that plan.
 """
 
+from functools import cache
+
 from engine.base.errors import suggest
 from engine.genomes.blocks.attention import CBAM, DenseResidualAttention, SEBlock, SelfAttention
 from engine.genomes.blocks.base import Block
@@ -33,6 +35,7 @@ BLOCKS: dict[str, type[Block]] = {
 }
 
 
+@cache
 def block_name(spelling: str) -> str:
     """Find a key in `BLOCKS`, in any case. Raises ValueError, to serve as a field validator."""
     for name in BLOCKS:
