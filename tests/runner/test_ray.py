@@ -30,6 +30,13 @@ kind = "search"
 train.epochs = 6
 search = { population = 4, generations = 2, epochs = 6, max_params = 20_000, max_flops = 200_000 }
 """
+NETS = """
+from torch import nn
+from widths import HIDDEN
+
+def mlp(num_classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(192, HIDDEN), nn.Linear(HIDDEN, num_classes))
+"""
 
 inside_only = pytest.mark.skipif(not INSIDE, reason="the first test here runs it in a namespace")
 
@@ -82,7 +89,11 @@ def kill(node):
 def test_runs_go_on_when_a_node_dies_and_a_study_scores_as_a_local_one(
     hsx, tiny_study, runs, tmp_path, loopback
 ):
-    study = [tiny_study, "--set", "train.epochs=30"]
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "nets.py").write_text(NETS)
+    (project / "widths.py").write_text("HIDDEN = 24")
+    study = [tiny_study, "--set", "train.epochs=30", "--set", f"model.others={project}/nets.py:mlp"]
     local = hsx.json("run", *study, "--set", "workers=1", "--headless")
     assert "no Ray cluster answers" in hsx("run", *study, "--ray", ADDRESS, status=2).stderr
     home = os.environ["HSX_CACHE"]
@@ -92,7 +103,7 @@ def test_runs_go_on_when_a_node_dies_and_a_study_scores_as_a_local_one(
     def run_and_lose_a_node(name, *spec):
         cache = tmp_path / name
         options = [f"--address={ADDRESS}", "--node-ip-address=127.0.0.3"]
-        node = start_node(*options, cache=cache, hidden=[home, runs])
+        node = start_node(*options, cache=cache, hidden=[home, runs, project])
         hsx("run", *spec, "--ray", ADDRESS, "--detach")
         folder = find_run(runs, "last")
 
