@@ -139,6 +139,8 @@ def score(predictions: Predictions) -> dict[str, float]:
     """Every metric that applies to what `Run.predictions` returns."""
     from engine.records import metrics
 
+    if not isinstance(predictions, metrics.Predictions):
+        raise BadInput("hsx.score takes what Run.predictions returns; `hsx score` takes files")
     return metrics.score(predictions)
 
 

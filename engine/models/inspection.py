@@ -101,7 +101,10 @@ def _prove_swaps(networks: dict[str, Network], shape: list[int], classes: int) -
 def _load_weights(network: Network, shape: list[int], classes: int, file: Path) -> None:
     from engine.models.catalogue import build
 
-    build(network, shape, classes, file)
+    try:
+        build(network, shape, classes, file)
+    except BadInput as error:
+        raise BadInput(f"{Path(network.model).name}: {error}") from None
 
 
 def _timm_normalisation(name: str) -> tuple[list[float], list[float]]:

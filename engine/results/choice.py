@@ -31,9 +31,9 @@ class Choice:
     network: Network
     trial: Trial
     folder: Path
-    """The trial's."""
+    """The trial's own folder."""
     fps: float | None
-    """Of a run on video: predicted frames a second."""
+    """The predicted frames a second, or None for images."""
     copies: dict[str, Path]
     """Where the run keeps the user's files."""
     code_digests: dict[Path, str]
@@ -78,8 +78,11 @@ def choose(
     if trial is None or run.data is None:
         if not finished:
             raise BadInput(f"{name} has no finished trial; see `hsx show {run.id}`")
+        if seed not in (None, *(each.seed for each in finished)):
+            raise BadInput(f"{name} has no finished trial with seed {seed}")
         if file != WEIGHTS:
-            raise BadInput(f"run {run.id} holds no {file} for that trial of {name}")
+            cause = "only video has decoders" if file == PROBABILITIES else "hsx 0.1 kept none"
+            raise BadInput(f"run {run.id} holds no {file} for that trial of {name}; {cause}")
         seeds = ", ".join(str(each.seed) for each in kept)
         raise BadInput(
             f"run {run.id} holds {f'the weights of seed {seeds} only' if kept else 'no weights'} "
@@ -138,7 +141,7 @@ def choose_predictions(
     file = PROBABILITIES if decoder else PREDICTIONS
     path = choose(folder, load_run(folder), variant, seed, file).folder / file
     if decoder:
-        return decode_split(read_probabilities(path), split, Decoder.named(decoder))
+        return decode_split(read_probabilities(path), split, Decoder.named(str(decoder)))
     return read_predictions(path, split)
 
 

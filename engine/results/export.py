@@ -46,7 +46,7 @@ def check_destination(to: Path, *, force: bool) -> None:
     if to.exists() and not to.is_file():
         raise BadInput(f"{to} is not a file; name a file to write")
     if to.exists() and to.stat().st_size and not force:
-        raise BadInput(f"{to} exists; choose another name, or replace it with --force")
+        raise BadInput(f"{to} exists; choose another name, or force it (--force, force=True)")
 
 
 def save(to: Path, content: bytes) -> None:
@@ -98,6 +98,8 @@ def _genome(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str
 
 def _spec(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
     spec, what = run.spec, "the spec that repeats this run"
+    if run.outdated:
+        what = f"this run's spec, whose {run.outdated[0]} this hsx cannot follow,"
     if wanted is not None and spec.kind == "study":
         raise BadInput("a study's spec holds all of its variants; leave out the variant")
     if wanted is not None:

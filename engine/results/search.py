@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from engine.base.text import counted
 from engine.experiments.search.ranking import Ranking, effects
-from engine.records.metrics import ACCURACY, METRICS
+from engine.records.metrics import ACCURACY, METRICS, main_metrics
 from engine.records.run import Run
 from engine.records.search import Candidate, Generation
 from engine.results.tables import Column, Note, Row, Table
@@ -65,27 +65,29 @@ def effects_table(run: Run, ranking: Ranking) -> Table | None:
     return Table(columns, rows, title) if rows else None
 
 
+def finalist_row(run: Run, found: Candidate) -> Row:
+    """A candidate's roles, and for a finalist the scores of its retraining."""
+    trial = run.final_trial(found)
+    row: Row = {"id": found.id, "roles": " ".join(found.roles) or None}
+    if trial and trial.outcome:
+        test = trial.outcome.test
+        row |= {"final_epochs": trial.planned_epochs, "val_accuracy": trial.outcome.val["accuracy"]}
+        row |= {f"test_{metric.name}": test[metric.name] for metric in main_metrics(test)}
+    return row | {"status": trial.status if trial else ""}
+
+
 def finalists_table(run: Run) -> Table | None:
-    rows = []
-    for found in (found for found in run.candidates.values() if found.roles):
-        trial = run.final_trial(found)
-        row: Row = {
-            "id": found.id,
-            "roles": ", ".join(found.roles),
-            "status": trial and trial.status,
-        }
-        if trial and trial.outcome:
-            row |= {"val": trial.outcome.val[ACCURACY.name], "test": run.test_score(found)}
-        rows.append(row)
+    def tested(row: Row) -> str:
+        return ACCURACY.text(row["test_accuracy"]) if "test_accuracy" in row else row["status"]
+
+    rows = [finalist_row(run, found) for found in run.candidates.values() if found.roles]
+    others = main_metrics(key.removeprefix("test_") for row in rows for key in row)[1:]
     columns = [
         Column("id", "id"),
         Column("roles", "chosen as"),
-        Column("val", "val %", ACCURACY.format),
-        Column(
-            "test",
-            "test %",
-            show=lambda x: f"{x['test']:.2f}" if "test" in x else x["status"] or "",
-        ),
+        Column("val_accuracy", "val %", ACCURACY.format),
+        Column("test_accuracy", "test %", show=tested),
+        *(Column(f"test_{metric.name}", metric.heading, metric.format) for metric in others),
     ]
     title = f"Finalists, at {counted(run.spec.train.epochs, 'epoch')}"
     return Table(columns, rows, title) if rows else None

@@ -1,7 +1,8 @@
 """What hsx chose for a run, in the words of the plan, the result and the methods paragraph."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
 from engine.base.text import counted, listed
@@ -45,22 +46,59 @@ def difference_notes(variants: Sequence[Variant]) -> list[str]:
 
 def changes(baseline: Variant, variant: Variant) -> str:
     found = differences(baseline, variant)
-    return "; ".join(filter(None, (_change(key, *values, found) for key, values in found.items())))
+    if "network.model" in found:  # Another network needs other adapting, which the notes give.
+        found.pop("network.adaptation", None)
+    return "; ".join(words for key, values in found.items() for words in _change(key, *values))
 
 
-def _change(key: str, before: Any, after: Any, found: Collection[str]) -> str:
-    if key == "network.swaps":
+def _change(key: str, before: Any, after: Any) -> Iterator[str]:
+    name = key.removeprefix("network.")
+    if name == "swaps":
         sites = [site for site in before | after if before.get(site) != after.get(site)]
-        counts = Counter(short_name(after.get(site, "the stock activation")) for site in sites)
-        return listed([f"{name} at {counted(count, 'site')}" for name, count in counts.items()])
-    if key in ("network.genome", "network.adaptation"):  # Both follow from the network's name.
-        return "" if "network.model" in found else key.replace("network.", "its ")
-    after, before = (short_name(str("the data's own" if x is None else x)) for x in (after, before))
-    return f"{key.removeprefix('network.')} ({after}, not {before})"
+        new, old = (_activations([x[site] for site in sites if site in x]) for x in (after, before))
+        yield (new or "stock activations") + f" (not {old})" * bool(old)
+    elif name == "genome":
+        if before and after:
+            yield from _block_changes(before, after)
+            if before.get("dropout") != after.get("dropout"):
+                yield f"dropout ({after.get('dropout', 0)}, not {before.get('dropout', 0)})"
+    elif name == "normalisation":
+        yield f"input ({normalisation_text(after)}, not {normalisation_text(before)})"
+    else:
+        yield f"{name} ({short_name(str(after))}, not {short_name(str(before))})"
+
+
+def _activations(names: list[str]) -> str:
+    counts = Counter(map(short_name, names))
+    return listed([f"{name} at {counted(count, 'site')}" for name, count in counts.items()])
+
+
+def _block_changes(before: Any, after: Any) -> Iterator[str]:
+    from engine.genomes.genome import parse_genome
+
+    old, new = ([*x.body, x.output] for x in map(parse_genome, (before, after)))
+    for edit, start, stop, first, last in SequenceMatcher(None, old, new, False).get_opcodes():
+        gone, added = (" ".join(x.label() for x in xs) for xs in (old[start:stop], new[first:last]))
+        if edit == "insert":
+            yield f"{added} added as block {first + 1}"
+        elif edit != "equal":
+            what = "other genes" if gone == added else f"{added or 'nothing'}, not {gone}"
+            yield f"block {start + 1} ({what})"
+
+
+def normalisation_text(statistics: Sequence[list[float]] | None) -> str:
+    """Write a mean and a deviation by channel, or once where all channels agree."""
+    if statistics is None:
+        return "the data's own mean and deviation"
+    mean, std = (
+        " ".join(f"{x:.3g}" for x in (xs if len(set(xs)) > 1 else xs[:1])) for xs in statistics
+    )
+    return f"mean {mean}, deviation {std}"
 
 
 def run_notes(run: Run) -> list[str]:
-    return [*(run.data.notes if run.data else ()), *adaptation_notes(run.networks())]
+    lost = [f"This hsx cannot follow the stored setting {x}." for x in dict.fromkeys(run.outdated)]
+    return [*(run.data.notes if run.data else ()), *adaptation_notes(run.networks()), *lost]
 
 
 def adaptation_notes(networks: Iterable[Network]) -> list[str]:

@@ -76,7 +76,7 @@ def other_metrics_table(run: Run) -> Table | None:
     """The test scores of an image study beside the one that its verdicts compare."""
     rows = study_table(run).rows
     names = {key for row in rows for key in row} - {run.metric.name}
-    columns = [Column(x.name, x.label, x.format) for x in main_metrics(names) if x.function]
+    columns = [Column(x.name, x.heading, x.format) for x in main_metrics(names) if x.function]
     title = "Other test scores, %"
     return (
         Table([_COLUMNS[0], *columns], rows, title) if columns and not run.spec.is_video else None

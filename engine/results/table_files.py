@@ -3,16 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from engine.base.text import visible
-from engine.records.metrics import main_metrics
+from engine.records.metrics import METRICS, main_metrics
 from engine.records.run import Run
 from engine.results.document import document
+from engine.results.search import finalist_row
 from engine.results.study import study_table
 from engine.results.tables import Column, Row, Table
-
-Cell = str | int | float | None
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -28,77 +29,97 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",
 }
+_HEADINGS = {name: metric.title for name, metric in METRICS.items()} | {
+    "delta": "difference",
+    "low": "95% from",
+    "high": "95% to",
+    "train_seconds": "training (s)",
+    "roles": "chosen as",
+    "label": "genome",
+}
 
 
 def results_table(run: Run) -> Table:
     """A row for each of a study's variants, or for a search's front and finalists.
 
-    Its columns go by their keys. Scripts read these, so new ones come last.
+    Scripts read the columns of the CSV file by their keys, so new ones come last.
     """
     rows: Sequence[Row]
     if run.spec.kind == "search":
         whole = document(run)
-        listed = {each["id"]: each for each in [*whole["front"], *whole["finalists"]]}
-        rows = [each | {"roles": " ".join(each["roles"]) or None} for each in listed.values()]
+        finals = {name: finalist_row(run, found) for name, found in run.candidates.items()}
+        rows = list(
+            {x["id"]: x | finals[x["id"]] for x in whole["front"] + whole["finalists"]}.values()
+        )
         keys = ["id", "roles", "epochs", "accuracy", "test_accuracy", "params", "flops"]
         keys += ["latency_ms", "memory_mb", "robustness", "fitness", "label"]
+        keys += [key for row in finals.values() for key in row if key != "status"]
+        own = {"accuracy": "val accuracy (%)", "final_epochs": "retrained: epochs"}
+        for name, metric in METRICS.items():
+            own |= {
+                f"{split}_{name}": f"retrained: {split} {metric.title}" for split in ("val", "test")
+            }
     else:
-        rows = study_table(run).rows
+        rows = [row | {"val_accuracy": row["val"]} for row in study_table(run).rows]
         keys = ["variant", "seeds", "accuracy", "delta", "low", "high", "verdict"]
         keys += ["edit", "f1_10", "f1_25", "f1_50"] * run.spec.is_video
-        keys += ["train_seconds", "latency_ms", *(each.name for each in main_metrics(rows[0]))]
-    words = {key for row in rows for key, value in row.items() if isinstance(value, str)}
-    return Table([Column(k, k, None if k in words else _figure) for k in dict.fromkeys(keys)], rows)
-
-
-def _cells(table: Table) -> list[list[Cell]]:
-    """The headings, and then each row's values."""
-    values = ([row.get(column.key) for column in table.columns] for row in table.rows)
-    return [[column.heading for column in table.columns], *values]
+        keys += ["train_seconds", "latency_ms", "val_accuracy"]
+        keys += [each.name for each in main_metrics(rows[0])]
+        own = {"accuracy": "test accuracy (%)", "val_accuracy": "val accuracy (%)"}
+    formats: Row = {
+        key: None for row in rows for key, value in row.items() if isinstance(value, str)
+    }
+    formats |= {"fitness": "{:.3f}".format}
+    headings = _HEADINGS | own
+    columns = [Column(k, headings.get(k, k), formats.get(k, _figure)) for k in dict.fromkeys(keys)]
+    return Table(columns, rows)
 
 
 def to_csv(table: Table) -> str:
     """A spreadsheet would run text that starts like a formula, so an apostrophe goes before it."""
 
-    def safe(cell: Cell) -> Cell:
+    def safe(cell: object) -> object:
         if not isinstance(cell, str):
             return cell
         return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + _one_line(cell)
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([safe(cell) for cell in row] for row in _cells(table))
+    text, keys = io.StringIO(), [column.key for column in table.columns]
+    rows = ([safe(row.get(key)) for key in keys] for row in table.rows)
+    csv.writer(text, lineterminator="\n").writerows([keys, *rows])
     return text.getvalue()
 
 
 def to_markdown(table: Table) -> str:
-    def escaped(cell: Cell) -> str:
-        if not isinstance(cell, str):
-            return _figure(cell)
-        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _one_line(cell))
-
+    heading, *rows = _cells(table, partial(re.sub, r"[\\`*_\[\]<>|&~$]", r"\\\g<0>"), "{}")
     rule = ["---:" if each.is_figures else "---" for each in table.columns]
-    heading, *rows = [list(map(escaped, row)) for row in _cells(table)]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in [heading, rule, *rows])
 
 
 def to_latex(table: Table) -> str:
-    def escaped(cell: Cell) -> str:
-        if isinstance(cell, str):
-            return "".join(_LATEX.get(character, character) for character in _one_line(cell))
-        return "" if cell is None else f"${_figure(cell)}$"
-
+    cells = _cells(table, lambda text: text.translate(str.maketrans(_LATEX)), "${}$")
+    heading, *rows = [" & ".join(row) + r" \\" for row in cells]
     columns = "".join("r" if each.is_figures else "l" for each in table.columns)
-    heading, *rows = [" & ".join(map(escaped, r)) + r" \\" for r in _cells(table)]
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows, r"\hline"]
     return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def _cells(table: Table, escape: Callable[[str], str], figure: str) -> list[list[str]]:
+    """The headings and then the rows, with words escaped and figures in the form `figure`."""
+
+    def cell(column: Column, value: object) -> str:
+        if value is None or isinstance(value, str):
+            return escape(_one_line(value or ""))
+        return figure.format((column.format or _figure)(value))
+
+    rows = [{each.key: each.heading for each in table.columns}, *table.rows]
+    return [[cell(each, row.get(each.key)) for each in table.columns] for row in rows]
 
 
 def _one_line(text: str) -> str:
     return visible(text).replace("\n", " ")
 
 
-def _figure(value: float | None) -> str:
-    if value is None or isinstance(value, int):
-        return "" if value is None else str(value)
+def _figure(value: Any) -> str:
+    if isinstance(value, int):
+        return str(value)
     return f"{value:.2f}" if abs(value) >= 0.1 or value == 0 else f"{value:.3f}"

@@ -12,7 +12,7 @@ from engine.experiments.plan import Plan
 from engine.models.sites import Site
 from engine.results.choice import weights_notes
 from engine.results.document import differences_document
-from engine.results.setup_notes import adaptation_notes, augmentations, changes
+from engine.results.setup_notes import adaptation_notes, augmentations, changes, normalisation_text
 from engine.results.study import left_out_note
 from engine.spec.paths import short_name
 from hsx_tui.views.tables import spaced
@@ -65,7 +65,7 @@ def _recipe_view(plan: Plan) -> Table:
         "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
     }
     inputs = {
-        short_name(each.model): "mean {}, deviation {}".format(*map(_channels, each.normalisation))
+        short_name(each.model): normalisation_text(each.normalisation)
         for each in plan.networks()
         if each.normalisation
     }
@@ -77,10 +77,6 @@ def _recipe_view(plan: Plan) -> Table:
         more = f" and {len(names) - MOST_FILES_NAMED:,} more" * (len(names) > MOST_FILES_NAMED)
         facts["code copied"] = ", ".join(names[:MOST_FILES_NAMED]) + more
     return facts_table(facts)
-
-
-def _channels(values: list[float]) -> str:
-    return " ".join(f"{value:.3g}" for value in (values if len(set(values)) > 1 else values[:1]))
 
 
 def plan_summary(plan: Plan) -> str:

@@ -8,7 +8,9 @@ import hsx as api
 from engine.experiments.plan import make_plan
 from engine.records.config import Setup, differences
 from engine.records.network import Network
+from engine.records.run import Variant
 from engine.results.report.methods import methods
+from engine.results.setup_notes import changes
 from engine.runner.launch import launch
 from engine.spec import Train
 from engine.spec.reading import load_spec
@@ -51,7 +53,8 @@ def test_plan_result_and_methods_name_a_batch_size_that_a_genome_brought(study):
     plan, handle = study
     run = load_run(RunFolder(handle.path))
     for text in (printed(plan_view(plan), 200), printed(run_view(run, "", 200), 200), methods(run)):
-        assert "model (rival, not mine); train.batch_size (128, not 32)" in text
+        assert "model (rival, not mine); block 1 (" in text
+        assert "train.batch_size (128, not 32)" in text
     rival = handle.results()["variants"][1]
     assert rival["differences"]["train.batch_size"] == {"baseline": 32, "variant": 128}
     assert rival["trials"][0]["config"]["train"]["batch_size"] == 128
@@ -75,3 +78,45 @@ def test_a_difference_in_any_setting_of_the_recipe_is_found(name):
     value = not getattr(base.train, name) if value is None else value
     other = Setup(network=base.network, train=base.train.model_copy(update={name: value}))
     assert list(differences(base, other)) == [f"train.{name}"]
+
+
+def variant(**network):
+    return Variant(name="v", network=Network(**{"model": "net"} | network), train=Train())
+
+
+CONV = {"type": "Conv", "filters": 8}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ({}, {"swaps": {"a": "gelu", "b": "gelu"}}, "gelu at 2 sites"),
+        (
+            {"swaps": {"a": "mish"}},
+            {"model": "x"},
+            "model (x, not net); stock activations (not mish at 1 site)",
+        ),
+        (
+            {"genome": {"blocks": [CONV, CONV]}},
+            {"genome": {"blocks": [CONV, {"type": "BatchNorm"}, CONV]}},
+            "BatchNorm added as block 2",
+        ),
+        (
+            {"genome": {"blocks": [CONV]}},
+            {"genome": {"blocks": [CONV], "dropout": 0.4}},
+            "dropout (0.4, not 0)",
+        ),
+        (
+            {"genome": {"blocks": [CONV]}},
+            {"genome": {"blocks": [CONV | {"filters": 16}]}},
+            "block 1 (Conv(16,",
+        ),
+        (
+            {},
+            {"normalisation": ([0, 0, 0], [1, 2, 3])},
+            "input (mean 0, deviation 1 2 3, not the data's",
+        ),
+    ],
+)
+def test_a_difference_is_put_in_words(before, after, words):
+    assert changes(variant(**before), variant(**after)).startswith(words)

@@ -3,6 +3,7 @@
 Beside each record lies `shown.json`, which is what that release printed for it.
 """
 
+import csv
 import io
 import json
 import shutil
@@ -121,6 +122,8 @@ def test_a_stored_spec_opens_when_the_settings_have_changed_since(hsx, copy_of, 
     folder.database.write_text(json.dumps(stored))
     shown = json.loads((folder.path / "shown.json").read_bytes())
     assert holds(api.open_run().results()["variants"], shown["variants"])
+    assert key in api.open_run().results()["notes"][0]
+    api.open_run().report(folder.path / "report.html")
     assert key in hsx("resume", "last", status=2).stderr
     assert json.loads(folder.database.read_bytes()) == stored
 
@@ -134,3 +137,16 @@ def test_a_run_of_format_2_keeps_its_configs_and_its_predictions(copy_of):
             assert holds(scores, trial["metrics"])
             assert trial["config"]["seed"] == trial["seed"]
     assert len(run.load_model().classes) == 10
+
+
+def test_a_searchs_tables_keep_a_finalists_retraining_apart_from_its_search(copy_of, tmp_path):
+    run = load_run(copy_of("format2-search"))
+    for name in ("t.csv", "t.md"):
+        api.open_run().export(tmp_path / name)
+    rows = {row["id"]: row for row in csv.DictReader((tmp_path / "t.csv").read_text().splitlines())}
+    for finalist in run.variants.values():
+        row, outcome = rows[finalist.candidate], run.trials[finalist.name].outcome
+        assert (row["epochs"], row["final_epochs"]) == ("3", "4")
+        assert float(row["val_accuracy"]) == outcome.val["accuracy"]
+        assert float(row["test_balanced_accuracy"]) == outcome.test["balanced_accuracy"]
+    assert "| multiply-adds |" in (tmp_path / "t.md").read_text()

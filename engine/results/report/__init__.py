@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from engine.results.export import check_destination, save
+from engine.base.errors import BadInput
+from engine.results.export import FORMATS, check_destination, save
 from engine.results.report.page import MARK, SavedFigure, page
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
@@ -16,6 +17,8 @@ def write_report(
 
     force = force or _is_report_on(folder, to)
     check_destination(to, force=force)
+    if to.suffix.lower() in (".pdf", *FORMATS):
+        raise BadInput(f"a report is HTML, but {to.name} names another format; end it in .html")
     run = load_run(folder)
     parts = sections(run)
     drawn = [part for _, members in parts for part in members if isinstance(part, SavedFigure)]

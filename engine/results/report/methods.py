@@ -55,7 +55,7 @@ def _recipe(run: Run) -> str:
     }
     details = [f"{name} {value:g}" for name, value in settings.items() if value]
     rise = f"a rate that rises linearly over {train.warmup:.0%} of the steps"
-    details.append(f"{rise} and then {_SCHEDULES[train.schedule]}")
+    details.append(f"{rise} and then {_SCHEDULES.get(train.schedule, train.schedule)}")
     used = listed(augmentations(train)) or "no augmentation"
     return (
         f"{subject} was trained {start if spec.model_names else starts['none']} for "
@@ -73,10 +73,10 @@ def _comparison(run: Run) -> str:
     if len(run.variants) < 2:
         return f"The score is the mean over {seeds}."
     return (
-        f"Every variant ran with the same {seeds}, which fix initial weights, data order and "
+        f"Every variant ran with the same {seeds}. A seed fixes initial weights, data order and "
         "augmentation. Intervals are paired t intervals over seeds at 95%, with Bonferroni's "
-        f"correction for {counted(len(run.variants) - 1, 'comparison')}; they cover seed noise, "
-        "not the choice of test set."
+        f"correction for {counted(len(run.variants) - 1, 'comparison')}, and with a deviation of "
+        "at least one test example over √6. They cover seed noise, not the choice of test set."
     )
 
 

@@ -2,7 +2,7 @@
 
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from engine.base.text import compact
+from engine.base.text import compact, counted
 from engine.experiments.search.ranking import Ranking
 from engine.records.metrics import ACCURACY, METRICS
 from engine.records.search import Candidate, Generation
@@ -55,7 +55,7 @@ def front(ranking: Ranking) -> SavedFigure:
     add_legend(figure, panels[0].lines, ["dominated", "on the front"])
     caption = (
         f"The Pareto front over all objectives, among the {len(ranking.ranked)} candidates that "
-        f"had {ranking.epochs} epochs. Finalists are named."
+        f"had {counted(ranking.epochs, 'epoch')}. Finalists are named."
     )
     return save_figure(figure, "front", caption)
 
