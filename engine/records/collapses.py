@@ -55,7 +55,7 @@ def _rise_in_loss(trial: Trial, data: DataInfo) -> str | None:
     lowest = math.inf
     for end in range(POINTS_IN_A_STRETCH, len(losses) + 1):
         now = median(losses[end - POINTS_IN_A_STRETCH : end])
-        if lowest < 0.6 * guessing and now > guessing:
+        if lowest < guessing / 2 and now > guessing:
             epoch = math.ceil(trial.loss_at[end - 1 - POINTS_IN_A_STRETCH // 2])
             return f"the training loss rose from {lowest:.2f} to {now:.2f} in epoch {epoch}"
         lowest = min(lowest, now)

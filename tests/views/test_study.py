@@ -127,6 +127,14 @@ def test_a_collapse_within_an_epoch_shows_in_the_loss():
     }
 
 
+def test_a_bump_in_the_loss_before_a_network_has_learnt_is_no_collapse():
+    run = study(baseline=[84.2], x=[84.0])
+    trial = run.trials["x0"]
+    trial.losses = [2.3] * 10 + [1.3] * 10 + [2.4] * 10 + [0.2] * 10
+    trial.loss_at = [step / 40 for step in range(1, 41)]
+    assert suspect_trials(run) == {}
+
+
 @pytest.mark.parametrize(("curve", "images"), [([69, 61, 75], 5_000), ([70, 30, 80], 10)])
 def test_a_dip_or_the_noise_of_a_small_set_is_no_collapse(curve, images):
     run = with_curve(study(baseline=[84.2], x=[78.0]), curve)
