@@ -32,10 +32,10 @@ def pareto_plot(
     """Plot the front over all objectives, with steps that join the best on the two shown."""
     x, y = axes
     title = Text.assemble((METRICS[y].title, "bold"), (" by ", "dim"), (METRICS[x].title, "bold"))
-    in_more = len(ranking.objectives) > 2 and size[0] > 72
+    in_more = len(ranking.objectives) > 2 and size[0] > 78
     front = f"  ● front of all {len(ranking.objectives)} objectives" if in_more else "  ● front"
     title.append(front, "cyan").append("  ∘ beaten", "dim")
-    title.append("  ★ fittest" * (size[0] > 60), "yellow")
+    title.append("  ★ fittest" * (size[0] > 62), "yellow")
     plot = Plot(title, _axis(ranking.ranked, x), _axis(ranking.ranked, y), *size)
 
     def point(found: Candidate) -> tuple[float, float]:
