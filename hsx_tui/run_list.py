@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from engine.store.index import LIVE, Row, RunIndex
+from engine.store.index import LIVE, RunIndex, RunRow
 
 SHARE_OF_TIME_SCANNING = 0.005
 STATUS_ORDER = ("running", "queued", "failed", "interrupted", "stopped", "finished")
 
-ORDERS: dict[str, Callable[[Row], Any]] = {
+ORDERS: dict[str, Callable[[RunRow], Any]] = {
     "started": lambda row: -row.created,
     "name": lambda row: row.name.casefold(),
     "status": lambda row: STATUS_ORDER.index(row.status) if row.status in STATUS_ORDER else 0,
@@ -28,14 +28,14 @@ class RunList:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._index: RunIndex | None = None
-        self._rows: list[Row] = []
+        self._rows: list[RunRow] = []
         self._next_scan, self._expired = 0.0, False
         self._root_changed: int | None = None
 
     def expire(self) -> None:
         self._expired = True
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[RunRow]:
         """Return the rows. The list is the same object for as long as nothing has changed."""
         self._index = index = self._index or RunIndex(self._root)
         root_changed = self._root.stat().st_mtime_ns if self._root.exists() else None
@@ -52,14 +52,14 @@ class RunList:
         return self._rows
 
 
-def arranged(rows: list[Row], wanted: str, order: str, *, reverse: bool) -> list[Row]:
+def arranged(rows: list[RunRow], wanted: str, order: str, *, reverse: bool) -> list[RunRow]:
     """Sort the rows that hold every word of `wanted`, in any case. `#word` matches only tags."""
     words = wanted.casefold().split()
     kept = [row for row in rows if all(_holds(row, word) for word in words)] if words else rows
     return sorted(kept, key=ORDERS[order], reverse=reverse)
 
 
-def _holds(row: Row, word: str) -> bool:
+def _holds(row: RunRow, word: str) -> bool:
     if word.startswith("#"):
         return any(tag.startswith(word[1:]) for tag in row.tags.casefold().split())
     fields = (row.id, row.name, row.kind, row.status, row.data, row.model, row.headline)

@@ -25,7 +25,7 @@ from engine.base.leases import Lease, holding, renewing
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[str, int, int], None]
+OnProgress = Callable[[str, int, int], None]
 """A callback that gets what is being prepared, the amount done and the total."""
 
 

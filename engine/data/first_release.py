@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from engine.base.cache import Progress, cached, stamp
+from engine.base.cache import OnProgress, cached, stamp
 from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
 from engine.data.image_cache import write_about, write_arrays
@@ -20,7 +20,7 @@ from engine.data.image_tree import SUFFIXES, is_visible, scan
 from engine.data.splits import SPLIT_SPELLINGS
 
 
-def cache_images(source: str, size: int, progress: Progress) -> Path:
+def cache_images(source: str, size: int, progress: OnProgress) -> Path:
     if source in BUILTIN:
 
         def from_builtin(entry: Path) -> None:

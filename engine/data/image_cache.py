@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from engine.base.cache import Progress, cached, content_digest, stamp
+from engine.base.cache import OnProgress, cached, content_digest, stamp
 from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
 from engine.data.deep_images import DeepImage, Depth
@@ -52,7 +52,7 @@ LARGEST_SIZE_FOR_ONE_THREAD = 64
 Labels = Mapping[str, Sequence[int] | np.ndarray]
 
 
-def cache_builtin(name: str, size: int, progress: Progress) -> Path:
+def cache_builtin(name: str, size: int, progress: OnProgress) -> Path:
     def build(entry: Path) -> None:
         progress(f"loading {name}", 0, 1)
         loaded = BUILTIN[name].load()
@@ -70,7 +70,7 @@ def cache_builtin(name: str, size: int, progress: Progress) -> Path:
     return cached(f"images/{name}-{size}-v{VERSION}", build)
 
 
-def cache_folder(listing: Listing, data: Data, progress: Progress) -> Path:
+def cache_folder(listing: Listing, data: Data, progress: OnProgress) -> Path:
     """Decode an image folder into the cache. A deep set takes a second pass, to scale it."""
     size = data.size
     assert size
@@ -99,7 +99,7 @@ def write_arrays(
     labels: Labels,
     image_at: Callable[[str, int], np.ndarray],
     size: int,
-    progress: Progress,
+    progress: OnProgress,
 ) -> None:
     total = sum(map(len, labels.values()))
     done = 0
@@ -127,7 +127,7 @@ def write_about(entry: Path, classes: list[str], **more: object) -> None:
     (entry / ABOUT).write_text(json.dumps(about | more))
 
 
-def _read_all(entry: Path, listing: Listing, size: int, progress: Progress) -> None:
+def _read_all(entry: Path, listing: Listing, size: int, progress: OnProgress) -> None:
     """Make a whole entry of an 8-bit set. A set that needs a range gets all but its pixels."""
     digests = _no_digests(listing.labels)
     examples: dict[Depth, str] = {}
@@ -159,7 +159,7 @@ def _read_all(entry: Path, listing: Listing, size: int, progress: Progress) -> N
 
 
 def _scale_all(
-    entry: Path, listing: Listing, size: int, pixel_range: PixelRange, progress: Progress
+    entry: Path, listing: Listing, size: int, pixel_range: PixelRange, progress: OnProgress
 ) -> None:
     misfits: list[tuple[str, str, str]] = []
 

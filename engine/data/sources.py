@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.base.cache import Progress
+from engine.base.cache import OnProgress
 from engine.data.builtin_images import BUILTIN
 from engine.records.data import DataInfo
 from engine.records.phases import Video
@@ -61,7 +61,7 @@ def outline(spec: Spec) -> Outline:
     return Outline([3, size, size], len(listing.classes), files, notes=listing.notes)
 
 
-def prepare(spec: Spec, progress: Progress, earlier: DataInfo | None = None) -> Prepared:
+def prepare(spec: Spec, progress: OnProgress, earlier: DataInfo | None = None) -> Prepared:
     """Decode whatever the cache lacks. `spec` comes from a plan, so its size is set.
 
     `earlier` is what the run has already stored of its data, which is then read in the same way.

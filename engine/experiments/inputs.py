@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from engine.base.cache import Progress, content_digest
+from engine.base.cache import OnProgress, content_digest
 from engine.base.errors import BadInput
 from engine.data.sources import prepare
 from engine.experiments.copies import CODE
@@ -62,7 +62,7 @@ class RunInputs:
         ).model_copy(update=changes)
 
 
-def gather(run: Run, folder: Path, progress: Progress) -> tuple[RunInputs, DataPrepared]:
+def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, DataPrepared]:
     """`folder` is the run's own, which holds its copies of the user's files."""
     spec, copies = run.spec, run.copies_in(folder)
     if spec.model.weights == "pretrained":

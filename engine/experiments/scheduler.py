@@ -4,7 +4,7 @@ from collections import deque
 from typing import Protocol
 
 from engine.experiments.inputs import RunInputs
-from engine.experiments.study.experiment import Study
+from engine.experiments.study.experiment import StudyExperiment
 from engine.records.events import TrialsAdded
 from engine.records.run import Trial
 from engine.store.journal import Journal
@@ -37,11 +37,11 @@ class Scheduler:
         self._journal, self._run, self._inputs = journal, journal.run, inputs
         self.experiment: Experiment
         if self._run.spec.kind == "search":
-            from engine.experiments.search.experiment import Search
+            from engine.experiments.search.experiment import SearchExperiment
 
-            self.experiment = Search(journal, inputs)
+            self.experiment = SearchExperiment(journal, inputs)
         else:
-            self.experiment = Study(journal, inputs)
+            self.experiment = StudyExperiment(journal, inputs)
         self._waiting: deque[str] = deque()
         self._enqueue(self.experiment.unfinished())
         variants = self._run.variants.values()

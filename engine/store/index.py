@@ -20,7 +20,7 @@ LOG_START = re.compile(rb'\{"event":"(snapshot","run|status","status|provenance"
 """It tells a run that has lost its `db.json` from another program's folder."""
 
 
-class Row(NamedTuple):
+class RunRow(NamedTuple):
     id: str
     name: str
     kind: str
@@ -56,7 +56,7 @@ class RunIndex:
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             self._rows = {}
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[RunRow]:
         """Every run, newest first."""
         rows = {name: self._current(name, stamp) for name, stamp in self._stamps().items()}
         stale = rows.keys() != self._rows.keys() or any(
@@ -71,7 +71,7 @@ class RunIndex:
                 write_tables(self._path, {"runs": [row._asdict() for row in rows.values()]})
         return sorted(rows.values(), key=lambda row: (row.created, row.id), reverse=True)
 
-    def refresh(self, row: Row) -> Row:
+    def refresh(self, row: RunRow) -> RunRow:
         """The present state of one run, without a look at the others."""
         stamp = _stamp(f"{self.root}/{row.id}")
         if stamp is None:
@@ -89,7 +89,7 @@ class RunIndex:
         stamps = {entry.name: _stamp(entry.path) for entry in entries}
         return {name: stamp for name, stamp in stamps.items() if stamp is not None}
 
-    def _current(self, name: str, stamp: str) -> Row:
+    def _current(self, name: str, stamp: str) -> RunRow:
         row = self._rows.get(name)
         if row and row.status not in LIVE and row.stamp == stamp:
             return row
@@ -142,22 +142,24 @@ def _is_event_log(path: Path) -> bool:
         return False
 
 
-def _stored_row(stored: dict[str, Any]) -> Row:
+def _stored_row(stored: dict[str, Any]) -> RunRow:
     for name in ("failed_trials", "diverged_trials"):
         stored[name] = tuple(stored[name])
-    return Row(**stored)
+    return RunRow(**stored)
 
 
-def _summarise(folder: RunFolder, stamp: str) -> Row:
+def _summarise(folder: RunFolder, stamp: str) -> RunRow:
     from engine.store.reading import load_run
 
     try:
         run = load_run(folder)
     except BadInput as error:
-        return Row(folder.id, folder.id, "unknown", "failed", 0, headline=str(error), stamp=stamp)
+        return RunRow(
+            folder.id, folder.id, "unknown", "failed", 0, headline=str(error), stamp=stamp
+        )
     spec = run.spec
     evolves_blocks = spec.kind == "search" and spec.search.space == "blocks"
-    return Row(
+    return RunRow(
         id=run.id,
         name=spec.name,
         kind=spec.kind,
@@ -176,12 +178,12 @@ def _summarise(folder: RunFolder, stamp: str) -> Row:
     )
 
 
-def _with_notes(row: Row, folder: RunFolder) -> Row:
+def _with_notes(row: RunRow, folder: RunFolder) -> RunRow:
     notes = folder.notes()
     return row._replace(name=notes.name or row.name, tags=" ".join(notes.tags), note=notes.note)
 
 
-def _with_lost_trials(row: Row, folder: RunFolder) -> Row:
+def _with_lost_trials(row: RunRow, folder: RunFolder) -> RunRow:
     """Bring a live run's failed and diverged trials up to date from what its log has gained."""
     statuses = dict.fromkeys(row.failed_trials, "failed")
     statuses |= dict.fromkeys(row.diverged_trials, "diverged")

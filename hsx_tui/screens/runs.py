@@ -11,7 +11,7 @@ from textual.containers import Horizontal
 
 from engine.base.text import counted
 from engine.store.folder import RunFolder
-from engine.store.index import LIVE, Row
+from engine.store.index import LIVE, RunRow
 from hsx_tui.keys import bind
 from hsx_tui.requests import OpenSpec
 from hsx_tui.run_list import ORDERS, RunList, arranged
@@ -62,10 +62,10 @@ class RunsScreen(RunActions):
     def __init__(self, root: Path) -> None:
         super().__init__()
         self._root, self._list = root, RunList(root)
-        self._all: list[Row] | None = None
+        self._all: list[RunRow] | None = None
         self._wanted, self._order, self._reverse = "", "started", False
         self._marked: list[str] = []
-        self._rows: Rows[Row] = Rows(
+        self._rows: Rows[RunRow] = Rows(
             lambda width: run_columns(self._rows.items, self._marked, width), lambda row: row.id
         )
         self._title = TitleBar(self._title_parts)

@@ -6,7 +6,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from engine.base.text import counted, duration, moment, visible
-from engine.store.index import LIVE, Row
+from engine.store.index import LIVE, RunRow
 from hsx_tui.views.text import status_text
 
 LONGEST_NAME = 32
@@ -21,13 +21,13 @@ def lost_count(failed: int, diverged: int) -> str:
     return ""
 
 
-def after_lost_count(row: Row, state: Text) -> Text:
+def after_lost_count(row: RunRow, state: Text) -> Text:
     """Put the count of lost trials before `state`, where a narrow screen does not cut it off."""
     lost = lost_count(len(row.failed_trials), len(row.diverged_trials))
     return Text(" · ").join(part for part in (Text(lost, "red"), state) if part)
 
 
-def state_of(row: Row) -> str:
+def state_of(row: RunRow) -> str:
     """Describe a live run's progress, or another run's result or the cause of its failure."""
     if row.status not in LIVE:
         return row.headline
@@ -37,7 +37,7 @@ def state_of(row: Row) -> str:
     return f"{row.fraction:.0%}{left}" + (f" · {row.headline}" if row.headline else "")
 
 
-def listing_lines(rows: list[Row], width: int | None) -> Iterator[Text]:
+def listing_lines(rows: list[RunRow], width: int | None) -> Iterator[Text]:
     """Yield a line for each run, cut to `width`. Rich's tables take seconds over 10,000 rows."""
     cells: list[tuple[str, ...]] = [("ID", "NAME", "KIND", "STATUS", "STARTED", "RESULT")]
     for row in rows:

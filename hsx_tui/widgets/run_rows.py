@@ -7,7 +7,7 @@ from rich.console import Group
 from rich.text import Text
 
 from engine.base.text import duration, moment
-from engine.store.index import LIVE, Row
+from engine.store.index import LIVE, RunRow
 from hsx_tui.views.listing import after_lost_count, state_of
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.text import plain, status_text
@@ -16,8 +16,10 @@ from hsx_tui.widgets.rows import RowsColumn, room_left
 ROWS_MEASURED = 200
 
 
-def run_columns(rows: Sequence[Row], marked: Collection[str], width: int) -> list[RowsColumn[Row]]:
-    def name(row: Row) -> Text:
+def run_columns(
+    rows: Sequence[RunRow], marked: Collection[str], width: int
+) -> list[RowsColumn[RunRow]]:
+    def name(row: RunRow) -> Text:
         return Text.assemble(("◆ " * (row.id in marked), "yellow"), _name(row))
 
     sample = rows[:ROWS_MEASURED]
@@ -25,7 +27,7 @@ def run_columns(rows: Sequence[Row], marked: Collection[str], width: int) -> lis
         (cell_len(row.name + row.tags) + 2 * len(row.tags.split()) for row in sample), default=0
     )
     subjects = max((cell_len(_subject(row)) for row in sample), default=0)
-    columns: list[RowsColumn[Row]] = [
+    columns: list[RowsColumn[RunRow]] = [
         RowsColumn("name", min(max(12, names + 2), width // 4), name),
         RowsColumn("status", 13, lambda row: status_text(row.status)),
     ]
@@ -39,7 +41,7 @@ def run_columns(rows: Sequence[Row], marked: Collection[str], width: int) -> lis
     return [*columns, RowsColumn("progress and result", room_left(width, columns), _state)]
 
 
-def run_details(row: Row) -> Group:
+def run_details(row: RunRow) -> Group:
     about = [row.id, row.kind, _subject(row), moment(row.created)]
     if row.ended:
         about.append(f"ended after {duration(row.ended - row.created)}")
@@ -53,20 +55,20 @@ def run_details(row: Row) -> Group:
     return Group(*lines, plain(row.note, "italic"))
 
 
-def _name(row: Row, style: str = "") -> Text:
+def _name(row: RunRow, style: str = "") -> Text:
     tags = "".join(f" #{tag}" for tag in row.tags.split())
     return Text.assemble(plain(row.name, style), plain(tags, "magenta"))
 
 
-def _subject(row: Row) -> str:
+def _subject(row: RunRow) -> str:
     return f"{row.model} on {row.data}" if row.data else ""
 
 
-def _state(row: Row) -> Text:
+def _state(row: RunRow) -> Text:
     return after_lost_count(row, _progress_or_result(row))
 
 
-def _progress_or_result(row: Row) -> Text:
+def _progress_or_result(row: RunRow) -> Text:
     if row.status == "running" and row.fraction:
         return Text.assemble(progress_bar(row.fraction, 8), " ", plain(state_of(row)))
     if row.status in ("stopped", "interrupted"):

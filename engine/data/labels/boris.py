@@ -10,7 +10,7 @@ from engine.data.labels.clock import ROUNDING_SECONDS
 from engine.data.labels.columns import words
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.segment_tables import Layout, find_layouts, read_segments
-from engine.data.labels.table import TITLE_ROWS, Row, TextTable
+from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable
 
 FORMAT = "BORIS export"
 _PLAYER = re.compile(r"player\s*#?\d+\s*:", re.I)
@@ -63,7 +63,7 @@ def read_boris(table: TextTable) -> list[Annotation] | None:
 
 
 def _read(
-    table: TextTable, header: list[str], layout: Layout, columns: Columns, rows: list[Row]
+    table: TextTable, header: list[str], layout: Layout, columns: Columns, rows: list[TextRow]
 ) -> list[Annotation]:
     states = [(line, cells) for line, cells in rows if _cell(cells, columns.kind) != "point"]
     skipped = ("point events are left out",) if len(states) < len(rows) else ()
@@ -98,7 +98,7 @@ def _read(
 
 
 def _refuse_unlisted_media(
-    table: TextTable, columns: Columns, videos: dict[str, list[Row]]
+    table: TextTable, columns: Columns, videos: dict[str, list[TextRow]]
 ) -> None:
     """Refuse an observation of several media files that lacks their order or durations."""
     first_videos: dict[str, str] = {}
@@ -116,7 +116,7 @@ def _refuse_unlisted_media(
                 )
 
 
-def _without_offset(table: TextTable, layout: Layout, row: Row, offset: float) -> Span:
+def _without_offset(table: TextTable, layout: Layout, row: TextRow, offset: float) -> Span:
     """Return an event's span without the offset that BORIS adds to every time."""
     line, cells = row
     moved = list(cells)
@@ -134,7 +134,7 @@ def _without_offset(table: TextTable, layout: Layout, row: Row, offset: float) -
 
 
 def _by_medium(
-    table: TextTable, columns: Columns, row: Row, span: Span, media: list[str]
+    table: TextTable, columns: Columns, row: TextRow, span: Span, media: list[str]
 ) -> list[tuple[str, Span]]:
     """Divide an event among the media files that play one after the other."""
     line, cells = row
@@ -156,7 +156,7 @@ def _by_medium(
     return parts
 
 
-def _offset(table: TextTable, columns: Columns, row: Row) -> float:
+def _offset(table: TextTable, columns: Columns, row: TextRow) -> float:
     line, cells = row
     cell = _cell(cells, columns.offset)
     offset = 0 if columns.offset is None else table.number(cell)
@@ -165,7 +165,7 @@ def _offset(table: TextTable, columns: Columns, row: Row) -> float:
     return offset
 
 
-def _media(columns: Columns, row: Row) -> list[str]:
+def _media(columns: Columns, row: TextRow) -> list[str]:
     """Return the files of the first player, whose clock the times follow."""
     _, cells = row
     if columns.source is None or _cell(cells, columns.source) in _UNSET:

@@ -19,7 +19,7 @@ from engine.data.labels.columns import (
     time_column,
     words,
 )
-from engine.data.labels.table import Row, TextTable
+from engine.data.labels.table import TextRow, TextTable
 
 STEADY_ROWS = 10
 _STARTS = {"start", "begin", "onset", "on"}
@@ -39,7 +39,9 @@ def choose_phase_column(table: TextTable, index: int, usual: int) -> tuple[int, 
     return chosen, notes[:1]
 
 
-def _refuse_second_phases(table: TextTable, header: list[str], rows: list[Row], phase: int) -> None:
+def _refuse_second_phases(
+    table: TextTable, header: list[str], rows: list[TextRow], phase: int
+) -> None:
     names = {name for name in {cells[phase] for _, cells in rows} if table.number(name) is None}
     for column, heading in enumerate(header):
         is_truth = table.predicted and TRUTH.intersection(words(heading))
@@ -68,7 +70,7 @@ def refuse_events(table: TextTable, phases: Sequence[str]) -> None:
 
 
 def check_extra_columns(
-    table: TextTable, header: list[str], rows: list[Row], frame: int
+    table: TextTable, header: list[str], rows: list[TextRow], frame: int
 ) -> list[str]:
     """Refuse columns that would change what the rows mean, and return notes on ignored ones."""
     frames = [table.frame(line, cells[frame]) for line, cells in rows]

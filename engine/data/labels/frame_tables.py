@@ -17,7 +17,7 @@ from engine.data.labels.columns import (
 from engine.data.labels.extra_columns import check_extra_columns, choose_phase_column, refuse_events
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_prose, refuse_unless_names
-from engine.data.labels.table import TITLE_ROWS, Row, TextTable
+from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable
 from engine.data.labels.timing import timing_of_rows
 
 FORMAT = "frame table"
@@ -69,7 +69,7 @@ def _read_headed(table: TextTable, index: int, frame: int, phase: int) -> list[A
     return labelled or annotations
 
 
-def _read_frames(table: TextTable, rows: list[Row], frame: int, phase: int) -> Annotation:
+def _read_frames(table: TextTable, rows: list[TextRow], frame: int, phase: int) -> Annotation:
     listed = sorted((table.frame(line, cells[frame]), line, cells[phase]) for line, cells in rows)
     frames, lines, phases = zip(*listed, strict=True)
     refuse_events(table, phases)

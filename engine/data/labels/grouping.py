@@ -6,15 +6,15 @@ from itertools import pairwise
 
 from engine.base.errors import BadInput
 from engine.data.labels.columns import RECORDING, video_columns
-from engine.data.labels.table import Row, TextTable
+from engine.data.labels.table import TextRow, TextTable
 
 _IMAGE_FILE = re.compile(r".+\.(jpe?g|png|bmp|tiff?|webp)", re.I)
 _VIDEO_FILE = re.compile(r".+\.(mp4|avi|mov|mkv|m4v|webm|mpe?g|wmv|mts)", re.I)
 
 
 def rows_by_video(
-    table: TextTable, header: list[str], rows: list[Row], start: int
-) -> dict[str, list[Row]]:
+    table: TextTable, header: list[str], rows: list[TextRow], start: int
+) -> dict[str, list[TextRow]]:
     """Group the rows by video, or under "" if none is named. Column `start` has their times."""
     if not rows:
         raise BadInput(f"{table.path}: has a header but no phases; add a row for each segment")
@@ -29,7 +29,9 @@ def rows_by_video(
     return groups
 
 
-def _video_column(table: TextTable, header: list[str], rows: list[Row], start: int) -> int | None:
+def _video_column(
+    table: TextTable, header: list[str], rows: list[TextRow], start: int
+) -> int | None:
     _, first = rows[0]
     for column in video_columns(header):
         if not _IMAGE_FILE.fullmatch(first[column]):
@@ -43,14 +45,14 @@ def _video_column(table: TextTable, header: list[str], rows: list[Row], start: i
     return None
 
 
-def _run_side_by_side(table: TextTable, groups: dict[str, list[Row]], start: int) -> bool:
+def _run_side_by_side(table: TextTable, groups: dict[str, list[TextRow]], start: int) -> bool:
     """Tell whether the groups overlap in time, which the parts of one video would not."""
     times = [[table.number(cells[start]) or 0 for _, cells in rows] for rows in groups.values()]
     extents = sorted((min(group), max(group)) for group in times)
     return "" not in groups and any(end >= after for (_, end), (after, _) in pairwise(extents))
 
 
-def _grouped(rows: list[Row], column: int) -> dict[str, list[Row]]:
+def _grouped(rows: list[TextRow], column: int) -> dict[str, list[TextRow]]:
     groups = defaultdict(list)
     for line, cells in rows:
         groups[cells[column]].append((line, cells))

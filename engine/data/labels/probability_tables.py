@@ -16,7 +16,7 @@ from engine.data.labels.columns import (
     video_columns,
     words,
 )
-from engine.data.labels.table import TITLE_ROWS, Row, TextTable, read_text
+from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable, read_text
 from engine.data.labels.timing import Timing, timing_of_rows
 from engine.records.segments import Probabilities
 
@@ -57,7 +57,7 @@ def read_probability_table(path: Path) -> ProbabilityTable | None:
     return None
 
 
-def _heads_classes(table: TextTable, header: list[str], rows: list[Row]) -> bool:
+def _heads_classes(table: TextTable, header: list[str], rows: list[TextRow]) -> bool:
     columns = _class_columns(header)
     if not rows or len(columns) < 2 or (table.separator == " " and len(rows[0][1]) != len(header)):
         return False
@@ -83,7 +83,7 @@ def _is_class(heading: str) -> bool:
     )
 
 
-def _sum_to_one(table: TextTable, rows: list[Row], columns: list[int]) -> bool:
+def _sum_to_one(table: TextTable, rows: list[TextRow], columns: list[int]) -> bool:
     totals = (
         sum(table.number(cells[column]) or 0 for column in columns if column < len(cells))
         for _, cells in rows
@@ -92,7 +92,7 @@ def _sum_to_one(table: TextTable, rows: list[Row], columns: list[int]) -> bool:
     return len(columns) > 1 and numeric and all(abs(total - 1) < 0.05 for total in totals)
 
 
-def _read_rows(table: TextTable, header: list[str], rows: list[Row]) -> ProbabilityTable:
+def _read_rows(table: TextTable, header: list[str], rows: list[TextRow]) -> ProbabilityTable:
     columns = _class_columns(header)
     values = np.empty((len(rows), len(columns)))
     for index, (line, cells) in enumerate(rows):

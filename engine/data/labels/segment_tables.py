@@ -16,7 +16,7 @@ from engine.data.labels.columns import (
 from engine.data.labels.extra_columns import choose_phase_column
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_unless_names
-from engine.data.labels.table import TITLE_ROWS, Row, TextTable
+from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable
 from engine.data.labels.timing import Timing, timing_of_rate
 
 # A video's picture may start this long after its sound, and so may the times of its first frame.
@@ -65,7 +65,7 @@ def read_ranges(table: TextTable) -> list[Annotation] | None:
         return None
 
     lines = table.text.split("\n")
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     for line, _ in table.rows:
         if match := _RANGE.fullmatch(lines[line - 1].strip()):
             rows.append((line, list(match.groups())))
@@ -107,7 +107,7 @@ def find_layouts(table: TextTable, index: int) -> list[Layout]:
     return layouts
 
 
-def read_segments(table: TextTable, format: str, layout: Layout, rows: list[Row]) -> Annotation:
+def read_segments(table: TextTable, format: str, layout: Layout, rows: list[TextRow]) -> Annotation:
     if layout.unit is None:
         return _by_values(table, format, layout, rows)
     spans = []
@@ -159,7 +159,7 @@ def _frame_as_start(table: TextTable, index: int) -> list[int]:
     return [] if counts else [column]
 
 
-def _timing(table: TextTable, layouts: list[Layout], rows: list[Row]) -> Timing | None:
+def _timing(table: TextTable, layouts: list[Layout], rows: list[TextRow]) -> Timing | None:
     """Return the frames' times, if the rows give their bounds both in frames and in time."""
     framed = next((one for one in layouts if one.unit == "frames"), None)
     timed = next((one for one in layouts if one.unit != "frames"), None)
@@ -181,7 +181,7 @@ def _timing(table: TextTable, layouts: list[Layout], rows: list[Row]) -> Timing 
     return Timing.through(seconds, LATEST_PICTURE_SECONDS)
 
 
-def _rows_without_header(table: TextTable) -> list[Row]:
+def _rows_without_header(table: TextTable) -> list[TextRow]:
     first = table.first_data_row(numbers=2)
     if first is None:
         return []
@@ -190,12 +190,12 @@ def _rows_without_header(table: TextTable) -> list[Row]:
     return rows
 
 
-def _may_count_from_one(rows: list[Row]) -> bool:
+def _may_count_from_one(rows: list[TextRow]) -> bool:
     return all(re.fullmatch(r"0*[1-9]\d*", cell) for _, cells in rows for cell in cells[:2])
 
 
 def _by_values(
-    table: TextTable, format: str, layout: Layout, rows: list[Row], from_one: bool = False
+    table: TextTable, format: str, layout: Layout, rows: list[TextRow], from_one: bool = False
 ) -> Annotation:
     """Read segments without a unit: times and fractions as seconds, whole numbers as frames."""
     in_seconds = read_segments(table, format, replace(layout, unit="seconds"), rows)

@@ -14,7 +14,7 @@ from engine.base.errors import BadInput
 from engine.data.labels.columns import FRAME, START, TIME, phase_column, time_column, words
 from engine.data.labels.separator import find_separator
 
-Row = tuple[int, list[str]]
+TextRow = tuple[int, list[str]]
 """A row is a line's number, from 1, and its cells."""
 
 TITLE_ROWS = 30
@@ -65,7 +65,7 @@ class TextTable:
         return find_separator(self.opening, TITLE_ROWS)
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[TextRow]:
         """Return the rows, without empty ones and `#` comments."""
         text = self.text.replace("\t", " ") if self.separator == " " else self.text
         reader = csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True)
@@ -80,7 +80,7 @@ class TextTable:
     def error(self, line: int, problem: str) -> BadInput:
         return BadInput(f"{self.path} line {line}: {problem}")
 
-    def below(self, header: int, columns: int) -> list[Row]:
+    def below(self, header: int, columns: int) -> list[TextRow]:
         """Return the rows after row `header`, each with `columns` cells or more."""
         heading = self.rows[header][1] if header >= 0 else None
         joins = self.separator == " " and (heading is None or _ends_in_free_text(heading))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.labels.columns import TIME, time_column, unit_of, words
-from engine.data.labels.table import Row, TextTable
+from engine.data.labels.table import TextRow, TextTable
 
 Values = NDArray[np.float64]
 
@@ -68,7 +68,7 @@ class Timing:
 
 
 def timing_of_rows(
-    table: TextTable, header: list[str], rows: list[Row], frames: Sequence[int]
+    table: TextTable, header: list[str], rows: list[TextRow], frames: Sequence[int]
 ) -> Timing | None:
     """Return the times of the rows' `frames`, if a column gives them or their rate."""
     column = time_column(header, (*TIME, "seconds", "sec"))
@@ -85,7 +85,7 @@ def timing_of_rows(
 
 
 def timing_of_rate(
-    table: TextTable, header: list[str], rows: list[Row], end: float
+    table: TextTable, header: list[str], rows: list[TextRow], end: float
 ) -> Timing | None:
     """Return the times of the frames up to `end`, if a column such as `fps` gives one rate."""
     column = time_column(header, ("fps", "framerate", "rate"))

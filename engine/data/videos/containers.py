@@ -45,7 +45,7 @@ RETIME = "`ffmpeg -i IN -vf setpts=N/{fps:g}/TB -r {fps:g} OUT`"
 
 
 @dataclass(frozen=True, eq=False)
-class Timing:
+class StreamTiming:
     times: NDArray[np.float64]
     """These are the frames' times in a player, and then the video's end."""
     fps: float
@@ -54,7 +54,7 @@ class Timing:
     """This is true for grey or RGB values of over 8 bits, which need not fill their range."""
 
 
-def read_timing(path: Path) -> Timing:
+def read_timing(path: Path) -> StreamTiming:
     """Read the frames' times from the packets' timestamps, without decoding.
 
     Interlaced H.264 may give each field a packet, so its frames are counted by decoding them.
@@ -87,7 +87,7 @@ def read_timing(path: Path) -> Timing:
     steady = len(starts) == 1 or abs(np.median(np.diff(starts)) * stated_fps - 1) < 0.05
     fps = stated_fps if steady else (len(starts) - 1) / starts[-1]
     times = np.append(starts, starts[-1] + 1 / fps) + (lead if lead > CODEC_DELAY_SECONDS else 0)
-    return Timing(times, fps, short_side, deep)
+    return StreamTiming(times, fps, short_side, deep)
 
 
 def pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.base import limits
-from engine.base.cache import Progress, cache_root, cached, content_digest, silent, stamp
+from engine.base.cache import OnProgress, cache_root, cached, content_digest, silent, stamp
 from engine.base.errors import BadInput
 from engine.data.first_release import upright
 from engine.data.image_arrays import write_images
@@ -44,7 +44,7 @@ def decode_videos(
     video_files: Sequence[VideoFile],
     fps: float,
     size: int,
-    progress: Progress = silent,
+    progress: OnProgress = silent,
     pixel_range: PixelRange | None = None,
     first_release: bool = False,
 ) -> list[Path]:

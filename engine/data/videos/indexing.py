@@ -9,7 +9,7 @@ from statistics import median, median_low
 
 import numpy as np
 
-from engine.base.cache import Progress, silent
+from engine.base.cache import OnProgress, silent
 from engine.base.errors import BadInput
 from engine.data import needle
 from engine.data.faults import Faults
@@ -65,7 +65,7 @@ class VideoIndex:
         return np.bincount(labels % bins, minlength=bins).tolist()
 
 
-def index_videos(spec: Spec, progress: Progress = silent) -> VideoIndex:
+def index_videos(spec: Spec, progress: OnProgress = silent) -> VideoIndex:
     if spec.data.source == needle.NAME:
         video_index = _survey_needle(spec)
     else:
@@ -88,7 +88,7 @@ def _survey_needle(spec: Spec) -> VideoIndex:
     return VideoIndex(list(needle.PHASES), fps, spec.data.size or needle.SIZE, videos)
 
 
-def _survey_folder(root: Path, spec: Spec, progress: Progress) -> VideoIndex:
+def _survey_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
     paths = _find_videos(root / "videos")
     splits, notes = split_videos(root / "splits", list(paths), spec.data)
     faults = Faults()
@@ -162,7 +162,7 @@ def _find_labels(
 
 
 def _inspect_all(
-    paths: dict[str, Path], folder_fps: float | None, progress: Progress, faults: Faults
+    paths: dict[str, Path], folder_fps: float | None, progress: OnProgress, faults: Faults
 ) -> dict[str, VideoFile]:
     """Return the videos that can be read, by name."""
     video_files = {}

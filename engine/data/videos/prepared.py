@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.base.cache import Progress, cached, silent, stamp
+from engine.base.cache import OnProgress, cached, silent, stamp
 from engine.base.errors import BadInput
 from engine.data import needle
 from engine.data.deep_images import DeepImage
@@ -99,7 +99,7 @@ class VideoSet:
         ]
 
 
-def prepare_videos(spec: Spec, progress: Progress = silent, first_release: bool = False) -> Path:
+def prepare_videos(spec: Spec, progress: OnProgress = silent, first_release: bool = False) -> Path:
     """Decode what is not yet in the cache, and return the folder for `open_videos`.
 
     `first_release` asks for the frames as a run of hsx 0.1 had them.
@@ -176,7 +176,7 @@ def _test_fingerprint(video_index: VideoIndex, sources: list[str]) -> str:
     return _digest(sorted(tested))
 
 
-def _training_range(video_index: VideoIndex, spec: Spec, progress: Progress) -> PixelRange | None:
+def _training_range(video_index: VideoIndex, spec: Spec, progress: OnProgress) -> PixelRange | None:
     if video_index.synthetic or not needs_range(
         {one.depth: one.path for one in video_index.video_files}
     ):
@@ -202,7 +202,7 @@ def _training_range(video_index: VideoIndex, spec: Spec, progress: Progress) -> 
     return low, high
 
 
-def _render_needle(video_index: VideoIndex, folder: Path, progress: Progress) -> list[str]:
+def _render_needle(video_index: VideoIndex, folder: Path, progress: OnProgress) -> list[str]:
     require_space(sum(len(video.labels) for video in video_index.videos), video_index.size)
     for index, video in enumerate(video_index.videos):
         frames = needle.render(needle.video_number(video.name), video_index.fps, video_index.size)

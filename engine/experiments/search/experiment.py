@@ -51,7 +51,7 @@ def optimiser_settings(spec: Spec) -> Settings:
     )
 
 
-class Search:
+class SearchExperiment:
     def __init__(self, journal: Journal, inputs: RunInputs) -> None:
         self._journal, self._inputs = journal, inputs
         run = self._run = journal.run

@@ -8,7 +8,7 @@ from engine.records.run import BASELINE, Comparison, Run, Trial
 from engine.store.journal import Journal
 
 
-class Study:
+class StudyExperiment:
     def __init__(self, journal: Journal, inputs: RunInputs) -> None:
         self._journal, self._run, self._inputs = journal, journal.run, inputs
         self._compare()
