@@ -86,7 +86,7 @@ def race(title: str, study: dict[str, Any], contest: Contest) -> Table:
         jobs = _jobs(spec, contest.settings)
         (folder / "jobs").write_bytes(pickle.dumps(jobs))
         arguments = [str(folder / "jobs"), contest.device]
-        processes = str(min(len(jobs), len(find_slots(jobs[0].config))))
+        processes = str(min(len(jobs), len(find_slots(load_spec(spec, contest.settings)))))
         tuned = [sys.executable, "-m", "benchmarks.training.tuned", *arguments, processes]
         commands = {"hsx": contest.hsx_run(spec, folder / "runs"), "tuned": tuned}
         if contest.compiling:
