@@ -3,9 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -14,8 +12,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from engine.models.routing import function_name
-from engine.models.tracing import RESHAPES, activation_of_function, activation_of_module
+from engine.models.tracing import (
+    RESHAPES,
+    activation_of_function,
+    activation_of_module,
+    function_name,
+    hooked,
+)
 from engine.records.network import FinalCall, Mode
 
 WEIGHTED_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -103,12 +106,9 @@ class Flow(TorchFunctionMode):
         """For each module, the weights behind the input of each activation call, in order."""
 
     def run(self, model: nn.Module, batch: Tensor) -> Any:
-        with ExitStack() as hooks:
-            for name, module in model.named_modules():
-                hooks.enter_context(module.register_forward_pre_hook(partial(self.enter, name)))
-                hooks.enter_context(module.register_forward_hook(partial(self.leave, name)))
-            with torch.no_grad(), torch.random.fork_rng(devices=[]), self:
-                return model(batch.clone())
+        hooks = hooked(model, self.enter, self.leave)
+        with hooks, torch.no_grad(), torch.random.fork_rng(devices=[]), self:
+            return model(batch.clone())
 
     def enter(self, name: str, module: nn.Module, inputs: tuple[Any, ...]) -> None:
         self._running.append(name)

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
 from engine.base.errors import BadInput
-from engine.models.tracing import activation_of_function, activation_of_module
+from engine.models.tracing import activation_of_function, activation_of_module, function_name
 
 ACTIVATION = "activation"
 """The key of the route that all activation functions share. Other functions go by their names."""
@@ -116,10 +116,6 @@ def shield(part: nn.Module) -> None:
     if _enter_part not in part._forward_pre_hooks.values():
         part.register_forward_pre_hook(_enter_part, prepend=True)
         part.register_forward_hook(_leave, always_call=True)
-
-
-def function_name(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", "").removesuffix("_")
 
 
 def _calls_no_activation(part: nn.Module) -> bool:

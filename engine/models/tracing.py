@@ -65,8 +65,12 @@ def activation_of_module(module: nn.Module) -> str | None:
     return name.lower() if name in _OTHER_CLASSES else recognise(name)
 
 
+def function_name(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", "").removesuffix("_")
+
+
 def activation_of_function(function: Callable[..., Any]) -> str | None:
-    return _FUNCTIONS.get(getattr(function, "__name__", "").removesuffix("_"))
+    return _FUNCTIONS.get(function_name(function))
 
 
 @contextmanager
@@ -81,14 +85,22 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
+@contextmanager
+def hooked(
+    model: nn.Module, enter: Callable[..., Any], leave: Callable[..., Any]
+) -> Iterator[None]:
+    """Call `enter` and `leave` around every module, with its name before the hook's arguments."""
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+            hooks.enter_context(module.register_forward_pre_hook(partial(enter, name)))
+            hooks.enter_context(module.register_forward_hook(partial(leave, name)))
+        yield
+
+
 def trace(model: nn.Module, example: Tensor) -> Trace:
     tracer = _Tracer()
-    with ExitStack() as stack:
-        for name, module in model.named_modules():
-            stack.enter_context(module.register_forward_pre_hook(partial(tracer.enter, name)))
-            stack.enter_context(module.register_forward_hook(partial(tracer.leave, name)))
-        with evaluating(model), torch.no_grad(), tracer:
-            model(example)
+    with hooked(model, tracer.enter, tracer.leave), evaluating(model), torch.no_grad(), tracer:
+        model(example)
     for call in tracer.calls:
         call.total = tracer.counts[call.owner, call.functional]
     return Trace([call for call in tracer.calls if not call.only_gates], tracer.output_sizes)
