@@ -19,6 +19,11 @@ def visible(text: str) -> str:
     return text.translate(_VISIBLE)
 
 
+def one_line(text: str) -> str:
+    """Make control codes visible, and put the text on one line."""
+    return visible(text).replace("\n", " ")
+
+
 def number(value: float | None, form: str = ".2f") -> str:
     return MISSING if value is None else format(value, form)
 

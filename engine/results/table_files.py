@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from engine.base.text import visible
+from engine.base.text import one_line
 from engine.records.metrics import METRICS, main_metrics
 from engine.records.run import Run
 from engine.results.document import document
@@ -44,33 +44,36 @@ def results_table(run: Run) -> Table:
 
     Scripts read the columns of the CSV file by their keys, so new ones come last.
     """
-    rows: Sequence[Row]
-    if run.spec.kind == "search":
-        whole = document(run)
-        finals = {name: finalist_row(run, found) for name, found in run.candidates.items()}
-        rows = list(
-            {x["id"]: x | finals[x["id"]] for x in whole["front"] + whole["finalists"]}.values()
-        )
-        keys = ["id", "roles", "epochs", "accuracy", "test_accuracy", "params", "flops"]
-        keys += ["latency_ms", "memory_mb", "robustness", "fitness", "label"]
-        keys += [key for row in finals.values() for key in row if key != "status"]
-        own = {"accuracy": "val accuracy (%)", "final_epochs": "retrained: epochs"}
-        for name, metric in METRICS.items():
-            own |= {
-                f"{split}_{name}": f"retrained: {split} {metric.title}" for split in ("val", "test")
-            }
-    else:
-        rows = [row | {"val_accuracy": row["val"]} for row in study_table(run).rows]
-        keys = ["variant", "seeds", "accuracy", "delta", "low", "high", "verdict"]
-        keys += ["edit", "f1_10", "f1_25", "f1_50"] * run.spec.is_video
-        keys += ["train_seconds", "latency_ms", "val_accuracy"]
-        keys += [each.name for each in main_metrics(rows[0])]
-        own = {"accuracy": "test accuracy (%)", "val_accuracy": "val accuracy (%)"}
-    formats: Row = {
-        key: None for row in rows for key, value in row.items() if isinstance(value, str)
-    }
-    formats |= {"fitness": "{:.3f}".format}
-    headings = _HEADINGS | own
+    return _search_results(run) if run.spec.kind == "search" else _study_results(run)
+
+
+def _study_results(run: Run) -> Table:
+    rows = [row | {"val_accuracy": row["val"]} for row in study_table(run).rows]
+    keys = ["variant", "seeds", "accuracy", "delta", "low", "high", "verdict"]
+    keys += ["edit", "f1_10", "f1_25", "f1_50"] * run.spec.is_video
+    keys += ["train_seconds", "latency_ms", "val_accuracy"]
+    keys += [each.name for each in main_metrics(rows[0])]
+    return _table(keys, rows, {"accuracy": "test accuracy (%)", "val_accuracy": "val accuracy (%)"})
+
+
+def _search_results(run: Run) -> Table:
+    whole = document(run)
+    listed = {each["id"]: each for each in [*whole["front"], *whole["finalists"]]}
+    finals = {name: finalist_row(run, run.candidates[name]) for name in listed}
+    keys = ["id", "roles", "epochs", "accuracy", "test_accuracy", "params", "flops"]
+    keys += ["latency_ms", "memory_mb", "robustness", "fitness", "label"]
+    keys += [key for row in finals.values() for key in row if key != "status"]
+    headings = {"accuracy": "val accuracy (%)", "final_epochs": "retrained: epochs"}
+    for name, metric in METRICS.items():
+        for split in ("val", "test"):
+            headings[f"{split}_{name}"] = f"retrained: {split} {metric.title}"
+    return _table(keys, [each | finals[name] for name, each in listed.items()], headings)
+
+
+def _table(keys: list[str], rows: list[Row], own_headings: dict[str, str]) -> Table:
+    words = {key for row in rows for key, value in row.items() if isinstance(value, str)}
+    formats: Row = dict.fromkeys(words) | {"fitness": "{:.3f}".format}
+    headings = _HEADINGS | own_headings
     columns = [Column(k, headings.get(k, k), formats.get(k, _figure)) for k in dict.fromkeys(keys)]
     return Table(columns, rows)
 
@@ -81,7 +84,7 @@ def to_csv(table: Table) -> str:
     def safe(cell: object) -> object:
         if not isinstance(cell, str):
             return cell
-        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + _one_line(cell)
+        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + one_line(cell)
 
     text, keys = io.StringIO(), [column.key for column in table.columns]
     rows = ([safe(row.get(key)) for key in keys] for row in table.rows)
@@ -108,15 +111,11 @@ def _cells(table: Table, escape: Callable[[str], str], figure: str) -> list[list
 
     def cell(column: Column, value: object) -> str:
         if value is None or isinstance(value, str):
-            return escape(_one_line(value or ""))
+            return escape(one_line(value or ""))
         return figure.format((column.format or _figure)(value))
 
     rows = [{each.key: each.heading for each in table.columns}, *table.rows]
     return [[cell(each, row.get(each.key)) for each in table.columns] for row in rows]
-
-
-def _one_line(text: str) -> str:
-    return visible(text).replace("\n", " ")
 
 
 def _figure(value: Any) -> str:

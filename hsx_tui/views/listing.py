@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from engine.base.text import counted, duration, moment, visible
+from engine.base.text import counted, duration, moment, one_line
 from engine.store.index import LIVE, RunRow
 from hsx_tui.views.text import status_text
 
@@ -44,7 +44,7 @@ def listing_lines(rows: list[RunRow], width: int | None) -> Iterator[Text]:
         name = " ".join([row.name, *(f"#{tag}" for tag in row.tags.split())])
         state = after_lost_count(row, Text(state_of(row))).plain
         texts = (row.id, name, row.kind, row.status, moment(row.created), state)
-        cells.append(tuple(visible(text).replace("\n", " ") for text in texts))
+        cells.append(tuple(one_line(text) for text in texts))
     ids, names, kinds, statuses = (max(cell_len(line[n]) for line in cells) for n in range(4))
     names = min(names, LONGEST_NAME) if width else names
     narrow = width is not None and width < 110

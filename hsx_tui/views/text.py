@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from engine.base.text import visible
+from engine.base.text import one_line, visible
 
 _STATUS = {
     "queued": ("○", "dim"),
@@ -21,7 +21,7 @@ _STATUS = {
 
 def plain(text: str, style: str = "") -> Text:
     """Put a user's text on one line. Neither markup nor escape codes in it take effect."""
-    return Text(visible(text).replace("\n", " "), style)
+    return Text(one_line(text), style)
 
 
 def paragraph(text: str, style: str = "") -> Text:

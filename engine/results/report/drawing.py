@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from engine.base.text import visible
+from engine.base.text import one_line
 from engine.results.report.page import SavedFigure
 
 WIDTH = 8.0
@@ -52,7 +52,7 @@ def line_style(number: int) -> dict[str, Any]:
 
 
 def label(name: str) -> str:
-    text = visible(name).replace("\n", " ")
+    text = one_line(name)
     return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
 
 
