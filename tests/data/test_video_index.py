@@ -12,7 +12,7 @@ GOOD = "start_frame,end_frame,phase\n0,9,dig\n10,49,rear\n"
 
 @pytest.fixture
 def video_index(tmp_path):
-    """Surveys videos of 50 frames at 25 fps, with the given files beside or in place of them."""
+    """Indexes videos of 50 frames at 25 fps, with the given files beside or in place of them."""
 
     def video_index(videos, files):
         for folder in ("videos", "labels", "splits"):

@@ -144,7 +144,7 @@ def test_a_prepared_folder_stands_alone(lab, tmp_path):
     assert videos[0].frames().shape == (FRAMES, 32, 32, 3)
 
 
-def test_a_survey_counts_what_decoding_gives_without_decoding(lab, tmp_path):
+def test_an_index_counts_what_decoding_gives_without_decoding(lab, tmp_path):
     root = lab()
     video_index = index_videos(spec_for(root, fps=15))
     assert not (tmp_path / "cache" / "video-frames").exists()

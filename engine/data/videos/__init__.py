@@ -1,1 +1,1 @@
-"""A folder of labelled videos: surveyed without decoding, then decoded once into the cache."""
+"""A folder of labelled videos: indexed without decoding, then decoded once into the cache."""

@@ -32,7 +32,7 @@ ASSUMED_FPS = 30.0
 
 
 @dataclass(frozen=True, eq=False)
-class SurveyedVideo:
+class IndexedVideo:
     name: str
     split: SplitName
     labels: Labels
@@ -45,7 +45,7 @@ class VideoIndex:
     phases: list[str]
     fps: float
     size: int
-    videos: list[SurveyedVideo]
+    videos: list[IndexedVideo]
     video_files: list[VideoFile] = field(default_factory=list)
     """There is one file for each of `videos`, unless they are synthetic."""
     notes: list[str] = field(default_factory=list)
@@ -55,7 +55,7 @@ class VideoIndex:
     def synthetic(self) -> bool:
         return not self.video_files
 
-    def of_split(self, split: str) -> list[SurveyedVideo]:
+    def of_split(self, split: str) -> list[IndexedVideo]:
         return [video for video in self.videos if video.split == split]
 
     def frames_by_phase(self, split: str) -> list[int]:
@@ -67,28 +67,28 @@ class VideoIndex:
 
 def index_videos(spec: Spec, progress: OnProgress = silent) -> VideoIndex:
     if spec.data.source == needle.NAME:
-        video_index = _survey_needle(spec)
+        video_index = _index_needle(spec)
     else:
         try:
-            video_index = _survey_folder(Path(spec.data.source), spec, progress)
+            video_index = _index_folder(Path(spec.data.source), spec, progress)
         except (PermissionError, NotADirectoryError) as error:
             raise BadInput(f"{error.filename}: {error.strerror}; check that path") from None
     background = Vocabulary(video_index.phases, {}).background(spec.phases.background)
     return replace(video_index, background=background)
 
 
-def _survey_needle(spec: Spec) -> VideoIndex:
+def _index_needle(spec: Spec) -> VideoIndex:
     fps = spec.phases.fps or needle.FPS
     splits = [split for split in SPLITS for _ in range(needle.VIDEOS[split])]
     videos = [
-        SurveyedVideo(needle.video_name(number), split, needle.labels(number, fps), "generated")
+        IndexedVideo(needle.video_name(number), split, needle.labels(number, fps), "generated")
         for number, split in enumerate(splits)
         if split != "train" or number < (spec.data.subset or len(splits))
     ]
     return VideoIndex(list(needle.PHASES), fps, spec.data.size or needle.SIZE, videos)
 
 
-def _survey_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
+def _index_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
     paths = _find_videos(root / "videos")
     splits, notes = split_videos(root / "splits", list(paths), spec.data)
     faults = Faults()
@@ -118,7 +118,7 @@ def _survey_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
     for name, video_file, annotation in zip(splits, video_files, annotations, strict=True):
         labels = align(annotation, video_file.clock, vocabulary.index, label_fps)
         described = f"{annotation.format} in {annotation.unit}"
-        videos.append(SurveyedVideo(name, splits[name], labels[sample(video_file, fps)], described))
+        videos.append(IndexedVideo(name, splits[name], labels[sample(video_file, fps)], described))
 
     own_size = median_low(video_file.short_side for video_file in video_files)
     size = spec.data.size or min(own_size, LARGEST_AUTO_SIZE)
