@@ -26,8 +26,9 @@ import psutil
 
 from engine.records.events import LossesSeen, Progressed
 from engine.records.network import Network
-from engine.records.run import BASELINE, Epoch, Progress, Run, Trial, Variant
+from engine.records.run import Epoch, Progress, Run, Trial, Variant
 from engine.spec import Spec, Train
+from engine.spec.sections import BASELINE
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
 

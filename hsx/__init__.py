@@ -18,11 +18,22 @@ from engine.store.index import find_run
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
+    from engine.experiments.study.outside_scores import SeedScores
     from engine.models.sites import Site
     from engine.records.predictions import Predictions
+    from engine.records.run import Comparison
     from engine.results.trained import Trained
 
-__all__ = ["BadInput", "Run", "find_sites", "open_run", "run", "score", "swap_activations"]
+__all__ = [
+    "BadInput",
+    "Run",
+    "find_sites",
+    "open_run",
+    "run",
+    "score",
+    "swap_activations",
+    "verdicts",
+]
 
 
 @dataclass(frozen=True)
@@ -142,6 +153,23 @@ def score(predictions: Predictions) -> dict[str, float]:
     if not isinstance(predictions, metrics.Predictions):
         raise BadInput("hsx.score takes what Run.predictions returns; `hsx score` takes files")
     return metrics.score(predictions)
+
+
+def verdicts(
+    scores: Mapping[str, SeedScores],
+    margin: float = 1.0,
+    max_seeds: int = 10,
+    against: str | None = None,
+) -> dict[str, Comparison]:
+    """Judge scores from any training code, given by variant and then by seed. Higher is better.
+
+    Each variant but `against`, which is by default the first, gets a `verdict`, a `delta`, an
+    `interval` and `wants_seed`. They hold however often you call this as seeds are added.
+    """
+    from engine.experiments.study.outside_scores import judge
+
+    _, *others = judge(scores, margin, max_seeds, against).items()
+    return dict(others)
 
 
 def find_sites(model: nn.Module, example: Tensor) -> list[Site]:

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from engine.base.errors import BadInput
 from engine.data.sources import outline
+from engine.experiments.networks import plan_baseline
 from engine.experiments.plan import Plan, make_plan
-from engine.experiments.variants import plan_baseline
 from engine.models.sites import Site
 from engine.runner.launch import check_hardware
 from engine.spec import Spec

@@ -126,7 +126,7 @@ def _jobs(spec_file: Path, settings: list[str]) -> list[TrialJob]:
     inputs, _ = gather(Run.model_construct(spec=plan.spec), Path(), silent)
     return [
         TrialJob(variant.name, inputs.config(plan.spec, variant, seed=seed), inputs.files)
-        for seed in range(plan.spec.seeds)
+        for seed in range(plan.spec.first_seeds)
         for variant in plan.variants
     ]
 

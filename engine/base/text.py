@@ -32,6 +32,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def points(amount: float) -> str:
+    return f"{amount:g} point{'' if amount == 1 else 's'}"
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return MISSING

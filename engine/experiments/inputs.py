@@ -6,15 +6,14 @@ from typing import Any
 
 from engine.base.cache import OnProgress, content_digest
 from engine.base.errors import BadInput
-from engine.data.sources import prepare
-from engine.experiments.copies import CODE
-from engine.models.code_files import MANIFEST, CodeCopy
+from engine.data.sources import Prepared, prepare
+from engine.experiments.copies import CodeDigests
 from engine.models.pretrained import find_weights, normalisation_of
 from engine.records.config import Input, Setup, TrialConfig
 from engine.records.data import DataInfo
 from engine.records.events import DataPrepared
 from engine.records.metrics import ACCURACY
-from engine.records.run import Run
+from engine.records.run import Run, Variant
 from engine.spec import Spec
 from engine.spec.paths import relocated, short_name
 from engine.training.jobs import InputFiles
@@ -27,7 +26,10 @@ class RunInputs:
     data: DataInfo
     files: InputFiles
     digests: dict[str, str] = field(default_factory=dict)
-    """The digests of each model's starting weights, by its name, and of the user's `code`."""
+    """The digest of each model's starting weights, by its name."""
+    code: CodeDigests | None = None
+    varied: dict[str, "RunInputs"] = field(default_factory=dict)
+    """The same for each variant that has other weights or another input than the spec."""
     enlarged: "RunInputs | None" = None
     """The same at the size of a search's twins, if it scales them by resolution."""
 
@@ -35,10 +37,9 @@ class RunInputs:
         """Complete `setup` to the config of the run's first seed, with `changes` to its fields."""
         network, data = setup.network, self.data
         mean, std = network.normalisation or (data.mean, data.std)
-        uses_code = any(".py:" in name for name in (network.model, *network.swaps.values()))
         digests = {
             "weights": self.digests.get(network.model),
-            "code": uses_code and self.digests.get("code"),
+            "code": self.code and self.code.of(network),
         }
         return TrialConfig(
             network=network,
@@ -61,43 +62,84 @@ class RunInputs:
             threads=spec.threads,
         ).model_copy(update=changes)
 
+    def config_of(self, run: Run, variant: Variant) -> TrialConfig:
+        return self.varied.get(variant.name, self).config(run.spec_of(variant), variant)
+
 
 def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, DataPrepared]:
     """`folder` is the run's own, which holds its copies of the user's files."""
     spec, copies = run.spec, run.copies_in(folder)
-    if spec.model.weights == "pretrained":
-        progress("fetching pretrained weights", 0, 1)
-    start = relocated(spec.model.weights, copies)
-    names = spec.model_names
-    weights = {name: file for name in names if (file := find_weights(start, name))}
     has_trained = any(trial.losses or trial.outcome for trial in run.trials.values())
-    prepared = prepare(spec, progress, run.data if has_trained else None)
-    data = prepared.info
-    if has_trained and run.data:
-        data = data.model_copy(update={"mean": run.data.mean, "std": run.data.std})
-    elif names and (first := normalisation_of(start, names[0])):
-        data = data.model_copy(update={"mean": first[0], "std": first[1]})
+    earlier = run.data if has_trained else None
+    groups = _by_input(run)
+    models = [x.network.model for x in groups.pop(spec.model_dump_json(), [])]
+    names = list(dict.fromkeys([*spec.model_names, *models]))
+    code = CodeDigests.of_run(folder, copies)
+    inputs, prepared = _gather(spec, names, copies, code, progress, earlier)
+    if earlier:
+        kept = {"mean": earlier.mean, "std": earlier.std}
+        inputs = replace(inputs, data=inputs.data.model_copy(update=kept))
+    data, weights = inputs.data, inputs.files.weights
 
-    files = [*weights.values(), *(copies.get(str(file), file) for file in spec.code_files)]
-    try:
-        digests = {str(path): content_digest([path]) for path in files}
-    except OSError as error:
-        raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
-    event = DataPrepared(data=data, videos=prepared.videos, file_digests=list(digests.values()))
+    digests = [(file, inputs.digests[name]) for name, file in weights.items()]
+    for variants in groups.values():
+        names = list(dict.fromkeys(variant.network.model for variant in variants))
+        own, _ = _gather(run.spec_of(variants[0]), names, copies, code, progress, earlier)
+        if own.data.counts["test"] != data.counts["test"] or not (
+            spec.is_video or own.data.test_fingerprint == data.test_fingerprint
+        ):
+            raise BadInput(f"variant {variants[0].name} would have other test data than the rest")
+        inputs.varied.update({variant.name: own for variant in variants})
+        digests += [(file, own.digests[name]) for name, file in own.files.weights.items()]
+    code_files = [copies.get(str(file), file) for file in spec.code_files]
+    digests += [(file, _digest(file)) for file in code_files]
+    by_file = {str(file): digest for file, digest in digests}
+    event = DataPrepared(data=data, videos=prepared.videos, file_digests=list(by_file.values()))
     if has_trained:
-        _refuse_changes(run, event, list(digests))
-    own = {name: digests[str(file)] for name, file in weights.items()}
-    if code := CodeCopy.around(folder / CODE):
-        own["code"] = content_digest(file for file in code.files() if file.name != MANIFEST)
-    inputs = RunInputs(data, InputFiles(prepared.entry, weights, copies), own)
+        _refuse_changes(run, event, list(by_file))
     if spec.kind == "search" and spec.search.scaling == "resolution":
         size = spec.data.model_copy(update={"size": spec.search.scaled_side(data.shape[-1])})
         larger = prepare(spec.model_copy(update={"data": size}), progress, data)
         info = data.model_copy(update={"shape": larger.info.shape})
-        inputs = replace(
-            inputs, enlarged=RunInputs(info, InputFiles(larger.entry, weights, copies), own)
-        )
+        files = replace(inputs.files, entry=larger.entry)
+        inputs = replace(inputs, enlarged=replace(inputs, data=info, files=files))
     return inputs, event
+
+
+def _by_input(run: Run) -> dict[str, list[Variant]]:
+    """Group the variants that share their starting weights and their input, by their spec."""
+    groups: dict[str, list[Variant]] = {}
+    for variant in run.variants.values() if run.spec.kind == "study" else ():
+        groups.setdefault(run.spec_of(variant).model_dump_json(), []).append(variant)
+    return groups
+
+
+def _gather(
+    spec: Spec,
+    names: list[str],
+    copies: dict[str, Path],
+    code: CodeDigests | None,
+    progress: OnProgress,
+    earlier: DataInfo | None,
+) -> tuple[RunInputs, Prepared]:
+    """Gather the data as `spec` has it, and the starting weights of the networks in `names`."""
+    if spec.model.weights == "pretrained":
+        progress("fetching pretrained weights", 0, 1)
+    start = relocated(spec.model.weights, copies)
+    weights = {name: file for name in names if (file := find_weights(start, name))}
+    prepared = prepare(spec, progress, earlier)
+    data = prepared.info
+    if names and (first := normalisation_of(start, names[0])):
+        data = data.model_copy(update={"mean": first[0], "std": first[1]})
+    digests = {name: _digest(file) for name, file in weights.items()}
+    return RunInputs(data, InputFiles(prepared.entry, weights, copies), digests, code), prepared
+
+
+def _digest(file: Path) -> str:
+    try:
+        return content_digest([file])
+    except OSError as error:
+        raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def _refuse_changes(run: Run, now: DataPrepared, files: list[str]) -> None:

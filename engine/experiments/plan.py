@@ -1,5 +1,8 @@
 """What a spec will do, worked out before anything trains. This process never imports torch."""
 
+import time
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -7,18 +10,21 @@ from typing import Any
 from engine.base import limits
 from engine.base.child import in_child
 from engine.base.errors import BadInput
+from engine.base.text import counted
 from engine.data.sources import Outline, outline
-from engine.experiments.variants import plan_variants, variant_of
+from engine.experiments.networks import variant_of
+from engine.experiments.study.variants import VariantPlanner, Variation, count_asked_for, variations
 from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
 from engine.models.inspection import check_swaps, check_weights
 from engine.models.pretrained import has_pretrained
 from engine.records.network import Network
-from engine.records.run import Variant
-from engine.spec import Model, Spec
+from engine.records.run import Run, Variant
+from engine.spec import Model, Spec, Train
 from engine.spec.names import VIDEO_MODELS, WEIGHTS, is_video_source
 from engine.spec.reading import BadSpec
-from engine.spec.recipe import MIRRORED_SOURCES, for_fine_tuning, with_augmentation
+from engine.spec.recipe import with_defaults
+from engine.spec.variations import grid_size
 
 
 @dataclass(frozen=True)
@@ -36,70 +42,120 @@ class Plan:
         return [self.searched] if self.searched else [x.network for x in self.variants]
 
     @property
+    def probes(self) -> int:
+        return sum(len(variant.tuning.recipes) for variant in self.variants if variant.tuning)
+
+    @property
     def trials(self) -> int:
-        """The number of trials in a study."""
-        return len(self.variants) * self.spec.seeds
+        """The number of trials that a study has whatever its scores."""
+        return self.probes + len(self.variants) * self.spec.first_seeds
+
+    @property
+    def most_trials(self) -> int:
+        return most_trials(self.spec, self.variants)
+
+    def as_run(self, run_id: str) -> Run:
+        return Run(
+            id=run_id,
+            created=time.time(),
+            spec=self.spec,
+            variants={variant.name: variant for variant in self.variants},
+            left_out=self.left_out,
+            searched=self.searched,
+        )
 
 
 def make_plan(spec: Spec) -> Plan:
-    spec = spec.model_copy(update={"model": unfolded(spec.model)})
-    _check_pairings(spec)
-    data = outline(spec)
-    spec = _resolved(spec, data)
-    swap = spec.swap
-    places = len(swap.cells) or len(swap.groups) * max(1, len(swap.bands))
-    if spec.kind == "study":
-        check_trial_count(spec, 1 + len(swap.to) * places + len(spec.model.others))
+    given = spec.model_copy(update={"model": unfolded(spec.model)})
+    _check_pairings(given)
+    if given.kind == "study":
+        check_trial_count(given, count_asked_for(given))
+    data = outline(given)
+    asked = variations(given, data)
+    for each in asked[1:]:
+        _check_variation(each)
+    spec = _resolved(asked[0].spec, data)
     # One process must try all of the user's code, to see what it imports.
     plan_networks = _plan_networks_in_child if spec.code_files else _plan_networks
-    return _with_shared_recipe(Plan(spec, data, **plan_networks(spec, data.shape, data.classes)))
+    plan = Plan(data=data, **plan_networks(spec, asked, data.classes))
+    return replace(plan, spec=plan.spec.model_copy(update={"train": _shared_recipe(plan, given)}))
 
 
-def _with_shared_recipe(plan: Plan) -> Plan:
-    """Write the recipe into the spec, unless a genome or a network has a rate of its own."""
-    networks = plan.networks()
-    if len({x.loads_weights for x in networks}) != 1 or any(x.genome for x in networks):
-        return plan
-    train = variant_of(plan.spec, "", networks[0]).train
-    return replace(plan, spec=plan.spec.model_copy(update={"train": train}))
+def _shared_recipe(plan: Plan, given: Spec) -> Train:
+    """The recipe to write into the spec. A setting stays open where variants fill it in unalike."""
+    networks, train = plan.networks(), plan.spec.train
+    if len({x.loads_weights for x in networks}) == 1 and not any(x.genome for x in networks):
+        train = variant_of(plan.spec, "", networks[0]).train
+    recipes = [each for x in plan.variants for each in x.recipes]
+    automatic = (name for name, value in given.train if value is None)
+    unalike = [name for name in automatic if len({getattr(x, name) for x in recipes}) > 1]
+    return train.model_copy(update=dict.fromkeys(unalike))
 
 
 @in_child
-def _plan_networks_in_child(spec: Spec, shape: list[int], classes: int) -> dict[str, Any]:
-    return _plan_networks(spec, shape, classes)
+def _plan_networks_in_child(spec: Spec, asked: list[Variation], classes: int) -> dict[str, Any]:
+    return _plan_networks(spec, asked, classes)
 
 
-def _plan_networks(spec: Spec, shape: list[int], classes: int) -> dict[str, Any]:
+def _plan_networks(spec: Spec, asked: list[Variation], classes: int) -> dict[str, Any]:
     """The fields of a `Plan` that depend on its networks."""
     fields: dict[str, Any]
     if spec.kind == "search":
         from engine.experiments.search.domains import plan_search
 
-        searched, networks = plan_search(spec, shape, classes)
-        fields = {"searched": searched}
+        searched, networks = plan_search(spec, asked[0].shape, classes)
+        variation_of = dict.fromkeys(networks, asked[0])
+        fields = {"spec": spec, "searched": searched}
     else:
-        variants, left_out = plan_variants(spec, shape, classes)
+        planner = VariantPlanner(asked, classes)
+        variants, variation_of = list(planner.variants.values()), planner.variation_of
         check_trial_count(spec, len(variants))
         networks = {variant.name: variant.network for variant in variants}
-        fields = {"variants": variants, "left_out": left_out}
-    if spec.model.weights not in WEIGHTS:
-        stock = {(each.model, repr(each.genome)): each for each in networks.values()}
-        for network in stock.values():
-            check_weights(network, shape, classes, Path(spec.model.weights))
-    if named := spec.code_files:
+        for name in spec.labels:
+            planner.named("labels", name)
+        spec = spec.model_copy(update={"against": planner.named("against", spec.against)})
+        fields = {"spec": spec, "variants": variants, "left_out": planner.left_out}
+
+    stock, by_shape = {}, defaultdict[tuple[int, ...], dict[str, Network]](dict)
+    for name, network in networks.items():
+        weights, shape = variation_of[name].spec.model.weights, tuple(variation_of[name].shape)
+        by_shape[shape][name] = network
+        if weights not in WEIGHTS:
+            stock[network.model, repr(network.genome), shape, weights] = network
+    for (_, _, shape, weights), network in stock.items():
+        check_weights(network, list(shape), classes, Path(weights))
+    named = [*spec.code_files, *(file for x in networks.values() for file in x.code_files)]
+    if named:
         from engine.models.code_search import gather_user_code
 
-        check_swaps(networks, shape, classes)
-        fields["code"] = gather_user_code(named)
+        for shape, alike in by_shape.items():
+            check_swaps(alike, list(shape), classes)
+        fields["code"] = gather_user_code(dict.fromkeys(named))
     return fields
 
 
+def most_trials(spec: Spec, variants: Iterable[Variant]) -> int:
+    probes = [len(variant.recipes) if variant.tuning else 0 for variant in variants]
+    return sum(probes) + len(probes) * (spec.most_seeds if len(probes) > 1 else spec.first_seeds)
+
+
 def check_trial_count(spec: Spec, variants: int) -> None:
-    if variants * spec.seeds > limits.TRIALS:
+    probes = grid_size(spec)
+    if variants * (spec.most_seeds + probes) > limits.TRIALS:
+        each = f"{'up to ' * (spec.seeds is None)}{spec.most_seeds:,} seeds"
+        each = f"({each} + {probes:,} combinations to tune)" if probes else each
         raise BadInput(
-            f"{variants:,} variants x {spec.seeds:,} seeds is over the limit of "
-            f"{limits.TRIALS:,} trials; use fewer of either"
+            f"{counted(variants, 'variant')} x {each} is over the limit of "
+            f"{limits.TRIALS:,} trials; use fewer"
         )
+
+
+def _check_variation(variation: Variation) -> None:
+    alone = variation.spec.model.model_copy(update={"others": []})
+    try:
+        _check_pairings(variation.spec.model_copy(update={"model": alone}))
+    except BadSpec as error:
+        raise BadInput(f"variant {variation.name}: {error}") from None
 
 
 def _check_pairings(spec: Spec) -> None:
@@ -129,16 +185,6 @@ def _check_pairings(spec: Spec) -> None:
 
 
 def _resolved(spec: Spec, data: Outline) -> Spec:
-    size = data.shape[-1]
-    train = with_augmentation(spec.train, size=size, mirror=spec.data.source in MIRRORED_SOURCES)
-    if spec.model.weights != "none":
-        train = for_fine_tuning(train)
     phases = spec.phases.model_copy(update={"fps": data.videos.fps} if data.videos else {})
-    return spec.model_copy(
-        update={
-            "phases": phases,
-            "name": spec.name.strip() or f"{spec.kind}-{Path(spec.data.source).name}",
-            "data": spec.data.model_copy(update={"size": size}),
-            "train": train,
-        }
-    )
+    name = spec.name.strip() or f"{spec.kind}-{Path(spec.data.source).name}"
+    return with_defaults(spec).model_copy(update={"phases": phases, "name": name})

@@ -1,9 +1,11 @@
 """The one scheduler. A study or a search asks for trials, and it records them and makes jobs."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Protocol
 
 from engine.experiments.inputs import RunInputs
+from engine.experiments.reuse import Reuser
 from engine.experiments.study.experiment import StudyExperiment
 from engine.records.events import TrialsAdded
 from engine.records.run import Trial
@@ -33,7 +35,7 @@ class Experiment(Protocol):
 
 
 class Scheduler:
-    def __init__(self, journal: Journal, inputs: RunInputs) -> None:
+    def __init__(self, journal: Journal, inputs: RunInputs, reuser: Reuser | None = None) -> None:
         self._journal, self._run, self._inputs = journal, journal.run, inputs
         self.experiment: Experiment
         if self._run.spec.kind == "search":
@@ -41,7 +43,7 @@ class Scheduler:
 
             self.experiment = SearchExperiment(journal, inputs)
         else:
-            self.experiment = StudyExperiment(journal, inputs)
+            self.experiment = StudyExperiment(journal, inputs, reuser)
         self._waiting: deque[str] = deque()
         self._enqueue(self.experiment.unfinished())
         variants = self._run.variants.values()
@@ -55,12 +57,13 @@ class Scheduler:
         if self._waiting:
             trial = run.trials[self._waiting.popleft()]
             assert trial.config
-            files = inputs.enlarged.files if trial.scaled and inputs.enlarged else inputs.files
+            own = inputs.enlarged if trial.scaled else inputs.varied.get(trial.variant)
+            files = (own or inputs).files
             return TrialJob(trial.id, trial.config, files, keeps_weights=run.spec.keep != "none")
         if self._untimed:
             self._untimed = False
-            configs = {name: inputs.config(run.spec, x) for name, x in run.variants.items()}
-            return LatencyJob("latency", configs, inputs.files)
+            configs = {name: inputs.config_of(run, x) for name, x in run.variants.items()}
+            return LatencyJob("latency", configs, replace(inputs.files, weights={}))
         return None
 
     def job_ended(self, job: Job) -> None:

@@ -17,7 +17,7 @@ def suspect_trials(run: Run) -> dict[str, str]:
     found = {
         trial.id: warning_about(trial, run)
         for trial in run.trials.values()
-        if trial.variant in run.variants
+        if trial.variant in run.variants and trial.role != "probe"
     }
     return {name: warning for name, warning in found.items() if warning}
 

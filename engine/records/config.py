@@ -1,14 +1,15 @@
 """All that decides a trial's numbers, as one value, and the differences between two such values."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from engine.records.base import Record
 from engine.records.network import Network
 from engine.spec import Data, Train
 from engine.spec.video import Phases
 
-TrialRole = Literal["seed", "screening", "promotion", "finalist"]
-"""A study has seeds. A search has candidates' first and full schedules, and then finalists."""
+TrialRole = Literal["seed", "probe", "screening", "promotion", "finalist"]
+"""A study has seeds, and probes that tune them. A search has candidates' first and full
+schedules, and then finalists."""
 TESTED_ROLES = ("seed", "finalist")
 
 
@@ -60,16 +61,3 @@ class TrialConfig(Setup):
     @property
     def is_tested(self) -> bool:
         return self.role in TESTED_ROLES
-
-
-def differences(base: Setup, other: Setup) -> dict[str, tuple[Any, Any]]:
-    """Every field in which `other` differs, by dotted name, with the value of each."""
-    before, after = (
-        x.model_dump(mode="json", include=set(Setup.model_fields)) for x in (base, other)
-    )
-    return {
-        f"{part}.{name}": (before[part][name], value)
-        for part in after
-        for name, value in after[part].items()
-        if value != before[part][name]
-    }

@@ -58,6 +58,8 @@ class SpecChanged(Record):
     spec: Spec
 
     def apply(self, run: Run) -> None:
+        if (run.spec.seeds is None) != (self.spec.seeds is None):
+            run.seeds_for_choices = run.choice_seeds
         run.spec = self.spec
 
 
@@ -110,12 +112,15 @@ class TrialStarted(Record):
     trial: str
     device: str
     precision: str
+    environment: str | None = None
     epochs: list[Epoch] = []
     """The epochs in the checkpoint that it continues from. Later losses are dropped."""
 
     def apply(self, run: Run) -> None:
         trial = run.trials[self.trial]
         trial.status, trial.device, trial.precision = "running", self.device, self.precision
+        is_mixed = self.epochs and trial.environment != self.environment
+        trial.environment, trial.reused_from = None if is_mixed else self.environment, None
         trial.epochs = list(self.epochs)
         kept = bisect_right(trial.loss_at, len(self.epochs))
         del trial.loss_at[kept:], trial.losses[kept:]
@@ -168,13 +173,26 @@ class Compared(Record):
             run.variants[name].comparison = comparison
 
 
+class Tuned(Record):
+    event: Literal["tuned"] = "tuned"
+    variant: str
+    chosen: int
+
+    def apply(self, run: Run) -> None:
+        variant = run.variants[self.variant]
+        assert variant.tuning
+        variant.tuning.chosen, variant.train = self.chosen, variant.tuning.recipes[self.chosen]
+
+
 class LatencyMeasured(Record):
     event: Literal["latency"] = "latency"
     milliseconds: dict[str, float]
+    flops: dict[str, int] = {}
 
     def apply(self, run: Run) -> None:
         for name, milliseconds in self.milliseconds.items():
             run.variants[name].latency_ms = milliseconds
+            run.variants[name].flops = self.flops.get(name)
 
 
 class VariantAdded(Record):
@@ -229,6 +247,7 @@ Event = (
     | EpochEnded
     | TrialEnded
     | Compared
+    | Tuned
     | LatencyMeasured
     | VariantAdded
     | CandidateChanged

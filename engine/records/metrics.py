@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
 from engine.base.text import MISSING, compact
@@ -118,6 +119,20 @@ def score(predictions: Predictions) -> dict[str, float]:
         for name, metric in METRICS.items()
         if metric.function and (predictions.is_video or not metric.needs_video)
     }
+
+
+def accuracy_by_unit(predictions: Predictions) -> NDArray[np.float32]:
+    """What each image, or each whole video, contributes to the accuracy. The mean is the accuracy.
+
+    Accuracy over frames is a ratio of two sums over videos, so each video's share is its linear
+    term: a long video moves the score more than a short one.
+    """
+    if not predictions.is_video:
+        return 100 * np.equal(*predictions.pooled).astype(np.float32)
+    right = np.array([np.count_nonzero(np.equal(*pair)) for pair in predictions.labelled])
+    frames = np.array([len(truth) for truth, _ in predictions.labelled])
+    share = right.sum() / frames.sum()
+    return (100 * (share + (right - share * frames) / frames.mean())).astype(np.float32)
 
 
 def video_accuracy(pair: Pair) -> float | None:

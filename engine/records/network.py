@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from engine.records.base import Record
 from engine.spec.names import MODELS
-from engine.spec.paths import relocated
+from engine.spec.paths import file_of, relocated
 
 Mode = Literal["training", "evaluation"]
 
@@ -59,6 +59,15 @@ class Network(Record):
     def is_foreign(self) -> bool:
         """Whether its code is a library's or the user's, and so may do anything."""
         return self.genome is None and self.model not in MODELS
+
+    @property
+    def code_files(self) -> set[Path]:
+        """The user's own Python files that it names."""
+        return {file_of(name) for name in (self.model, *self.swaps.values()) if ".py:" in name}
+
+    @property
+    def uses_code(self) -> bool:
+        return bool(self.code_files)
 
     @property
     def loads_weights(self) -> bool:

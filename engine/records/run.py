@@ -1,7 +1,7 @@
 """The record of a run. Scores are percentages."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
 
@@ -12,25 +12,42 @@ from engine.records.metrics import ACCURACY, Metric
 from engine.records.network import Network
 from engine.records.phases import PhaseResult, Video
 from engine.records.search import Candidate, Generation
-from engine.spec import Spec
+from engine.spec import Spec, Train
+from engine.spec.variations import with_changes
 
 Status = Literal["queued", "running", "finished", "stopped", "failed", "interrupted"]
 TrialStatus = Literal["queued", "running", "finished", "diverged", "failed"]
-Verdict = Literal["better", "worse", "inconclusive", "unstable"]
-BASELINE = "baseline"
+Verdict = Literal["better", "worse", "equivalent", "inconclusive", "unstable"]
 
 
 class Comparison(Record):
-    """A variant's mean test score, and its paired difference from the baseline's."""
+    """A variant's mean test score, and its paired difference from the reference's."""
 
     score: Finite = None
     delta: Finite = None
     interval: tuple[float, float] | None = None
     verdict: Verdict | None = None
     pairs: int = 0
-    """The number of seeds that both the variant and the baseline finished."""
+    """The number of seeds that both the variant and the reference finished."""
     seeds_needed: int | None = None
     """About how many seeds would settle an inconclusive verdict, or None if over a thousand."""
+    wants_seed: bool = False
+    """Whether another seed, up to `max_seeds`, could settle the verdict."""
+    test_set_limits: bool = False
+    """Whether the test set is too small to settle the present estimate, however many seeds run."""
+    covers: Literal["seeds", "seeds and test set"] = "seeds"
+    """The sources of noise that the interval covers."""
+    any_stopping: bool = False
+    """Whether the interval holds however seeds are added. Earlier ones hold for a fixed number."""
+
+
+class Tuning(Record):
+    """The recipes from which a variant picks its own. Each is tried once, by a probe."""
+
+    keys: list[str]
+    """The dotted keys of the tuned settings."""
+    recipes: list[Train]
+    chosen: int | None = None
 
 
 class Variant(Setup):
@@ -41,8 +58,37 @@ class Variant(Setup):
     """The id of the candidate that a finalist retrains."""
     sites: list[str] = []
     """The activation sites that differ from the baseline's."""
+    settings: dict[str, Any] = {}
+    """Its values of those settings of the input in which the study's variants differ."""
+    tuning: Tuning | None = None
+    """Once a recipe is chosen, it is the variant's `train`."""
     comparison: Comparison = Comparison()
     latency_ms: Finite = None
+    flops: int | None = None
+    """The multiply-adds for one input."""
+
+    @property
+    def recipes(self) -> list[Train]:
+        """Every recipe with which it trains."""
+        return self.tuning.recipes if self.tuning else [self.train]
+
+    @property
+    def awaits_tuning(self) -> bool:
+        return self.tuning is not None and self.tuning.chosen is None
+
+
+def differences(base: Variant, other: Variant) -> dict[str, tuple[Any, Any]]:
+    """Every field in which `other` differs, by dotted name, with the value of each."""
+
+    def fields(variant: Variant) -> dict[str, Any]:
+        parts = variant.model_dump(mode="json", include=set(Setup.model_fields))
+        named = {f"{part}.{name}": x for part in parts for name, x in parts[part].items()}
+        if variant.tuning and variant.awaits_tuning:
+            named |= dict.fromkeys(variant.tuning.keys, "tuned")
+        return named | variant.settings
+
+    before, after = fields(base), fields(other)
+    return {key: (before.get(key), x) for key, x in after.items() if x != before.get(key)}
 
 
 class Epoch(Record):
@@ -64,6 +110,8 @@ class Outcome(Record):
     """It is empty for a search's candidates, which never see test data."""
     best_epoch: int
     train_seconds: float
+    total_seconds: float | None = None
+    """The time that it kept a worker busy, with evaluation."""
     params: int
     measured: Scores = {}
     """The other objectives of a search."""
@@ -86,6 +134,10 @@ class Trial(Record):
     error: str | None = None
     device: str | None = None
     precision: str | None = None
+    environment: str | None = None
+    """A digest of the software and the kind of device, or None if they changed as it trained."""
+    reused_from: str | None = None
+    """The id of the run that trained it, if that is another."""
     loss_at: list[float] = []
     """Where each of `losses` was taken, in epochs."""
     losses: list[float | None] = []
@@ -109,6 +161,11 @@ class Trial(Record):
     @property
     def ended(self) -> bool:
         return self.status not in ("queued", "running")
+
+    @property
+    def is_lost(self) -> bool:
+        """A probe that diverges has done its job, which is to rule its recipe out."""
+        return self.status == "failed" or (self.status == "diverged" and self.role != "probe")
 
     @property
     def epochs_done(self) -> float:
@@ -148,6 +205,8 @@ class Run(Record):
     """The stock network whose activations a search evolves."""
     left_out: list[str] = []
     """Variants that the spec asks for but that are not trained, each with its reason."""
+    seeds_for_choices: int | None = None
+    """`choice_seeds`, as it stood when a resume changed to or from automatic seeds."""
     variants: dict[str, Variant] = {}
     trials: dict[str, Trial] = {}
     videos: dict[str, Video] = {}
@@ -168,6 +227,23 @@ class Run(Record):
     def metric(self) -> Metric:
         """The metric behind its choices and its verdicts."""
         return ACCURACY
+
+    @property
+    def reference(self) -> str:
+        """The name of the variant that the others are compared with."""
+        return self.spec.against
+
+    @property
+    def choice_seeds(self) -> int:
+        """How many of a study's first seeds may become its exported network.
+
+        Test scores decide which variants get further seeds, so those seeds take no part.
+        """
+        return self.seeds_for_choices or self.spec.first_seeds
+
+    def spec_of(self, variant: Variant) -> Spec:
+        """The spec with the variant's own settings of the input."""
+        return with_changes(self.spec, variant.settings)
 
     def is_due(self, trial_id: str) -> bool:
         """Whether a trial has yet to succeed. One that diverged would only diverge again."""
@@ -190,8 +266,10 @@ class Run(Record):
     def copies_in(self, folder: Path) -> dict[str, Path]:
         return {name: folder / place for name, place in self.copies.items()}
 
-    def trials_by_variant(self) -> dict[str, list[Trial]]:
+    def trials_by_variant(self, *, probes: bool = False) -> dict[str, list[Trial]]:
+        """Each variant's or candidate's trials: all but the probes, or only the probes."""
         grouped: dict[str, list[Trial]] = {name: [] for name in self.variants}
         for trial in self.trials.values():
-            grouped.setdefault(trial.variant, []).append(trial)
+            if (trial.role == "probe") == probes:
+                grouped.setdefault(trial.variant, []).append(trial)
         return grouped

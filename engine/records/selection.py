@@ -13,9 +13,15 @@ def mean_scores(trials: Iterable[Trial], split: str) -> dict[str, float]:
     return {name: fmean(each[name] for each in scores) for name in shared}
 
 
+def eligible(run: Run, trials: Iterable[Trial]) -> list[Trial]:
+    """The trials that may become the run's network, whose number no test score has decided."""
+    last = run.spec.seed + run.choice_seeds
+    return [x for x in trials if x.role == "finalist" or (x.role == "seed" and x.seed < last)]
+
+
 def best_trial(run: Run, trials: Iterable[Trial]) -> Trial | None:
-    """The finished trial that is best on validation, and of equals the one with the lowest seed."""
-    by_seed = sorted(trials, key=lambda trial: trial.seed)
+    """The eligible trial that is best on validation, and of equals the one with the lowest seed."""
+    by_seed = sorted(eligible(run, trials), key=lambda trial: trial.seed)
     return run.metric.best(by_seed, lambda trial: mean_scores([trial], "val").get(run.metric.name))
 
 
@@ -24,7 +30,7 @@ def best_variant(run: Run) -> str | None:
 
     A mean over the seeds that survived would flatter a variant that diverged on the others.
     """
-    trials = run.trials_by_variant()
+    trials = {name: eligible(run, own) for name, own in run.trials_by_variant().items()}
     means = {name: mean_scores(trials[name], "val") for name in run.variants}
     lost = {
         name: sum(x.status == "diverged" for x in trials[name]) for name in means if means[name]

@@ -4,8 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-from safetensors import SafetensorError, safe_open
+from typing import Any
 
 from engine.base.errors import BadInput, suggest
 from engine.base.text import listed
@@ -20,6 +19,7 @@ from engine.records.selection import best_trial, best_variant, mean_scores
 from engine.spec import Spec
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
+from engine.store.weights import is_damaged, read_metadata
 from engine.training.jobs import PREDICTIONS, PROBABILITIES, WEIGHTS
 
 
@@ -74,7 +74,8 @@ def choose(
     name = choose_variant(run, variant)
     finished = [trial for trial in run.trials_by_variant()[name] if trial.outcome]
     kept = [trial for trial in finished if (folder.trial(trial.id) / file).is_file()]
-    trial = best_trial(run, [each for each in kept if seed in (None, each.seed)])
+    asked_for = next((each for each in kept if each.seed == seed), None)
+    trial = best_trial(run, kept) if seed is None else asked_for
     if trial is None or run.data is None:
         if not finished:
             raise BadInput(f"{name} has no finished trial; see `hsx show {run.id}`")
@@ -93,10 +94,13 @@ def choose(
     fps = next((video.fps for video in run.videos.values()), None)
     network = run.variants[name].network
     mean, std = network.normalisation or (run.data.mean, run.data.std)
+    seen: dict[str, Any] = {"mean": mean, "std": std}
+    if trial.config:
+        seen = trial.config.input.model_dump(include={"mean", "std", "shape", "pixel_range"})
     return Choice(
         run=run.id,
-        spec=run.spec,
-        data=run.data.model_copy(update={"mean": mean, "std": std}),
+        spec=run.spec_of(run.variants[name]),
+        data=run.data.model_copy(update=seen),
         network=network,
         trial=trial,
         folder=folder.trial(trial.id),
@@ -107,15 +111,11 @@ def choose(
     )
 
 
-def is_damaged(weights: Path) -> bool:
-    return weights.is_file() and _read_metadata(weights) is None
-
-
 def weights_notes(spec: Spec, networks: list[Network]) -> list[str]:
     """A sentence if hsx exported the starting weights from a network with other swaps."""
     if (weights := Path(spec.model.weights)).suffix != ".safetensors":
         return []
-    stored = (_read_metadata(weights) or {}).get("swaps", "")
+    stored = (read_metadata(weights) or {}).get("swaps", "")
     own = {site: Path(name).name for site, name in networks[0].swaps.items()}
     with suppress(ValueError, AttributeError):  # Another program wrote the file.
         if (swaps := json.loads(stored)) != own:
@@ -125,12 +125,6 @@ def weights_notes(spec: Spec, networks: list[Network]) -> list[str]:
                 "model.activations sets the baseline's."
             ]
     return []
-
-
-def _read_metadata(weights: Path) -> dict[str, str] | None:
-    with suppress(SafetensorError, FileNotFoundError), safe_open(weights, "numpy") as file:
-        return file.metadata() or {}
-    return None
 
 
 def choose_predictions(

@@ -4,13 +4,14 @@ from typing import Any
 
 from engine.experiments.study.conclusion import conclusion
 from engine.records.collapses import warning_about
-from engine.records.config import differences
 from engine.records.metrics import METRICS
-from engine.records.run import Run, Trial, Variant
+from engine.records.run import Run, Trial, Variant, differences
 from engine.records.search import Measures
 from engine.records.selection import default_trial, mean_scores
 from engine.results.setup_notes import run_notes
 from engine.results.study import variant_row
+from engine.results.tuning import tuning_document, tuning_warnings
+from engine.results.verdict_notes import coverage_notes, outlook_notes
 
 _RUN_FIELDS = {
     "id",
@@ -28,16 +29,23 @@ _RUN_FIELDS = {
 def document(run: Run, name: str = "") -> dict[str, Any]:
     """Build the JSON document. `name` is the run's new name, if the user has given it one."""
     trials, chosen = run.trials_by_variant(), default_trial(run)
+    probes = run.trials_by_variant(probes=True)
     common = {
         "id": run.id,
         "name": name or run.spec.name,
         "kind": run.spec.kind,
         **run.model_dump(mode="json", include=_RUN_FIELDS),
-        "variants": [_variant(run, each, trials[each.name]) for each in run.variants.values()],
+        "variants": [
+            _variant(run, each, trials[each.name], probes[each.name])
+            for each in run.variants.values()
+        ],
         "chosen": chosen and {"variant": chosen.variant, "seed": chosen.seed},
         "notes": run_notes(run),
     }
-    return common | ({"conclusion": conclusion(run)} if run.spec.kind == "study" else _search(run))
+    if run.spec.kind == "search":
+        return common | _search(run)
+    notes = [*coverage_notes(run), *outlook_notes(run), *tuning_warnings(run)]
+    return common | {"conclusion": conclusion(run), "verdict_notes": notes}
 
 
 def differences_document(baseline: Variant, variant: Variant) -> dict[str, Any]:
@@ -45,7 +53,9 @@ def differences_document(baseline: Variant, variant: Variant) -> dict[str, Any]:
     return {key: {"baseline": before, "variant": after} for key, (before, after) in pairs}
 
 
-def _variant(run: Run, variant: Variant, trials: list[Trial]) -> dict[str, Any]:
+def _variant(
+    run: Run, variant: Variant, trials: list[Trial], probes: list[Trial]
+) -> dict[str, Any]:
     row = variant_row(run, variant.name, trials)
     return {
         "name": variant.name,
@@ -54,7 +64,8 @@ def _variant(run: Run, variant: Variant, trials: list[Trial]) -> dict[str, Any]:
         "val_accuracy": row["val"],
         "metrics": mean_scores(trials, "test"),
         "train_seconds": row["train_seconds"],
-        "latency_ms": variant.latency_ms,
+        **{key: row[key] for key in ("sd", "params", "flops", "latency_ms")},
+        "tuning": tuning_document(run, variant, probes),
         "sites": variant.sites,
         "differences": differences_document(next(iter(run.variants.values())), variant),
         "trials": [_trial(run, trial) for trial in trials],
@@ -64,7 +75,7 @@ def _variant(run: Run, variant: Variant, trials: list[Trial]) -> dict[str, Any]:
 def _trial(run: Run, trial: Trial) -> dict[str, Any]:
     test, own = (
         mean_scores([trial], "test"),
-        {"id", "error", "device", "precision", "role", "config"},
+        {"id", "error", "device", "precision", "role", "config", "reused_from"},
     )
     fields = {
         "seed": trial.seed,

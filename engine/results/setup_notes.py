@@ -6,11 +6,11 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from engine.base.text import counted, listed
-from engine.records.config import differences
 from engine.records.network import Adaptation, Network
-from engine.records.run import Run, Variant
+from engine.records.run import Run, Variant, differences
 from engine.spec import Train
 from engine.spec.paths import short_name
+from engine.spec.writing import as_typed
 
 
 def augmentations(train: Train) -> list[str]:
@@ -36,11 +36,14 @@ def run_facts(run: Run) -> str:
     return " · ".join([*parts, counted(spec.train.epochs, "epoch"), *sorted(used)])
 
 
-def difference_notes(variants: Sequence[Variant]) -> list[str]:
-    """A sentence for each variant but the first, with every way in which it differs from that."""
+def difference_notes(run: Run) -> list[str]:
+    """A sentence for each variant, with every way in which it differs from the reference."""
+    variants = list(run.variants.values())
+    base = run.variants.get(run.reference) or next(iter(variants), None)
     return [
-        f"{each.name} differs from {variants[0].name} in {changes(variants[0], each) or 'nothing'}."
-        for each in variants[1:]
+        f"{each.name} differs from {base.name} in {changes(base, each) or 'nothing'}."
+        for each in variants
+        if base and each is not base
     ]
 
 
@@ -65,7 +68,7 @@ def _change(key: str, before: Any, after: Any) -> Iterator[str]:
     elif name == "normalisation":
         yield f"input ({normalisation_text(after)}, not {normalisation_text(before)})"
     else:
-        yield f"{name} ({short_name(str(after))}, not {short_name(str(before))})"
+        yield f"{name} ({short_name(as_typed(after))}, not {short_name(as_typed(before))})"
 
 
 def _activations(names: list[str]) -> str:

@@ -1,37 +1,46 @@
 """A study's table, and the notes that go with any run's trials."""
 
+from collections import Counter
+from collections.abc import Mapping
 from itertools import groupby
-from statistics import fmean
+from statistics import fmean, stdev
 
-from engine.base.text import MISSING, duration
+from engine.base.text import MISSING, counted, duration, listed
 from engine.records.collapses import suspect_trials
 from engine.records.metrics import main_metrics
-from engine.records.run import BASELINE, Run, Trial
-from engine.records.selection import default_trial, mean_scores
+from engine.records.run import Run, Trial
+from engine.records.selection import default_trial, eligible, mean_scores
 from engine.results.setup_notes import difference_notes
 from engine.results.tables import Column, Note, Row, Table, note_of
+from engine.results.tuning import tuning_table, tuning_warnings
+from engine.results.verdict_notes import coverage_notes, outlook_notes
 
 
 def variant_row(run: Run, name: str, trials: list[Trial]) -> Row:
     """All figures of a variant. Its test scores go by their metrics' names."""
     variant = run.variants[name]
-    comparison, baseline = variant.comparison, run.variants.get(BASELINE, variant)
+    comparison, reference = variant.comparison, run.variants.get(run.reference, variant)
     low, high = comparison.interval or (None, None)
-    seconds = [trial.outcome.train_seconds for trial in trials if trial.outcome]
+    outcomes = {trial.seed: trial.outcome for trial in trials if trial.outcome}
+    scores = {seed: outcome.test[run.metric.name] for seed, outcome in sorted(outcomes.items())}
     return mean_scores(trials, "test") | {
         "variant": name,
-        "seeds": len(seconds),
+        "seeds": len(outcomes),
         "planned": len(trials),
+        "scores": scores,
         "val": mean_scores(trials, "val").get(run.metric.name),
         "test": comparison.score,
+        "sd": stdev(scores.values()) if len(scores) > 1 else None,
         "delta": comparison.delta,
         "low": low,
         "high": high,
         "verdict": comparison.verdict,
         "verdict_text": comparison.verdict or "one seed" * (comparison.pairs == 1),
-        "train_seconds": fmean(seconds) if seconds else None,
+        "train_seconds": fmean(x.train_seconds for x in outcomes.values()) if outcomes else None,
+        "params": next((outcome.params for outcome in outcomes.values()), None),
+        "flops": variant.flops,
         "latency_ms": variant.latency_ms,
-        "baseline_ms": None if variant is baseline else baseline.latency_ms,
+        "reference_ms": None if variant is reference else reference.latency_ms,
     }
 
 
@@ -48,7 +57,7 @@ def _interval(row: Row) -> str:
 
 
 def _latency(row: Row) -> str:
-    own, baseline = row["latency_ms"], row["baseline_ms"]
+    own, baseline = row["latency_ms"], row["reference_ms"]
     return MISSING if not own else f"{own / baseline:.2f}×" if baseline else f"{own:.3g} ms"
 
 
@@ -57,6 +66,7 @@ _COLUMNS = [
     Column("seeds", "seeds", show=_seeds),
     Column("val", "val %", "{:.2f}".format),
     Column("test", "test %", "{:.2f}".format),
+    Column("sd", "sd", "{:.2f}".format),
     Column("delta", "Δ", show=lambda row: "" if row["delta"] is None else f"{row['delta']:+.2f}"),
     Column("interval", "95% interval", show=_interval),
     Column("verdict_text", "verdict"),
@@ -72,6 +82,10 @@ def study_table(run: Run) -> Table:
     return table.without(["delta", "interval", "verdict_text"] if len(run.variants) == 1 else [])
 
 
+def further_tables(run: Run) -> list[Table | None]:
+    return [tuning_table(run), other_metrics_table(run)]
+
+
 def other_metrics_table(run: Run) -> Table | None:
     """The test scores of an image study beside the one that its verdicts compare."""
     rows = study_table(run).rows
@@ -84,18 +98,24 @@ def other_metrics_table(run: Run) -> Table | None:
 
 
 def study_notes(run: Run) -> list[Note | None]:
-    estimates = ", ".join(
-        f"{variant.name} {variant.comparison.seeds_needed or 'over 1,000'}"
-        for variant in run.variants.values()
-        if variant.comparison.verdict == "inconclusive"
-    )
     return [
-        note_of(difference_notes(list(run.variants.values())), "note"),
+        note_of(difference_notes(run), "note"),
+        note_of(tuning_warnings(run), "warning"),
         left_out_note(run.left_out),
         lost_trials(run),
-        Note(f"Seeds to settle, about: {estimates}.", "note") if estimates else None,
+        note_of([*coverage_notes(run), *outlook_notes(run), *reuse_notes(run)], "note"),
         *trial_notes(run),
     ]
+
+
+def reuse_notes(run: Run) -> list[str]:
+    sources = Counter(trial.reused_from for trial in run.trials.values() if trial.reused_from)
+    return [f"Reused {reused_text(sources)}."] if sources else []
+
+
+def reused_text(sources: Mapping[str, int]) -> str:
+    """Put the number of trials from each run into words."""
+    return listed([f"{counted(count, 'trial')} of run {name}" for name, count in sources.items()])
 
 
 def left_out_note(reasons: list[str]) -> Note | None:
@@ -108,17 +128,20 @@ def trial_notes(run: Run) -> list[Note | None]:
     advice = "These scores may reflect the recipe more than the network; try another train.lr."
     notes = [note_of([*lines, advice] if lines else [], "warning")]
     if (trial := default_trial(run)) and not run.live and run.spec.keep != "none":
-        trials = run.trials_by_variant()
+        every = run.trials_by_variant()
+        trials = {name: eligible(run, every[name]) for name in run.variants}
         score = mean_scores(trials[trial.variant], "val")[run.metric.name]
         diverged = any(x.status == "diverged" for name in run.variants for x in trials[name])
-        among = " among those that diverged least" * diverged
+        has_more = any(len(every[name]) > len(own) for name, own in trials.items())
+        among = f" over the first {counted(run.choice_seeds, 'seed')}" * has_more
+        among += " among those that diverged least" * diverged
         choice = f"{trial.variant}, the best on validation{among} ({score:.2f}%)"
         notes.append(Note(f"predict and export use {choice}, with seed {trial.seed}.", "note"))
     return notes
 
 
 def lost_trials(run: Run) -> Note | None:
-    lost = [trial for trial in run.trials.values() if trial.status in ("diverged", "failed")]
+    lost = [trial for trial in run.trials.values() if trial.is_lost]
     return note_of(_by_cause([(x, f"{x.status}: {x.error}") for x in lost], "✗"), "trouble")
 
 
@@ -127,6 +150,7 @@ def _by_cause(trials: list[tuple[Trial, str]], mark: str) -> list[str]:
     lines = []
     ordered = sorted(trials, key=lambda pair: pair[0].variant)
     for (name, cause), alike in groupby(ordered, lambda pair: (pair[0].variant, pair[1])):
-        seeds = [str(trial.seed) for trial, _ in alike]
-        lines.append(f"{mark} {name}, seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}, {cause}")
+        seeds = [str(trial.seed) for trial, _ in alike if trial.role != "probe"]
+        which = f"seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}" if seeds else "in tuning"
+        lines.append(f"{mark} {name}, {which}, {cause}")
     return lines

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from engine.base.errors import describe_error
 from engine.experiments.inputs import RunInputs, gather
+from engine.experiments.plan import most_trials
+from engine.experiments.reuse import Reuser
 from engine.experiments.scheduler import Scheduler
 from engine.records.events import DataPrepared, ProvenanceNoted, StatusChanged
 from engine.records.run import Status
@@ -63,8 +65,9 @@ class Coordinator:
                 self._end("failed", describe_error(error))
         else:
             trials = list(self._run.trials.values())
-            if trials and not any(trial.status == "finished" for trial in trials):
-                self._end("failed", f"no trial finished: {trials[0].error}")
+            if trials and not any(x.status == "finished" and x.role != "probe" for x in trials):
+                cause = next(trial.error for trial in trials if trial.error)
+                self._end("failed", f"no trial finished: {cause}")
             else:
                 self._end("finished")
 
@@ -94,7 +97,9 @@ class Coordinator:
                 done.set_exception(error)
 
         spec = self._run.spec
-        most_at_once = len(self._run.variants) * spec.seeds if spec.kind == "study" else 10**6
+        most_at_once = (
+            most_trials(spec, self._run.variants.values()) if spec.kind == "study" else 10**6
+        )
         self._arrange(pool, most_at_once)
         threading.Thread(target=work, daemon=True).start()
         facts = provenance() | {"device": pool.describe()}
@@ -108,7 +113,10 @@ class Coordinator:
         return inputs
 
     def _train(self, pool: Pool, inputs: RunInputs) -> None:
-        scheduler = Scheduler(self._journal, inputs)
+        # The devices of a Ray cluster are unknown here, so no trial is known to be equal.
+        reuses = self._run.spec.kind == "study" and self._run.spec.reuse and not self._ray
+        reuser = Reuser(self._folder.path.parent, self._run) if reuses else None
+        scheduler = Scheduler(self._journal, inputs, reuser)
         experiment, dispatcher = scheduler.experiment, Dispatcher(self._journal, scheduler, pool)
         most_at_once = experiment.most_at_once()
         try:

@@ -66,7 +66,7 @@ class Dispatcher:
     def _should_retry(self, job: Job, end: JobEnded) -> bool:
         if end.fault == "disk_full":
             raise DiskFull
-        if end.fault == "bad_input" and job.config.is_tested:
+        if end.fault == "bad_input" and (job.config.is_tested or job.config.role == "probe"):
             raise BadInput(end.cause)
         if end.fault == "out_of_memory" and self._pool.reduce_concurrency(job):
             log.info("%s ran out of memory; running fewer trials at once", job.id)

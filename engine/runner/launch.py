@@ -14,18 +14,21 @@ from engine.base.cache import silent
 from engine.base.child import in_child
 from engine.base.errors import BadInput
 from engine.experiments.copies import copy_user_files
+from engine.experiments.forecast import Forecast, forecast
 from engine.experiments.inputs import gather
 from engine.experiments.plan import Plan, check_trial_count
 from engine.records.events import FilesCopied, Progressed, SpecChanged, StatusChanged, TrialEnded
 from engine.records.network import Network
 from engine.records.run import Run
-from engine.results.choice import is_damaged
 from engine.runner import coordinator
 from engine.runner.queue import join_queue
+from engine.runner.slots import find_slots, most_workers
 from engine.spec import Spec
 from engine.spec.names import SOURCES, check_device
+from engine.spec.sections import FIRST_SEEDS
 from engine.store.folder import RunFolder
 from engine.store.journal import Journal, write_database
+from engine.store.weights import is_damaged
 from engine.system.devices import chosen_gpus
 from engine.training.jobs import WEIGHTS
 
@@ -34,14 +37,7 @@ def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
     """Returns as soon as the run is alive."""
     check_hardware(plan.spec, ray)
     folder = RunFolder(root / _new_id(root))
-    run = Run(
-        id=folder.id,
-        created=time.time(),
-        spec=plan.spec,
-        variants={variant.name: variant for variant in plan.variants},
-        left_out=plan.left_out,
-        searched=plan.searched,
-    )
+    run = plan.as_run(folder.id)
     # Made under a hidden name and locked first, so that no list ever shows it as dead.
     draft = RunFolder(root / f".{folder.id}")
     with ExitStack() as stack:
@@ -65,16 +61,19 @@ def resume(
     device: str | None = None,
     ray: str | None = None,
     data: Path | None = None,
+    max_seeds: int | None = None,
 ) -> None:
     """Finish what is left of a run.
 
-    `seeds` raises a study's number of seeds to that many. `data` is the new place of moved data.
+    `seeds` gives each of a study's variants that many seeds, and `max_seeds` gives seeds to those
+    that they can settle, up to that many. `data` is the new place of moved data.
     """
     with ExitStack() as stack:
         lock = folder.claim()
         stack.callback(os.close, lock)
         with closing(Journal(folder)) as journal:
-            spec = _with_source(_changed(journal.run, seeds, device), data, folder)
+            spec = _with_source(_with_seeds(journal.run, seeds, max_seeds), data, folder)
+            spec = _with_device(spec, device)
             check_hardware(spec, ray)
             copies = _check_and_copy(folder, journal.run.model_copy(update={"spec": spec}))
             if copies != journal.run.copies:
@@ -89,6 +88,17 @@ def resume(
             journal.record(Progressed(status="queued", progress=journal.run.progress))
             journal.save()
         _start_coordinator(folder, lock, ray)
+
+
+def foresee(plan: Plan, root: Path) -> Forecast | None:
+    """What a study would reuse if it were launched here, and how long the rest would take."""
+    if plan.spec.kind != "study":
+        return None
+    try:
+        workers = min(len(find_slots(plan.spec)), most_workers(plan.spec))
+    except BadInput:  # The plan is for a device that this machine lacks.
+        return None
+    return forecast(plan, root, workers)
 
 
 def check_hardware(spec: Spec, ray: str | None) -> None:
@@ -106,24 +116,33 @@ def _new_id(root: Path) -> str:
             return run_id
 
 
-def _changed(run: Run, seeds: int | None, device: str | None) -> Spec:
+def _with_seeds(run: Run, seeds: int | None, max_seeds: int | None) -> Spec:
     spec = run.spec
-    if seeds is not None:
-        if spec.kind != "study":
-            raise BadInput(f"--seeds is for studies, but run {run.id} is a search")
-        if seeds < spec.seeds:
-            raise BadInput(
-                f"run {run.id} has {spec.seeds} seeds already, and --seeds is the new total; "
-                f"to add {seeds}, use --seeds {spec.seeds + seeds}"
-            )
-        spec = spec.model_copy(update={"seeds": seeds})
-        check_trial_count(spec, len(run.variants))
-    if device is not None:
-        try:
-            spec = spec.model_copy(update={"device": check_device(device)})
-        except ValueError as error:
-            raise BadInput(str(error)) from None
+    if seeds is None and max_seeds is None:
+        return spec
+    if spec.kind != "study":
+        raise BadInput(f"--seeds and --max-seeds are for studies, but run {run.id} is a search")
+    if seeds is not None and max_seeds is not None:
+        raise BadInput("--seeds is for all variants and --max-seeds for open ones; choose one")
+    if seeds is not None and seeds < spec.first_seeds:
+        raise BadInput(
+            f"run {run.id} has {spec.first_seeds} seeds already, and --seeds is the new total; "
+            f"to add {seeds}, use --seeds {spec.first_seeds + seeds}"
+        )
+    if max_seeds is not None and max_seeds < (least := max(FIRST_SEEDS, spec.most_seeds)):
+        raise BadInput(
+            f"--max-seeds is the new limit, and must be {least} or more for run {run.id}"
+        )
+    spec = spec.model_copy(update={"seeds": seeds, "max_seeds": max_seeds or spec.max_seeds})
+    check_trial_count(spec, len(run.variants))
     return spec
+
+
+def _with_device(spec: Spec, device: str | None) -> Spec:
+    try:
+        return spec.model_copy(update={"device": check_device(device)}) if device else spec
+    except ValueError as error:
+        raise BadInput(str(error)) from None
 
 
 @in_child

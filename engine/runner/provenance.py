@@ -3,16 +3,13 @@
 import platform
 import subprocess
 from contextlib import suppress
-from importlib import metadata
 
-PACKAGES = ("hsx", "torch", "torchvision", "pytorchvideo", "timm", "numpy")
+from engine.system.environment import versions
 
 
 def provenance() -> dict[str, str]:
     facts = {"python": platform.python_version(), "system": platform.platform(terse=True)}
-    for package in PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            facts[package] = metadata.version(package)
+    facts |= versions()
     with suppress(OSError, subprocess.SubprocessError):
         facts["git"] = subprocess.check_output(
             ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"],

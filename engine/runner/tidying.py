@@ -12,7 +12,7 @@ from engine.training.jobs import CHECKPOINT, WEIGHTS
 
 def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
     """Clean up after one variant's or candidate's trials. A failed seed keeps its checkpoint."""
-    best = best_trial(run, trials)
+    best = best_trial(run, [x for x in trials if (folder.trial(x.id) / WEIGHTS).exists()])
     for trial in trials:
         place = folder.trial(trial.id)
         if trial.ended and trial.role not in TESTED_ROLES:

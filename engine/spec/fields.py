@@ -9,6 +9,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from engine.spec.base import Section
 from engine.spec.sections import Spec
 
+STUDY_TABLES = ("vary", "tune", "labels", "variants")
+STUDY_KEYS = ("seeds", "max_seeds", "margin", "against", "reuse", *STUDY_TABLES,
+              "model.others", "model.add", "model.add_pairs")  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -43,7 +47,7 @@ class Setting:
             return video
         if top == "search":
             return kind == "search"
-        if top in ("swap", "seeds") or self.key in ("model.others", "model.add", "model.add_pairs"):
+        if top == "swap" or self.key in STUDY_KEYS:
             return kind == "study"
         return True
 

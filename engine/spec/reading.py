@@ -2,7 +2,7 @@
 
 import copy
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from pydantic_core import ErrorDetails
 
 from engine.base import limits
 from engine.base.errors import BadInput, suggest
-from engine.spec.fields import Setting, sections, settings
+from engine.spec import variations
+from engine.spec.fields import STUDY_TABLES, Setting, sections, settings
 from engine.spec.paths import anchor, with_each_text
 from engine.spec.presets import preset_path, preset_paths
 from engine.spec.sections import Spec
@@ -60,14 +61,15 @@ def read_table(source: str | Path) -> TomlTable:
 def build_spec(table: TomlTable, texts: Mapping[str, str] | None = None) -> Spec:
     """Check `table` after applying `texts`: values by dotted key, as a person types them."""
     table = copy.deepcopy(table)
+    variations.flatten(table)
     problems: dict[str, str] = {}
     for key, text in (texts or {}).items():
         try:
-            _assign(table, key, _typed(key, text))
+            _assign(table, *_entry(key, text))
         except BadInput as error:
             problems[key] = str(error)
     _anchor_paths(table, Path.cwd())
-    _lower_choices(table)
+    _replace_values(table, _in_lower_case)
     if "search" in table:
         table.setdefault("kind", "search")
     problems |= _misplaced(table)
@@ -79,7 +81,43 @@ def build_spec(table: TomlTable, texts: Mapping[str, str] | None = None) -> Spec
             problems[key] = f"{problems[key]}; {problem}" if key in problems else problem
     if problems:
         raise BadSpec(problems)
-    return spec
+    return _with_checked_variations(spec)
+
+
+def _with_checked_variations(spec: Spec) -> Spec:
+    """Check each value in `[vary]`, `[tune]` and `[variants]` as its own setting would."""
+    problems: dict[str, str] = {}
+
+    def checked(table: str, key: str, values: list[Any], label: str = "") -> list[Any]:
+        problem = variations.key_problem(table, key) or ("" if values else "lists no value")
+        try:
+            found = [] if problem else [variations.checked_value(spec, key, x) for x in values]
+        except ValidationError as error:
+            section, details = key.partition(".")[0], error.errors()[0]
+            problem = _explain(details | {"loc": (section, *details["loc"])})[1]
+        if problem:
+            earlier = f"{problems[table]}; " if table in problems else ""
+            problems[table] = f"{earlier}{label}{key}: {problem}"
+            return [None]
+        return list({repr(value): value for value in found}.values())
+
+    count = sum(map(len, [*spec.vary.values(), *spec.tune.values(), *spec.variants.values()]))
+    if count > limits.VARIED_VALUES:
+        raise BadInput(
+            f"[vary], [tune] and [variants] hold {count:,} values, over the limit of "
+            f"{limits.VARIED_VALUES:,}; use fewer"
+        )
+    tables: dict[str, Any] = {
+        table: {key: checked(table, key, values) for key, values in getattr(spec, table).items()}
+        for table in ("vary", "tune")
+    }
+    tables["variants"] = {
+        name: {key: checked("variants", key, [x], f"{name}: ")[0] for key, x in changes.items()}
+        for name, changes in spec.variants.items()
+    }
+    if problems:
+        raise BadSpec(problems)
+    return spec.model_copy(update=tables)
 
 
 def _parse(text: str, origin: str) -> TomlTable:
@@ -105,9 +143,33 @@ def _parse(text: str, origin: str) -> TomlTable:
     return table
 
 
-def _typed(key: str, text: str) -> Any:
+def _entry(key: str, text: str) -> tuple[list[str], Any]:
+    """Find where a typed value goes. Within a study's tables, a name may itself hold dots."""
+    table, _, rest = key.partition(".")
+    rest = rest.replace('"', "")
+    if table not in STUDY_TABLES or not rest:
+        is_emptied = table in STUDY_TABLES and not text
+        return key.split("."), {} if is_emptied else _typed(settings().get(key), key, text)
+    if table == "labels":
+        return [table, rest], text
+    if table == "variants":
+        cuts = [(rest[:at], rest[at + 1 :]) for at, letter in enumerate(rest) if letter == "."]
+        if not cuts:
+            return [table, rest], _typed(None, key, text)
+        name, own = next((cut for cut in cuts if variations.setting_of(cut[1])), cuts[0])
+        return [table, name, own], _typed(variations.setting_of(own), key, text)
+    if isinstance(whole := _typed(None, key, text), list):
+        return [table, rest], whole
+    return [table, rest], [_typed(variations.setting_of(rest), key, x) for x in _items(text)]
+
+
+def _items(text: str) -> list[str]:
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    return [part.strip() for part in inner.split(",") if part.strip()]
+
+
+def _typed(setting: Setting | None, key: str, text: str) -> Any:
     """Read typed text as the setting's type asks, so that words and lists need no quotes."""
-    setting = settings().get(key)
     wants_text = setting is not None and setting.type is str
     if wants_text and setting and not setting.several and not text.startswith(('"', "'")):
         return text
@@ -116,14 +178,11 @@ def _typed(key: str, text: str) -> Any:
             return _parse(f"value = {text}", key)["value"]
         except BadInput:
             pass
-    if setting and setting.several:
-        inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-        return [part.strip() for part in inner.split(",") if part.strip()]
-    return text
+    return _items(text) if setting and setting.several else text
 
 
-def _assign(table: TomlTable, key: str, value: Any) -> None:
-    *parents, name = key.split(".")
+def _assign(table: TomlTable, place: list[str], value: Any) -> None:
+    *parents, name = place
     for parent in parents:
         table = table.setdefault(parent, {})
         if not isinstance(table, dict):
@@ -141,20 +200,30 @@ def _given(table: TomlTable) -> Iterable[tuple[Setting, TomlTable]]:
             yield setting, holder
 
 
+def _replace_values(table: TomlTable, replace: Callable[[Setting, Any], Any]) -> None:
+    """Replace each setting's value, and the values that variants give to it."""
+    for setting, holder in _given(table):
+        holder[setting.name] = replace(setting, holder[setting.name])
+    variations.flatten(table)
+    variations.replace_values(table, replace)
+
+
 def _anchor_paths(table: TomlTable, base: Path) -> None:
-    for setting, holder in _given(table):
-        if setting.path:
-            genomes = holder.get("genomes")
-            inline = [name.lower() for name in genomes] if isinstance(genomes, dict) else []
-            anchored = partial(anchor, base=base, names=[*setting.choices, *inline])
-            holder[setting.name] = with_each_text(holder[setting.name], anchored)
+    model = table.get("model")
+    genomes = model.get("genomes") if isinstance(model, dict) else None
+    inline = [name.lower() for name in genomes] if isinstance(genomes, dict) else []
+
+    def anchored(setting: Setting, value: Any) -> Any:
+        names = [*setting.choices, *inline * (setting.section == "model")]
+        change = partial(anchor, base=base, names=names)
+        return with_each_text(value, change) if setting.path else value
+
+    _replace_values(table, anchored)
 
 
-def _lower_choices(table: TomlTable) -> None:
-    for setting, holder in _given(table):
-        value = holder[setting.name]
-        if setting.closed and isinstance(value, str) and value.lower() in setting.choices:
-            holder[setting.name] = value.lower()
+def _in_lower_case(setting: Setting, value: Any) -> Any:
+    is_choice = setting.closed and isinstance(value, str) and value.lower() in setting.choices
+    return value.lower() if is_choice else value
 
 
 def _misplaced(table: TomlTable) -> dict[str, str]:
@@ -167,7 +236,7 @@ def _misplaced(table: TomlTable) -> dict[str, str]:
         for setting, holder in _given(table)
         if not setting.applies(kind, video=True)
         and setting.key != "seeds"
-        and setting.section in ("swap", "search", "model")
+        and setting.section in ("", "swap", "search", "model")
         and holder[setting.name] != setting.default
     }
 
@@ -181,7 +250,7 @@ def _explain(details: ErrorDetails) -> tuple[str, str]:
         return key, f"'{given}' is not allowed; {suggest(str(given), settings()[key].choices)}"
     if details["type"] == "value_error":
         return key, str(details["ctx"]["error"])
-    if details["type"] == "model_type":
+    if details["type"] in ("model_type", "dict_type"):
         return key, f"should be a table: write [{key}] with its keys below it"
     rule = details["msg"].removeprefix("Input ").partition(", unable")[0]
     return key, f"{rule[0].lower()}{rule[1:]}, not {str(given)[:60]!r}"

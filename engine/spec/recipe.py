@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from engine.spec import Train
+from engine.spec import Spec, Train
 
 LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001}
 FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.001}
@@ -13,8 +13,13 @@ MIRRORED_SOURCES = ("cifar10", "cifar100")
 """The sets in which a mirrored image is known to keep its class."""
 
 
-def with_augmentation(train: Train, *, size: int, mirror: bool) -> Train:
-    return _filled(train, flip=mirror, crop=size // 8)
+def with_defaults(spec: Spec) -> Spec:
+    """Fill in what follows from the data and the starting weights. The spec's size must be set."""
+    assert spec.data.size
+    train = _filled(spec.train, flip=spec.data.source in MIRRORED_SOURCES, crop=spec.data.size // 8)
+    if spec.model.weights != "none":
+        train = for_fine_tuning(train)
+    return spec.model_copy(update={"train": train})
 
 
 def for_fine_tuning(train: Train) -> Train:

@@ -33,7 +33,8 @@ Input past a limit is refused before any work is done on it.
 | image or video frame | {limits.IMAGE_PIXELS:,} pixels |
 | video | {limits.VIDEO_FRAMES:,} frames |
 | label file | {limits.LABEL_BYTES:,} bytes, {limits.LABEL_ROWS:,} rows, {limits.PHASES:,} phases |
-| study | {limits.TRIALS:,} trials |
+| study | {limits.TRIALS:,} trials, counting probes and `max_seeds`; \
+{limits.VARIED_VALUES:,} values in `[vary]`, `[tune]` and `[variants]` |
 | search | {limits.SEARCH_TRAININGS:,} trainings |
 """
 

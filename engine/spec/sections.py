@@ -13,6 +13,10 @@ from engine.spec.paths import file_of
 from engine.spec.search import Search
 from engine.spec.video import Phases
 
+BASELINE = "baseline"
+FIRST_SEEDS = 3
+"""The fewest seeds that give a verdict."""
+
 ModelName = Annotated[str, AfterValidator(names.check_model)]
 
 
@@ -62,7 +66,7 @@ class Model(Section):
         basic=True,
     )
     others: Several[ModelName] = setting(
-        [], "More networks, each compared with the first.", choices=names.MODELS, path=True
+        [], "More networks to compare. Each gets the swaps too.", choices=names.MODELS, path=True
     )
     add: Several[Annotated[str, AfterValidator(block_name)]] = setting(
         [], "Blocks to add to a genome, each giving a network to compare with it.", choices=BLOCKS
@@ -77,7 +81,7 @@ class Model(Section):
 
 
 class Train(Section):
-    """The recipe. Variants share it, except where a genome fills in an open setting."""
+    """The recipe. Variants share it, but for what they vary, tune or take from a genome."""
 
     epochs: int = setting(10, "Passes over the training set.", basic=True, ge=1, le=100_000)
     batch_size: int | None = setting(
@@ -168,9 +172,21 @@ class Spec(Section):
 
     kind: Literal["study", "search"] = setting("study", "Compare variants, or evolve networks.")
     name: str = setting("", "What to call the run. Empty: after the spec's file.", basic=True)
-    seeds: int = setting(
-        3, "Trials for each variant of a study.", basic=True, ge=1, le=limits.TRIALS
+    seeds: int | None = setting(
+        None,
+        f"Trials for each variant. Auto: {FIRST_SEEDS}, then more while they can settle a verdict.",
+        basic=True,
+        ge=1,
+        le=limits.TRIALS,
     )
+    max_seeds: int = setting(
+        10, "The most seeds that auto gives a variant.", ge=FIRST_SEEDS, le=limits.TRIALS
+    )
+    margin: float = setting(
+        1.0, "A difference within this many points is equivalent.", basic=True, ge=0, le=100
+    )
+    against: str = setting(BASELINE, "The variant that the others are compared with.")
+    reuse: bool = setting(True, "Take equal finished trials from other runs in the runs folder.")
     seed: int = setting(0, "The first seed; it also seeds a search.", ge=0, lt=2**31)
     device: Annotated[str, AfterValidator(names.check_device)] = setting(
         "auto",
@@ -186,6 +202,18 @@ class Spec(Section):
     keep: Literal["best", "all", "none"] = setting(
         "best", "Whose weights to keep: each variant's best seed on validation, all or none."
     )
+    vary: dict[str, list[Any]] = setting(
+        {}, 'A variant for each value of each setting, as in "train.lr" = [0.01, 0.1].'
+    )
+    variants: dict[str, dict[str, Any]] = setting(
+        {}, "Named variants, each with its own settings of the model, the recipe or the input."
+    )
+    tune: dict[str, list[Any]] = setting(
+        {},
+        "Values of the recipe from which each variant picks its own on validation data, as in "
+        '"train.lr" = [0.01, 0.03, 0.1]. Every combination is tried.',
+    )
+    labels: dict[str, str] = setting({}, "Your own names for variants, in exported tables.")
     data: Data = Data()
     model: Model = Model()
     train: Train = Train()
@@ -204,8 +232,24 @@ class Spec(Section):
     def code_files(self) -> list[Path]:
         """The user's own Python files that it names."""
         used = [*self.model_names, *self.swap.to, *self.model.activations.values()]
-        used += self.search.activations
+        used += [*self.search.activations, *self.varied_texts("model.")]
         return list(dict.fromkeys(file_of(name) for name in used if ".py:" in name))
+
+    def varied_texts(self, prefix: str) -> list[str]:
+        """The names and paths that variants give to the settings whose keys start with `prefix`."""
+        pairs = [(key, value) for key, values in self.vary.items() for value in values]
+        pairs += [pair for changes in self.variants.values() for pair in changes.items()]
+        values = [value for key, value in pairs if key.startswith(prefix)]
+        return [text for x in values for text in (x.values() if isinstance(x, dict) else [x])]
+
+    @property
+    def first_seeds(self) -> int:
+        """The number of seeds that every variant of a study gets, whatever its scores."""
+        return self.seeds or FIRST_SEEDS
+
+    @property
+    def most_seeds(self) -> int:
+        return self.seeds or self.max_seeds
 
     @property
     def is_video(self) -> bool:

@@ -4,13 +4,16 @@ import json
 import shlex
 import textwrap
 from collections.abc import Mapping
+from copy import deepcopy
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from engine.spec.fields import Setting, sections, settings
+from engine.spec import variations
+from engine.spec.fields import STUDY_TABLES, Setting, sections, settings
 from engine.spec.paths import relocated, with_each_text
 from engine.spec.sections import Spec
 
@@ -35,16 +38,26 @@ def to_toml(
     relevant = [
         each for each in settings().values() if each.applies(spec.kind, video=spec.is_video)
     ]
+    values = {setting.key: setting.value_in(spec) for setting in relevant}
+    if copies:
+
+        def moved(setting: Setting, value: Any) -> Any:
+            return (
+                with_each_text(value, partial(relocated, copies=copies)) if setting.path else value
+            )
+
+        values = {key: moved(settings()[key], deepcopy(value)) for key, value in values.items()}
+        variations.replace_values(values, moved)
     lines: list[str] = []
-    for section, members in groupby(relevant, key=lambda setting: setting.section):
+    plain = [setting for setting in relevant if setting.key not in STUDY_TABLES]
+    for section, members in groupby(plain, key=lambda setting: setting.section):
         if section:
             lines += ["", f"# {sections()[section].__doc__}"] if commented else [""]
             lines.append(f"[{section}]")
         for setting in members:
-            value = setting.value_in(spec)
-            if setting.path and copies:
-                value = with_each_text(value, lambda text: relocated(text, copies))
-            lines += _lines(setting, value, commented)
+            lines += _lines(setting, values[setting.key], commented)
+    for key in filter(values.__contains__, STUDY_TABLES):
+        lines += _table_lines(settings()[key], values[key], commented)
     return "\n".join(lines) + "\n"
 
 
@@ -73,6 +86,19 @@ def _lines(setting: Setting, value: Any, commented: bool) -> list[str]:
     choices = f" One of: {', '.join(setting.choices)}." if setting.closed else ""
     comment = textwrap.wrap(setting.help + choices, 98)
     return [*(f"# {line}" for line in comment), assignment]
+
+
+def _table_lines(setting: Setting, table: dict[str, Any], commented: bool) -> list[str]:
+    """An empty table's heading is a comment, so that the user can add the table anywhere."""
+    lines = ["", *(f"# {line}" for line in textwrap.wrap(setting.help, 98))] if commented else []
+    tables = {setting.key: table} if table else {}
+    if setting.key == "variants":
+        tables = {f"variants.{_inline(name)}": changes for name, changes in table.items()}
+    for heading, entries in tables.items():
+        lines += [*[""] * (not commented), f"[{heading}]"]
+        lines += [f"{_inline(key)} = {_inline(value)}" for key, value in entries.items()]
+    heading = "variants.NAME" if setting.key == "variants" else setting.key
+    return lines + [f"# [{heading}]"] * (commented and not tables)
 
 
 def _inline(value: Any) -> str:

@@ -37,6 +37,8 @@ class RunRow(NamedTuple):
     failed_trials: tuple[str, ...] = ()
     diverged_trials: tuple[str, ...] = ()
     """Both lists hold trial ids."""
+    keys: str = ""
+    """The start of each key of its finished trials, joined by spaces, for other runs to find."""
     tags: str = ""
     """Joined by spaces."""
     note: str = ""
@@ -149,6 +151,7 @@ def _stored_row(stored: dict[str, Any]) -> RunRow:
 
 
 def _summarise(folder: RunFolder, stamp: str) -> RunRow:
+    from engine.records.identity import LENGTH_IN_THE_INDEX, keyed_trials
     from engine.store.reading import load_run
 
     try:
@@ -157,7 +160,7 @@ def _summarise(folder: RunFolder, stamp: str) -> RunRow:
         return RunRow(
             folder.id, folder.id, "unknown", "failed", 0, headline=str(error), stamp=stamp
         )
-    spec = run.spec
+    spec, lost = run.spec, [trial for trial in run.trials.values() if trial.is_lost]
     evolves_blocks = spec.kind == "search" and spec.search.space == "blocks"
     return RunRow(
         id=run.id,
@@ -173,8 +176,9 @@ def _summarise(folder: RunFolder, stamp: str) -> RunRow:
         seconds_left=run.progress.seconds_left,
         activity=run.progress.activity,
         headline=run.error or run.progress.headline,
-        failed_trials=tuple(each.id for each in run.trials.values() if each.status == "failed"),
-        diverged_trials=tuple(each.id for each in run.trials.values() if each.status == "diverged"),
+        failed_trials=tuple(x.id for x in lost if x.status == "failed"),
+        diverged_trials=tuple(x.id for x in lost if x.status == "diverged"),
+        keys=" ".join(dict.fromkeys(key[:LENGTH_IN_THE_INDEX] for key, _ in keyed_trials(run))),
     )
 
 
@@ -196,9 +200,11 @@ def _with_lost_trials(row: RunRow, folder: RunFolder) -> RunRow:
                     event = json.loads(line)
                     trials = event.get("trials") or [event | {"id": event["trial"]}]
                     statuses |= {trial["id"]: trial["status"] for trial in trials}
+    # The event at a trial's end has only its id to tell a probe, whose divergence is no loss.
+    diverged = (name for name in statuses if statuses[name] == "diverged")
     return row._replace(
         failed_trials=tuple(name for name in statuses if statuses[name] == "failed"),
-        diverged_trials=tuple(name for name in statuses if statuses[name] == "diverged"),
+        diverged_trials=tuple(name for name in diverged if "-probe" not in name),
     )
 
 

@@ -43,7 +43,7 @@ class LatencyJob:
 
     @property
     def config(self) -> TrialConfig:
-        """The first config, whose input shape and threads they all share."""
+        """The first config, whose threads they all share."""
         return next(iter(self.configs.values()))
 
 

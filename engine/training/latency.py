@@ -18,26 +18,25 @@ def timing_input(shape: list[int], device: torch.device | str) -> Tensor:
 
 
 def measure_latencies(
-    models: Mapping[str, nn.Module],
-    example: Tensor,
+    passes: Mapping[str, tuple[nn.Module, Tensor]],
     timing_lock: TimingLock,
     seconds_each: float = 0.1,
 ) -> dict[str, float]:
-    """Milliseconds for each model. They run in turn, so that drift in the machine hits all alike.
+    """Milliseconds for each model on its input. They run in turn, so that drift hits all alike.
 
     The fastest round counts, since whatever else the machine does can only add time.
     """
-    fastest = dict.fromkeys(models, float("inf"))
+    fastest = dict.fromkeys(passes, float("inf"))
     with torch.inference_mode():
-        for model in models.values():
+        for model, example in passes.values():
             timing_lock.give_way()
             _time(model.eval(), example)  # The first pass chooses kernels and allocates.
         with timing_lock.alone():
-            deadline = time.perf_counter() + seconds_each * len(models)
+            deadline = time.perf_counter() + seconds_each * len(passes)
             for done in range(MOST_ROUNDS):
                 if done >= FEWEST_ROUNDS and time.perf_counter() > deadline:
                     break
-                for name, model in models.items():
+                for name, (model, example) in passes.items():
                     timing_lock.hold_on()
                     fastest[name] = min(fastest[name], _time(model, example))
     return {name: 1000 * seconds for name, seconds in fastest.items()}

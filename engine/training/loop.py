@@ -11,6 +11,8 @@ from engine.records.events import EpochEnded, TrialStarted
 from engine.records.metrics import METRICS, score
 from engine.records.run import Epoch
 from engine.spec.recipe import learning_rate
+from engine.system.devices import visible_gpus
+from engine.system.environment import environment
 from engine.system.timing_lock import TimingLock
 from engine.training.checkpoint import Checkpoint, CheckpointWriter, read_checkpoint, snapshot
 from engine.training.jobs import TrialJob, WorkerContext
@@ -62,8 +64,15 @@ def train(trainer: Trainer) -> list[Epoch]:
     else:
         checkpoint = Checkpoint()
     epochs, best = checkpoint.epochs, checkpoint.best
+    gpu = next(iter(visible_gpus()), None) if trainer.device.type == "cuda" else None
     context.send(
-        TrialStarted(trial=job.id, device=context.device_label, precision=precision, epochs=epochs)
+        TrialStarted(
+            trial=job.id,
+            device=context.device_label,
+            precision=precision,
+            environment=environment(gpu, users_code=job.config.network.uses_code),
+            epochs=epochs,
+        )
     )
 
     first = len(epochs)

@@ -21,7 +21,7 @@ def measure_objectives(trainer: Trainer, deployed: nn.Module) -> dict[str, float
     """Measure the metrics that the config asks for. Costs are those of the `deployed` network."""
     example = timing_input(trainer.job.config.input.shape, trainer.device)
     measurements = {
-        "latency_ms": lambda: measure_latencies({"": deployed}, example, trainer.timing_lock)[""],
+        "latency_ms": lambda: measure_latencies({"": (deployed, example)}, trainer.timing_lock)[""],
         "memory_mb": lambda: peak_memory(deployed, example) / 1e6,
         "flops": lambda: multiply_adds(deployed, example),
         "robustness": lambda: _robustness(trainer),

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from contextlib import closing
 
 import torch
@@ -18,6 +19,7 @@ from engine.records.run import Outcome
 from engine.system.timing_lock import TimingLock
 from engine.training import jobs
 from engine.training.checkpoint import snapshot, write_tensors
+from engine.training.footprint import multiply_adds
 from engine.training.images import ImageLoader
 from engine.training.jobs import InputFiles, Job, LatencyJob, TrialJob, WorkerContext
 from engine.training.latency import measure_latencies, timing_input
@@ -35,15 +37,22 @@ def execute_job(job: Job, context: WorkerContext) -> None:
     settle = torch.cuda.synchronize if on_gpu else lambda: None
     with closing(TimingLock(context.device_label, settle)) as timing_lock:
         if isinstance(job, LatencyJob):
-            models = {k: _build(x, job.files, context.device) for k, x in job.configs.items()}
-            example = timing_input(job.config.input.shape, context.device)
-            milliseconds = measure_latencies(models, example, timing_lock, seconds_each=0.25)
-            context.send(LatencyMeasured(milliseconds=milliseconds))
+            context.send(_measure_costs(job, context.device, timing_lock))
             return
         try:
             _run_trial(job, context, timing_lock)
         except Diverged as error:
             context.send(TrialEnded(trial=job.id, status="diverged", error=str(error)))
+
+
+def _measure_costs(job: LatencyJob, device: str, timing_lock: TimingLock) -> LatencyMeasured:
+    passes = {
+        name: (_build(config, job.files, device), timing_input(config.input.shape, device))
+        for name, config in job.configs.items()
+    }
+    milliseconds = measure_latencies(passes, timing_lock, seconds_each=0.25)
+    flops = {name: multiply_adds(model, example) for name, (model, example) in passes.items()}
+    return LatencyMeasured(milliseconds=milliseconds, flops=flops)
 
 
 def _build(config: TrialConfig, files: InputFiles, device: str) -> nn.Module:
@@ -72,6 +81,7 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
             log.info("%s: %s", job.id, line)
 
     trainer = Trainer(job, context, model, loader, timing_lock)
+    started = time.perf_counter()
     epochs = train(trainer)
 
     # In fp32, so that the saved weights give the recorded scores on any hardware.
@@ -99,6 +109,8 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
         # Costs are those of the network as it would be deployed, without the training rewrites.
         deployed = _build(config, InputFiles(job.files.entry, {}, job.files.copies), context.device)
         outcome.measured = measure_objectives(trainer, deployed.eval())
+    if (seconds := time.perf_counter() - started) >= outcome.train_seconds:
+        outcome.total_seconds = seconds  # Less would be the last part of a resumed trial.
     context.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=final.phases))
 
 

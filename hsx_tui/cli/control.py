@@ -39,7 +39,7 @@ def run(
 ) -> None:
     """Start a study or a search, and open it in the terminal interface."""
     from engine.experiments.plan import make_plan
-    from engine.runner.launch import check_hardware, launch
+    from engine.runner.launch import check_hardware, foresee, launch
     from engine.spec.reading import load_spec
     from hsx_tui.views.plan import plan_document, plan_notes, plan_view
 
@@ -49,7 +49,10 @@ def run(
         check_hardware(checked, ray)
     plan = make_plan(checked)
     if dry_run:
-        return print_json(plan_document(plan)) if as_json else console().print(plan_view(plan))
+        forecast = None if ray else foresee(plan, runs_root(runs))
+        if as_json:
+            return print_json(plan_document(plan, forecast))
+        return console().print(plan_view(plan, forecast))
     for note in (*plan_notes(plan), *(f"left out {reason}" for reason in plan.left_out)):
         print_note(note)
     return _after_launch(launch(plan, runs_root(runs), ray), mode, as_json)
@@ -58,7 +61,10 @@ def run(
 def resume(
     run: RunName,
     seeds: Annotated[
-        int | None, Option(min=1, help="Raise a study's number of seeds to this many.")
+        int | None, Option(min=1, help="Raise the seeds of every variant to this many.")
+    ] = None,
+    max_seeds: Annotated[
+        int | None, Option(help="Add seeds where they can settle a verdict, up to this many.")
     ] = None,
     device: Annotated[str | None, Option(help="Continue on another device.")] = None,
     data: Annotated[
@@ -76,7 +82,7 @@ def resume(
 
     mode = _mode(headless, detach, as_json)
     folder = locate(run, runs)
-    launch.resume(folder, seeds, device, ray, data)
+    launch.resume(folder, seeds, device, ray, data, max_seeds)
     if edited := edited_code(folder):
         print_note(f"{edited[0]} has changed or moved; the run goes on with its own copy")
     _after_launch(folder, mode, as_json)

@@ -50,7 +50,7 @@ def sites(
     as_json: Json = False,
 ) -> None:
     """List a network's activation sites, by group, stage and band."""
-    from engine.experiments.variants import sites_of
+    from engine.experiments.networks import sites_of
     from engine.spec.reading import build_spec
     from hsx_tui.views.plan import sites_view
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from typing import Any
 
 from textual.screen import Screen
 
@@ -81,14 +82,18 @@ class RunActions(Screen[None]):
 
         app, target = self.app, self.target
         assert target
-        seeds = (await read_in_thread(load_run, target.folder)).spec.seeds
+        spec = (await read_in_thread(load_run, target.folder)).spec
+        seeds, is_automatic = spec.most_seeds, spec.seeds is None
         question = f"How many seeds to add to the {seeds} of {target.name}?"
+        if is_automatic:
+            question = f"Open variants of {target.name} get up to {seeds} seeds. How many more?"
         answer = await app.push_screen_wait(Ask(question, str(seeds)))
         if not answer:
             return
         if not (answer.isdecimal() and len(answer) < 10 and int(answer)):
             raise BadInput(f"'{answer}' is no number of seeds; type one such as 3")
-        await asyncio.to_thread(resume, target.folder, seeds + int(answer))
+        total: dict[str, Any] = {"max_seeds" if is_automatic else "seeds": seeds + int(answer)}
+        await asyncio.to_thread(resume, target.folder, **total)
         self.run_changed()
 
     @task

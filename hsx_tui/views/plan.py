@@ -7,21 +7,25 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from engine.base.text import MISSING, counted
+from engine.base.text import MISSING, counted, duration, points
+from engine.experiments.forecast import Forecast
 from engine.experiments.plan import Plan
 from engine.models.sites import Site
 from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.setup_notes import adaptation_notes, augmentations, changes, normalisation_text
-from engine.results.study import left_out_note
+from engine.results.study import left_out_note, reused_text
 from engine.spec.paths import short_name
+from engine.spec.sections import BASELINE
+from engine.spec.writing import as_typed
 from hsx_tui.views.tables import spaced
 from hsx_tui.views.text import facts_table, paragraph, plain, table
 
 MOST_FILES_NAMED = 8
+NO_PRECEDENT = "the time is known once these networks have trained on this data"
 
 
-def plan_view(plan: Plan) -> Group:
+def plan_view(plan: Plan, forecast: Forecast | None = None) -> Group:
     spec, data = plan.spec, plan.data
     model = next((Path(name).name for name in spec.model_names), "evolved networks")
     shape = " × ".join(map(str, data.shape[1:]))
@@ -39,11 +43,15 @@ def plan_view(plan: Plan) -> Group:
         from hsx_tui.views.search import search_plan_view
 
         return spaced(*parts, search_plan_view(plan))
-    variants = table("variant", ">sites", "differs from the baseline in")
+    reference = next(each for each in plan.variants if each.name == spec.against)
+    named = "the " * (spec.against == BASELINE) + spec.against
+    variants = table("variant", ">sites", f"differs from {named} in")
     for each in plan.variants:
-        lines = filter(None, [changes(plan.variants[0], each), " ".join(each.sites)])
+        lines = filter(None, [changes(reference, each), " ".join(each.sites)])
         variants.add_row(plain(each.name), str(len(each.sites)), paragraph("\n".join(lines)))
-    return spaced(*parts, variants, left_out_note(plan.left_out), plain(plan_summary(plan), "bold"))
+    ending = [plain(plan_summary(plan), "bold")]
+    ending += [plain(forecast_text(plan, forecast))] if forecast else []
+    return spaced(*parts, variants, left_out_note(plan.left_out), Group(*ending))
 
 
 def plan_notes(plan: Plan) -> list[str]:
@@ -55,15 +63,24 @@ def plan_notes(plan: Plan) -> list[str]:
 def _recipe_view(plan: Plan) -> Table:
     train = plan.variants[0].train if plan.variants else plan.spec.train
     own = "each genome's own"
-    weights = plan.spec.model.weights
+    spec, weights = plan.spec, plan.spec.model.weights
     start = {"none": "scratch", "pretrained": "pretrained weights"}
     if any(each.loads_weights for each in plan.networks()[:1]):
         start["none"] = "the weights that its code loads"
+    optimizer, lr, batch = (
+        "tuned" if f"train.{name}" in spec.tune else getattr(train, name) or own
+        for name in ("optimizer", "lr", "batch_size")
+    )
     facts = {
-        "recipe": f"from {start.get(weights, Path(weights).name)}, {train.optimizer}, "
-        f"lr {train.lr or own}, batch {train.batch_size or own}",
+        "recipe": f"from {start.get(weights, Path(weights).name)}, {optimizer}, lr {lr}, "
+        f"batch {batch}",
         "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
     }
+    if spec.tune:
+        lists = (f"{key}: {', '.join(map(as_typed, xs))}" for key, xs in spec.tune.items())
+        facts["tuning"] = "\n".join([*lists, "each variant picks its own, on validation data"])
+    if len(plan.variants) > 1:
+        facts["verdicts"] = f"against {spec.against}; equivalent within {points(spec.margin)}"
     inputs = {
         short_name(each.model): normalisation_text(each.normalisation)
         for each in plan.networks()
@@ -81,13 +98,37 @@ def _recipe_view(plan: Plan) -> Table:
 
 def plan_summary(plan: Plan) -> str:
     """Count a study's variants, seeds, trials and epochs in one sentence."""
-    return (
-        f"{counted(len(plan.variants), 'variant')} × {counted(plan.spec.seeds, 'seed')} = "
-        f"{counted(plan.trials, 'trial')} of {counted(plan.spec.train.epochs, 'epoch')}."
+    spec, is_open = plan.spec, plan.most_trials > plan.trials
+    lengths = sorted({recipe.epochs for each in plan.variants for recipe in each.recipes})
+    seeds = f"{spec.first_seeds} to " * is_open + counted(
+        spec.most_seeds if is_open else spec.first_seeds, "seed"
     )
+    probes = f" + {counted(plan.probes, 'probe')}" * bool(plan.probes)
+    trials = f"{plan.trials:,} to " * is_open + counted(plan.most_trials, "trial")
+    epochs = f"{lengths[0]} to " * (len(lengths) > 1) + counted(lengths[-1], "epoch")
+    return f"{counted(len(plan.variants), 'variant')} × {seeds}{probes} = {trials} of {epochs}."
 
 
-def plan_document(plan: Plan) -> dict[str, Any]:
+def forecast_text(plan: Plan, forecast: Forecast) -> str:
+    """Say what is reused, and how long the rest will take."""
+    sentences, left = [], plan.trials - sum(forecast.reused.values())
+    if forecast.reused:
+        later = f", and has {counted(forecast.reusable_later, 'further seed')} ready"
+        sentences.append(
+            f"Reuses {reused_text(forecast.reused)}{later * bool(forecast.reusable_later)}."
+        )
+    if not left:
+        time = "Nothing is left to train"
+    elif forecast.seconds is None:
+        return " ".join([*sentences, f"{counted(left, 'trial')} to train; {NO_PRECEDENT}."])
+    else:
+        time = f"{counted(left, 'trial')} to train, in about {duration(forecast.seconds)}"
+    if forecast.most_seconds and forecast.most_seconds != forecast.seconds:
+        time += f"; up to {duration(forecast.most_seconds)} with every further seed"
+    return " ".join([*sentences, f"{time}."])
+
+
+def plan_document(plan: Plan, forecast: Forecast | None = None) -> dict[str, Any]:
     data: dict[str, Any] = {"shape": plan.data.shape, "classes": plan.data.classes}
     if plan.data.videos:
         from hsx_tui.views.video_index import videos_document
@@ -110,6 +151,8 @@ def plan_document(plan: Plan) -> dict[str, Any]:
         "code": [str(file) for file in plan.code.digests] if plan.code else [],
         "left_out": plan.left_out,
         "trials": plan.trials if plan.spec.kind == "study" else None,
+        "most_trials": plan.most_trials if plan.spec.kind == "study" else None,
+        "forecast": forecast and asdict(forecast),
     }
 
 

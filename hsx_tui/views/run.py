@@ -14,7 +14,7 @@ from hsx_tui.views.listing import lost_count
 from hsx_tui.views.tables import Part, spaced
 from hsx_tui.views.text import paragraph, plain, status_text
 
-LEAST_WIDTHS = {"verdict_text": 99, "val": 86}
+LEAST_WIDTHS = {"verdict_text": 105, "val": 92, "sd": 86}
 """The narrowest screen that shows each of these columns. The forest plot has the verdicts too."""
 
 
@@ -34,7 +34,7 @@ def run_view(run: Run, name: str, width: int) -> Group:
         hidden = [key for key, least in LEAST_WIDTHS.items() if width < least]
         forest = Forest(table.rows)
         parts += [table.without(hidden), forest if forest.rows else None]
-        parts += [study.other_metrics_table(run), *study.study_notes(run)]
+        parts += [*study.further_tables(run), *study.study_notes(run)]
         parts.append(Note(conclusion(run), "lead"))
     return spaced(*parts)
 
@@ -51,7 +51,7 @@ def heading(run: Run, name: str = "") -> Text:
 
 def lost_note(run: Run) -> Text:
     """Count the run's failed and diverged trials, as a suffix for its status."""
-    statuses = [trial.status for trial in run.trials.values()]
+    statuses = [trial.status for trial in run.trials.values() if trial.is_lost]
     lost = lost_count(statuses.count("failed"), statuses.count("diverged"))
     return Text.assemble(" · ", (lost, "red")) if lost else Text()
 

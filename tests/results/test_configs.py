@@ -6,9 +6,8 @@ import pytest
 
 import hsx as api
 from engine.experiments.plan import make_plan
-from engine.records.config import Setup, differences
 from engine.records.network import Network
-from engine.records.run import Variant
+from engine.records.run import Variant, differences
 from engine.results.report.methods import methods
 from engine.results.setup_notes import changes
 from engine.runner.launch import launch
@@ -73,10 +72,12 @@ def test_every_recorded_score_follows_from_the_stored_predictions(study):
 
 @pytest.mark.parametrize("name", Train.model_fields)
 def test_a_difference_in_any_setting_of_the_recipe_is_found(name):
-    base = Setup(network=Network(model="resnet18"), train=Train())
+    base = Variant(name="", network=Network(model="resnet18"), train=Train())
     value = {"optimizer": "adamw", "schedule": "step", "precision": "fp32"}.get(name)
     value = not getattr(base.train, name) if value is None else value
-    other = Setup(network=base.network, train=base.train.model_copy(update={name: value}))
+    other = Variant(
+        name="", network=base.network, train=base.train.model_copy(update={name: value})
+    )
     assert list(differences(base, other)) == [f"train.{name}"]
 
 

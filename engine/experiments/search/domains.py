@@ -11,18 +11,18 @@ from engine.evolution.block_space import BlockSpace, deepened, widened
 from engine.evolution.breeding import SAMPLING_ATTEMPTS
 from engine.evolution.choices import Choices, ChoiceSpace
 from engine.evolution.space import SearchSpace
-from engine.experiments.variants import network_named, plan_network, with_activations
+from engine.experiments.networks import network_named, plan_network, with_activations
 from engine.genomes.blocks import BLOCKS
 from engine.genomes.blocks.layers import Shape
 from engine.genomes.genome import Genome, parse_genome, plan_genome, read_genome, total_cost
 from engine.models.inspection import NetworkInfo, inspect_network
 from engine.models.sites import select
 from engine.records.network import Network
-from engine.records.run import BASELINE
 from engine.records.search import Candidate, LayerSummary
 from engine.spec import Spec
 from engine.spec.paths import short_name
 from engine.spec.recipe import LEARNING_RATES, with_optimiser
+from engine.spec.sections import BASELINE
 
 MAX_PARAMS = 20_000_000
 MAX_FLOPS = 2_000_000_000

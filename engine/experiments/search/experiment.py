@@ -7,10 +7,10 @@ from engine.base import limits
 from engine.evolution.history import Child, Proposal, Settings
 from engine.evolution.optimiser import SearchOptimiser
 from engine.experiments.inputs import RunInputs
+from engine.experiments.networks import variant_of
 from engine.experiments.search import generations
 from engine.experiments.search.domains import open_domain
 from engine.experiments.search.ranking import objectives_of, rank_candidates
-from engine.experiments.variants import variant_of
 from engine.records.config import Attack, TrialConfig
 from engine.records.events import (
     CandidateChanged,

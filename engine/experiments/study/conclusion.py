@@ -1,21 +1,22 @@
 """A study's result in words."""
 
-from engine.base.text import counted
+from engine.base.text import counted, listed, points
 from engine.records.collapses import suspect_trials
-from engine.records.run import BASELINE, Run, Variant
+from engine.records.run import Run, Variant
+from engine.spec.sections import BASELINE, FIRST_SEEDS
 
 
 def conclusion(run: Run) -> str:
     """State the study's result in one sentence."""
     sentence = _result(run)
-    lost = [trial for trial in run.trials.values() if trial.status in ("failed", "diverged")]
+    lost = [trial for trial in run.trials.values() if trial.is_lost]
     if lost and len(lost) < len(run.trials):
         sentence += f" (not counting {counted(len(lost), 'trial')} that diverged or failed)"
     if suspects := suspect_trials(run):
         trials = [run.trials[name] for name in suspects]
         named = ", ".join(f"{trial.variant} seed {trial.seed}" for trial in trials[:3])
         sentence += f"; but {_doubt(run)} ({named}{', ...' * (len(trials) > 3)})"
-    if any(not trial.ended for trial in run.trials.values()) and _any_score(run):
+    if (run.live or any(not trial.ended for trial in run.trials.values())) and _any_score(run):
         return f"So far, {sentence}."
     starts_with_a_name = sentence.startswith(tuple(run.variants))
     return (sentence if starts_with_a_name else sentence[0].upper() + sentence[1:]) + "."
@@ -36,12 +37,11 @@ def _doubt(run: Run) -> str:
 def _short_result(run: Run) -> str:
     if not _any_score(run):
         return ""
-    better, worse = _with_verdict(run, "better"), _with_verdict(run, "worse")
-    if better:
+    if better := _with_verdict(run, "better"):
         return f"{better[0].name} {better[0].comparison.delta:+.2f}, better"
-    score = run.variants[BASELINE].comparison.score
-    words = "no baseline" if score is None else f"baseline {score:.2f}%"
-    counts = {"worse": len(worse), "unstable": len(_with_verdict(run, "unstable"))}
+    score = run.variants[run.reference].comparison.score
+    words = f"no {run.reference}" if score is None else f"{run.reference} {score:.2f}%"
+    counts = {each: len(_with_verdict(run, each)) for each in ("worse", "unstable", "equivalent")}
     if any(counts.values()):
         return ", ".join([words, *(f"{n} {verdict}" for verdict, n in counts.items() if n)])
     return f"{words}, inconclusive" if _with_verdict(run, "inconclusive") else words
@@ -49,35 +49,46 @@ def _short_result(run: Run) -> str:
 
 def _result(run: Run) -> str:
     if not _any_score(run):
+        if any(variant.awaits_tuning for variant in run.variants.values()) and run.live:
+            return "the variants are being tuned"
         return "no trial has finished" + (" yet" if run.live else "")
-    score = run.variants[BASELINE].comparison.score
+    name = "the " * (run.reference == BASELINE) + run.reference
+    score = run.variants[run.reference].comparison.score
     if score is None:
-        return "the baseline has no finished trial to compare with"
+        return f"{name} has no finished trial to compare with"
     if len(run.variants) == 1:
-        seeds = sum(trial.status == "finished" for trial in run.trials.values())
-        over = f"over {counted(seeds, 'seed')}"
-        return f"the baseline reaches {score:.2f}% test {run.metric.label} {over}"
+        seeds = sum(trial.outcome is not None for trial in run.trials_by_variant()[BASELINE])
+        return f"{name} reaches {score:.2f}% test {run.metric.label} over {counted(seeds, 'seed')}"
 
-    baseline = f"the baseline's {score:.2f}%"
-    better, worse = _with_verdict(run, "better"), _with_verdict(run, "worse")
-    open_ones = _with_verdict(run, "inconclusive")
-    if better:
-        gain = f"{better[0].comparison.delta:.2f} points"
-        others = f", and {_names(better[1:])} also better" if better[1:] else ""
-        return f"{better[0].name} beats {baseline} by {gain}{others}"
-    lost = {"worse": worse, "unstable": _with_verdict(run, "unstable")}
-    if faults := [f"{_names(found)} {verdict}" for verdict, found in lost.items() if found]:
-        return f"no variant is shown to beat {baseline}, and {' and '.join(faults)}"
-    if not open_ones:
-        return f"one seed cannot tell a variant from {baseline}, so add seeds for a verdict"
-    nearest = min(open_ones, key=lambda variant: variant.comparison.seeds_needed or float("inf"))
-    needed = nearest.comparison.seeds_needed
-    outlook = (
-        f"about {needed} seeds would settle {nearest.name}"
-        if needed
-        else "the differences are too small for even 1,000 seeds to settle"
+    reference = f"{name}'s {score:.2f}%"
+    better, open_ones = _with_verdict(run, "better"), _with_verdict(run, "inconclusive")
+    words = {"worse": "worse", "unstable": "unstable"}
+    words["equivalent"] = f"equivalent within {points(run.spec.margin)}"
+    rest = [f"{_names(x)} {words[key]}" for key in words if (x := _with_verdict(run, key))]
+    if not better and not rest:
+        return _nothing_settled(open_ones, reference)
+    rest += [f"{_names(open_ones)} inconclusive"] if open_ones else []
+    if not better:
+        return f"no variant is shown to beat {reference}: {listed(rest)}"
+    gain = f"{better[0].comparison.delta:.2f} points"
+    others = f", and {_names(better[1:])} also better" if better[1:] else ""
+    return f"{better[0].name} beats {reference} by {gain}{others}" + f"; {listed(rest)}" * bool(
+        rest
     )
-    return f"no variant differs from {baseline} by more than seed noise; {outlook}"
+
+
+def _nothing_settled(open_ones: list[Variant], reference: str) -> str:
+    judged = [variant for variant in open_ones if variant.comparison.interval]
+    if not judged:
+        return f"it takes {FIRST_SEEDS} seeds to tell a variant from {reference}"
+    nearest = min(judged, key=lambda variant: variant.comparison.seeds_needed or float("inf"))
+    if needed := nearest.comparison.seeds_needed:
+        outlook = f"about {needed} seeds would settle {nearest.name}"
+    elif any(variant.comparison.test_set_limits for variant in judged):
+        outlook = "the test set is too small for more seeds to settle them"
+    else:
+        outlook = "the differences are too small for even 1,000 seeds to settle"
+    return f"no variant differs from {reference} by more than noise; {outlook}"
 
 
 def _any_score(run: Run) -> bool:

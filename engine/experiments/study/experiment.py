@@ -1,64 +1,136 @@
-"""A study asks for every variant with every seed, and compares them as they finish."""
+"""A study tunes its variants, trains their first seeds, and adds seeds while they can settle.
+
+Further seeds come in rounds, and a round is decided only when all earlier trials have ended. So
+the trials do not depend on the number of workers, or on where the run was interrupted.
+"""
+
+from collections.abc import Iterator
 
 from engine.experiments.inputs import RunInputs
+from engine.experiments.reuse import Reuser
 from engine.experiments.study.conclusion import headline
+from engine.experiments.study.evidence import EvidenceReader, rules_of
 from engine.experiments.study.statistics import compare
-from engine.records.events import Compared
-from engine.records.run import BASELINE, Comparison, Run, Trial
+from engine.experiments.study.trials import probes_of, seed_trials
+from engine.experiments.study.tuning import best_recipe, probes_in_order
+from engine.records.events import Compared, TrialsAdded, Tuned
+from engine.records.run import Trial, Variant
 from engine.store.journal import Journal
 
 
 class StudyExperiment:
-    def __init__(self, journal: Journal, inputs: RunInputs) -> None:
+    def __init__(self, journal: Journal, inputs: RunInputs, reuser: Reuser | None = None) -> None:
         self._journal, self._run, self._inputs = journal, journal.run, inputs
+        self._reuser = reuser
+        self._evidence = EvidenceReader(journal.folder, journal.run)
         self._compare()
 
     def unfinished(self) -> list[Trial]:
-        """The trials go seed by seed, so that pairs finish early."""
-        run, spec = self._run, self._run.spec
-        return [
-            Trial.of(name, variant.name, self._inputs.config(spec, variant, seed=seed))
-            for seed in range(spec.seed, spec.seed + spec.seeds)
-            for number, variant in enumerate(run.variants.values())
-            if run.is_due(name := f"v{number}-seed{seed}")
-        ]
+        run, grouped = self._run, self._run.trials_by_variant()
+        trials = []
+        for variant in run.variants.values():
+            if variant.awaits_tuning:
+                trials += probes_of(run, self._inputs, variant)
+            else:
+                count = max(run.spec.first_seeds, len(grouped[variant.name]))
+                trials += seed_trials(run, self._inputs, variant, range(count))
+        return self._not_reused([trial for trial in trials if run.is_due(trial.id)])
 
     def ask(self) -> list[Trial]:
+        while trials := [*self._first_seeds_of_tuned()] or self._next_round():
+            if untrained := self._not_reused(trials):
+                return untrained
         return []
 
     def tell(self, trial: Trial) -> None:
         self._compare()
 
     def most_at_once(self) -> int:
-        return max(1, sum(not trial.ended for trial in self._run.trials.values()))
+        spec = self._run.spec
+        pending = sum(not trial.ended for trial in self._run.trials.values())
+        pending += spec.first_seeds * len(self._being_tuned())
+        return max(1, pending, len(self._run.variants) if spec.seeds is None else 0)
 
     def fraction_done(self) -> float:
-        trials = self._run.trials.values()
-        return sum(trial.epochs_done for trial in trials) / sum(t.planned_epochs for t in trials)
+        """Reused trials take no time, and the trials to come are a guess while seeds are added."""
+        run = self._run
+        trials = [trial for trial in run.trials.values() if not trial.reused_from]
+        planned = sum(trial.planned_epochs for trial in trials)
+        planned += sum(run.spec.first_seeds * x.train.epochs for x in self._being_tuned())
+        expected = self._expected_seeds()
+        for name, own in run.trials_by_variant().items():
+            planned += max(0, expected.get(name, 0) - len(own)) * run.variants[name].train.epochs
+        return sum(trial.epochs_done for trial in trials) / planned if planned else 1.0
 
     def headline(self) -> str:
         return headline(self._run)
 
+    def _being_tuned(self) -> list[Variant]:
+        probes = self._run.trials_by_variant(probes=True)
+        waiting = (variant for variant in self._run.variants.values() if variant.awaits_tuning)
+        return [x for x in waiting if any(p.outcome or not p.ended for p in probes[x.name])]
+
+    def _first_seeds_of_tuned(self) -> Iterator[Trial]:
+        run, probes = self._run, self._run.trials_by_variant(probes=True)
+        for variant in self._being_tuned():
+            own = probes_in_order(probes[variant.name])
+            # A recipe whose probe failed is unjudged, so the choice waits for a resume.
+            is_ready = all(probe.ended and probe.status != "failed" for probe in own)
+            if is_ready and (chosen := best_recipe(run, own)) is not None:
+                self._journal.record(Tuned(variant=variant.name, chosen=chosen))
+                yield from seed_trials(run, self._inputs, variant, range(run.spec.first_seeds))
+
+    def _next_round(self) -> list[Trial]:
+        """Give each open variant its next seed, and the reference the same one."""
+        run = self._run
+        if run.spec.seeds is not None or not all(trial.ended for trial in run.trials.values()):
+            return []
+        self._compare()
+        counts = {
+            name: len(own)
+            for name, own in run.trials_by_variant().items()
+            if own and all(trial.status != "failed" for trial in own)
+        }
+        if run.reference not in counts:
+            return []
+        wanted = {name: n for name, n in counts.items() if run.variants[name].comparison.wants_seed}
+        if counts[run.reference] in wanted.values():
+            wanted = {run.reference: counts[run.reference]} | wanted
+        return [
+            trial
+            for name, index in wanted.items()
+            for trial in seed_trials(run, self._inputs, run.variants[name], [index])
+        ]
+
+    def _expected_seeds(self) -> dict[str, int]:
+        spec, variants = self._run.spec, self._run.variants.values()
+        expected = {
+            x.name: min(spec.max_seeds, x.comparison.seeds_needed or spec.max_seeds)
+            for x in variants
+            if spec.seeds is None and x.comparison.wants_seed and x.comparison.interval
+        }
+        return expected | {self._run.reference: max(expected.values(), default=0)}
+
+    def _not_reused(self, trials: list[Trial]) -> list[Trial]:
+        """Record the trials that other runs have trained, and return the rest.
+
+        They go seed by seed, so that pairs finish early.
+        """
+        trials = sorted(trials, key=lambda trial: (trial.role != "probe", trial.seed))
+        taken = self._reuser.take(trials, self._journal.folder) if self._reuser else {}
+        if taken:
+            # One event, so that an interruption cannot leave half of a round in the record.
+            new = [x for x in trials if x.id in taken or x.id not in self._run.trials]
+            self._journal.record(TrialsAdded(trials=[taken.get(x.id, x) for x in new]))
+            self._compare()
+        return [trial for trial in trials if trial.id not in taken]
+
     def _compare(self) -> None:
-        found = comparisons(self._run).items()
-        if changed := {k: x for k, x in found if x != self._run.variants[k].comparison}:
+        run, probes = self._run, self._run.trials_by_variant(probes=True)
+        evidence = {}
+        for name, trials in run.trials_by_variant().items():
+            is_hopeless = all(probe.status == "diverged" for probe in probes[name])
+            evidence[name] = self._evidence.of(trials or probes[name] * is_hopeless)
+        found = compare(evidence, run.reference, rules_of(run)).items()
+        if changed := {k: x for k, x in found if x != run.variants[k].comparison}:
             self._journal.record(Compared(comparisons=changed))
-
-
-def comparisons(run: Run) -> dict[str, Comparison]:
-    assert run.data
-    scores = {
-        name: {trial.seed: trial.outcome.test[run.metric.name] for trial in trials if trial.outcome}
-        for name, trials in run.trials_by_variant().items()
-    }
-    family = len(run.variants) - 1
-    resolution = 100 / run.data.counts["test"]
-    found = {
-        name: compare(own, {} if name == BASELINE else scores[BASELINE], family, resolution)
-        for name, own in scores.items()
-    }
-    # The seeds that survived cannot show that a variant is better, only that it is worse.
-    for name in {trial.variant for trial in run.trials.values() if trial.status == "diverged"}:
-        if name != BASELINE and found[name].verdict != "worse":
-            found[name].verdict, found[name].seeds_needed = "unstable", None
-    return found

@@ -1,64 +1,161 @@
-"""Paired comparisons of variants with their baseline."""
+"""Verdicts on paired differences that hold however seeds are added.
+
+`docs/methods.md` gives the method. Its constants come from simulation, which the tests repeat.
+"""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
-from statistics import fmean, variance
+from dataclasses import dataclass, field
+from statistics import fmean
 
+import numpy as np
+
+from engine.experiments.study.variance import (
+    PRIOR_DEGREES,
+    Floats,
+    VariancePool,
+    pool_variance,
+    variance_over_test_sets,
+)
 from engine.records.run import Comparison, Verdict
+from engine.spec.sections import FIRST_SEEDS
 
 ERROR_RATE = 0.05
-POWER = 0.8
 MOST_SEEDS = 1000
+STANDARD_ERRORS_FOR_POWER = 0.84
+"""An estimate falls short of its true value by more than this one time in five."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of one variant."""
+
+    scores: Mapping[int, float]
+    """Its test score by seed. Higher is better."""
+    diverged: int = 0
+    """The number of its other seeds, which diverged."""
+    units: Mapping[int, Floats] = field(default_factory=dict)
+    """By seed, each test image's or video's share of the score, where that is known."""
+
+    @property
+    def tried(self) -> int:
+        return len(self.scores) + self.diverged
+
+
+@dataclass(frozen=True)
+class Rules:
+    margin: float
+    max_seeds: int
+    resolution: float
+    """The step between two possible scores: what one test example is worth."""
+
+
+@dataclass(frozen=True)
+class _Noise:
+    """The noise in one variant's mean difference, which gives its interval for any pairs."""
+
+    variance: float
+    """The variance of one paired difference over seeds."""
+    extra_degrees: int
+    """How far the degrees of freedom of that variance exceed the number of pairs."""
+    family: int
+    floor: float
+    """The half-width that the draw of the test set leaves after any number of seeds."""
+
+    def standard_error(self, pairs: int) -> float:
+        return math.sqrt(self.variance / pairs)
+
+    def half_width(self, pairs: int) -> float:
+        level = ERROR_RATE / (self.family * (8 + pairs**2 / 64))
+        over_seeds = _t_quantile(level, pairs + self.extra_degrees) * self.standard_error(pairs)
+        return math.hypot(over_seeds, self.floor)
 
 
 def compare(
-    scores: Mapping[int, float], baseline: Mapping[int, float], family: int, resolution: float
+    variants: Mapping[str, Evidence], reference: str, rules: Rules
+) -> dict[str, Comparison]:
+    """Compare each variant with `reference`, so that all intervals hold together at 95%."""
+    pool = pool_variance({name: each.scores for name, each in variants.items()})
+    base, found = variants[reference], {}
+    for name, own in variants.items():
+        if name == reference:
+            found[name] = Comparison()
+        else:
+            shared = pool if {name, reference} <= pool.members else None
+            found[name] = _compare(own, base, shared, len(variants) - 1, rules)
+        found[name].score = fmean(own.scores.values()) if own.scores else None
+        found[name].any_stopping = True
+    return found
+
+
+def _compare(
+    own: Evidence, base: Evidence, pool: VariancePool | None, family: int, rules: Rules
 ) -> Comparison:
-    """Compare two sets of scores, each by seed, as one of `family` comparisons in a study.
+    differences = [x - base.scores[seed] for seed, x in own.scores.items() if seed in base.scores]
+    pairs, delta = len(differences), fmean(differences) if differences else None
+    found = Comparison(delta=delta, pairs=pairs, verdict="inconclusive" if pairs > 1 else None)
+    has_hope = bool(base.scores) or not base.diverged
+    if delta is not None and pairs >= FIRST_SEEDS:
+        floor = _test_set_floor(own, base, family)
+        variance, extra_degrees = float(np.var(differences, ddof=1)), -1
+        if pool:
+            variance = pool.moderated(variance, pairs)
+            extra_degrees = min(PRIOR_DEGREES - 1, pool.degrees - pairs)
+        # Scores come in steps, so differences can agree by chance. That is no proof of zero
+        # spread: rounding two scores to a step alone has this variance.
+        variance = max(variance, rules.resolution**2 / 6)
+        noise = _Noise(variance, extra_degrees, family, floor or 0.0)
+        half_width = noise.half_width(pairs)
+        found.interval = (delta - half_width, delta + half_width)
+        found.covers = "seeds" if floor is None else "seeds and test set"
+        found.verdict = _verdict(delta, half_width, rules.margin)
+        if found.verdict == "inconclusive":
+            # The distance from the estimate to the nearest point at which it would stay unsettled.
+            room = max(abs(delta), rules.margin - abs(delta))
+            found.test_set_limits = room <= noise.floor
+            found.seeds_needed = _seeds_needed(noise, room, pairs)
+            kind = noise.standard_error(pairs)
+            kinder = max(abs(delta) + kind, rules.margin - max(0.0, abs(delta) - kind))
+            most_pairs = pairs + max(0, rules.max_seeds - own.tried)
+            has_hope = noise.half_width(most_pairs) < kinder
+    # The seeds that survived cannot show that a variant is better, only that it is worse.
+    if own.diverged and found.verdict != "worse":
+        found.verdict, found.seeds_needed, found.test_set_limits = "unstable", None, False
+    is_open = found.verdict in (None, "inconclusive")
+    found.wants_seed = is_open and has_hope and own.tried < rules.max_seeds
+    return found
 
-    The interval is the paired t interval with Bonferroni's correction. It uses only this variant's
-    differences, so variants may differ in variance. `resolution` is the step between two possible
-    scores: what one test example is worth.
-    """
-    score = fmean(scores.values()) if scores else None
-    differences = [own - baseline[seed] for seed, own in scores.items() if seed in baseline]
-    pairs = len(differences)
-    if pairs < 2:
-        delta = differences[0] if differences else None
-        return Comparison(score=score, delta=delta, pairs=pairs)
 
-    delta = fmean(differences)
-    # Scores come in steps, so differences can agree by chance. That is no proof of zero spread:
-    # rounding two scores to a step alone has this variance.
-    spread = math.sqrt(max(variance(differences), resolution**2 / 6))
-    margin = _margin(spread, pairs, family)
-    low, high = delta - margin, delta + margin
-    verdict: Verdict = "better" if low > 0 else "worse" if high < 0 else "inconclusive"
-    needed = _seeds_needed(delta, spread, pairs, family) if verdict == "inconclusive" else None
-    return Comparison(
-        score=score,
-        delta=delta,
-        interval=(low, high),
-        verdict=verdict,
-        pairs=pairs,
-        seeds_needed=needed,
-    )
+def _verdict(delta: float, half_width: float, margin: float) -> Verdict:
+    if abs(delta) > half_width:
+        return "better" if delta > 0 else "worse"
+    return "equivalent" if abs(delta) + half_width < margin else "inconclusive"
 
 
-def _margin(spread: float, pairs: int, family: int) -> float:
-    return _t_quantile(1 - ERROR_RATE / (2 * family), pairs) * spread / math.sqrt(pairs)
+def _test_set_floor(own: Evidence, base: Evidence, family: int) -> float | None:
+    """The test set's part of the half-width, or None with under two seeds or units to show it."""
+    differences = [x - base.units[seed] for seed, x in own.units.items() if seed in base.units]
+    if len(differences) < 2 or (units := len(differences[0])) < 2:
+        return None
+    deviation = math.sqrt(variance_over_test_sets(differences))
+    return _t_quantile(ERROR_RATE / family, units - 1) * deviation
 
 
-def _seeds_needed(delta: float, spread: float, pairs: int, family: int) -> int | None:
+def _seeds_needed(noise: _Noise, room: float, pairs: int) -> int | None:
     """The fewest seeds that would give a verdict four times in five, if the estimates are right."""
-    for seeds in range(pairs + 1, MOST_SEEDS + 1):
-        allowance = _t_quantile(POWER, seeds) * spread / math.sqrt(seeds)
-        if _margin(spread, seeds, family) + allowance <= abs(delta):
-            return seeds
-    return None
+
+    def settles(seeds: int) -> bool:
+        allowance = STANDARD_ERRORS_FOR_POWER * noise.standard_error(seeds)
+        return noise.half_width(seeds) + allowance <= room
+
+    options = range(pairs + 1, MOST_SEEDS + 1)
+    place = bisect_left(options, True, key=settles)
+    return options[place] if place < len(options) else None
 
 
-def _t_quantile(probability: float, pairs: int) -> float:
+def _t_quantile(level: float, degrees: int) -> float:
+    """The value that Student's t exceeds in size with probability `level`."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(pairs - 1, probability))
+    return -float(stdtrit(degrees, level / 2))

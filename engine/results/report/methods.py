@@ -6,7 +6,10 @@ from engine.base.text import counted, listed
 from engine.records.metrics import METRICS
 from engine.records.run import Run
 from engine.results.setup_notes import augmentations, difference_notes, run_notes
+from engine.results.tuning import tuning_warnings
+from engine.results.verdict_notes import coverage_notes
 from engine.spec.paths import short_name
+from engine.spec.writing import as_typed
 
 _SCHEDULES = {
     "onecycle": "falls linearly to zero",
@@ -17,7 +20,7 @@ _SCHEDULES = {
 
 
 def methods(run: Run) -> str:
-    sentences = [_data(run), _recipe(run), *difference_notes(list(run.variants.values()))]
+    sentences = [_data(run), _recipe(run), _tuning(run), *difference_notes(run)]
     sentences += [*run_notes(run), _choices(run)]
     sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
@@ -68,16 +71,39 @@ def _choices(run: Run) -> str:
     return f"Each trial's {chosen} chosen on validation data; test data only reports."
 
 
+def _tuning(run: Run) -> str:
+    if not any(variant.tuning for variant in run.variants.values()):
+        return ""
+    lists = [f"{key} from {', '.join(map(as_typed, xs))}" for key, xs in run.spec.tune.items()]
+    return (
+        f"Each variant first chose {listed(lists)}, unless it set that itself, by the validation "
+        f"{run.metric.label} of one training for each choice, with a seed that no score uses. "
+        + " ".join(tuning_warnings(run))
+    ).strip()
+
+
 def _comparison(run: Run) -> str:
-    seeds = counted(run.spec.seeds, "seed")
+    counts = sorted({len(trials) for trials in run.trials_by_variant().values()})
+    seeds = f"{counts[0]} to " * (len(counts) > 1) + counted(counts[-1], "seed")
     if len(run.variants) < 2:
         return f"The score is the mean over {seeds}."
-    return (
-        f"Every variant ran with the same {seeds}. A seed fixes initial weights, data order and "
-        "augmentation. Intervals are paired t intervals over seeds at 95%, with Bonferroni's "
-        f"correction for {counted(len(run.variants) - 1, 'comparison')}, and with a deviation of "
-        "at least one test example over √6. They cover seed noise, not the choice of test set."
-    )
+    sentences = [
+        f"Every variant ran with {'the same ' * (len(counts) == 1)}{seeds}. A seed fixes initial "
+        "weights, data order and augmentation."
+    ]
+    if run.spec.seeds is None:
+        sentences.append(
+            f"After {run.spec.first_seeds} seeds, a variant got more only while they could settle "
+            f"its verdict, up to {run.spec.max_seeds}."
+        )
+    if any(x.comparison.any_stopping and x.comparison.interval for x in run.variants.values()):
+        sentences.append(
+            f"Each variant is compared with {run.reference} on their shared seeds, by a t interval "
+            "whose variance is moderated toward that of all variants (Smyth, 2004), and whose "
+            f"error rate is divided over {counted(len(run.variants) - 1, 'comparison')} and over "
+            "all numbers of seeds."
+        )
+    return " ".join([*sentences, *coverage_notes(run)])
 
 
 def _search(run: Run) -> str:

@@ -27,7 +27,7 @@ def sections(run: Run) -> list[Section]:
 
 def _study(run: Run) -> Draft:
     result: list[Part | None] = [study.study_table(run), study_figures.forest(run)]
-    result += [study.other_metrics_table(run), *study.study_notes(run)]
+    result += [*study.further_tables(run), *study.study_notes(run)]
     return [("", [Note(conclusion(run), "lead")]), ("Result", result), ("Phases", _phases(run))]
 
 

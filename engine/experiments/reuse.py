@@ -1,0 +1,145 @@
+"""Taking finished trials from other runs, so that nothing is trained twice."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import is_zipfile
+
+from engine.base.errors import BadInput
+from engine.base.files import replacing
+from engine.records.identity import LENGTH_IN_THE_INDEX, keyed_trials, pace_key, trial_key
+from engine.records.network import Network
+from engine.records.run import Run, Trial
+from engine.records.selection import best_trial
+from engine.store.folder import RunFolder
+from engine.store.index import LIVE, RunIndex
+from engine.store.reading import load_run
+from engine.store.weights import is_damaged
+from engine.system.devices import Gpu, chosen_gpus
+from engine.system.environment import environment
+from engine.training.jobs import PREDICTIONS, PROBABILITIES, WEIGHTS
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A finished trial of another run."""
+
+    folder: RunFolder
+    trial: Trial
+    examples: int
+    """The number of images or frames that it trained on."""
+
+    @property
+    def place(self) -> Path:
+        return self.folder.trial(self.trial.id)
+
+    @property
+    def has_weights(self) -> bool:
+        return (self.place / WEIGHTS).is_file() and not is_damaged(self.place / WEIGHTS)
+
+    @property
+    def needed_files(self) -> list[str]:
+        """The files that every trial of its kind keeps."""
+        kept = [PREDICTIONS, *[PROBABILITIES] * (self.trial.phases is not None)]
+        return kept if self.trial.role == "seed" else []
+
+
+class Reuser:
+    """Finds trials for `run` among the other runs in `root`, as they were when it was made."""
+
+    def __init__(self, root: Path, run: Run) -> None:
+        self._root, self._run = root, run
+        self._gpus: list[Gpu | None] = [*chosen_gpus(run.spec.device)] or [None]
+        rows = [row for row in RunIndex(root).rows() if row.id != run.id]
+        # The index does not follow a live run's trials, so any of them may hold any key.
+        self._live = [row.id for row in rows if row.status in LIVE]
+        self._holders: dict[str, list[str]] = {}
+        for row in rows:
+            for key in row.keys.split():
+                self._holders.setdefault(key, []).append(row.id)
+        self.data_names = {row.data for row in rows if row.keys or row.status in LIVE}
+        """The names of the data on which other runs may have trials to offer."""
+        self._opened: dict[str, dict[str, Source]] = {}
+
+    def find(self, trials: Sequence[Trial]) -> dict[str, Source]:
+        """The source of each of these trials that need not be trained, by the trial's id."""
+        found = {trial.id: source for trial in trials if (source := self._source_of(trial))}
+        if self._run.spec.keep == "all":
+            return {k: x for k, x in found.items() if x.has_weights or x.trial.role == "probe"}
+        if self._run.spec.keep == "best":
+            # The seed that would be exported must come with its weights, or be trained again.
+            known = self._run.trials_by_variant()
+            offered: dict[str, list[Trial]] = {}
+            for trial in (each for each in trials if each.id in found):
+                offered.setdefault(trial.variant, []).append(_as(trial, found[trial.id]))
+            for name, own in offered.items():
+                best = best_trial(self._run, [*known[name], *own])
+                if best and best.id in found and not found[best.id].has_weights:
+                    del found[best.id]
+        return found
+
+    def take(self, trials: Sequence[Trial], folder: RunFolder) -> dict[str, Trial]:
+        """Copy the files of the trials that others have trained, and return their records."""
+        taken, sources = {}, self.find(trials)
+        for trial in (each for each in trials if each.id in sources):
+            source = sources[trial.id]
+            weights = [WEIGHTS] * (self._run.spec.keep != "none" and source.has_weights)
+            with suppress(FileNotFoundError, PermissionError):  # Its run may have gone since.
+                for name in (*source.needed_files, *weights):
+                    folder.trial(trial.id).mkdir(parents=True, exist_ok=True)
+                    with replacing(folder.trial(trial.id) / name) as aside:
+                        shutil.copy(source.place / name, aside)
+                taken[trial.id] = _as(trial, source)
+                log.info("%s is taken from run %s", trial.id, source.folder.id)
+        return taken
+
+    def similar(self, network: Network, shape: list[int]) -> Source | None:
+        """The latest trial of this network, on this kind of input and device."""
+        keys = [pace_key(network, shape, each) for each in self._environments(network)]
+        return next(self._sources(keys), None)
+
+    def _source_of(self, trial: Trial) -> Source | None:
+        config = self._run.trials.get(trial.id, trial).config or trial.config
+        if config is None or not self._run.spec.reuse:
+            return None
+        keys = [trial_key(config, each) for each in self._environments(config.network)]
+        whole = None
+        for source in self._sources(keys):
+            if all(is_zipfile(source.place / name) for name in source.needed_files):
+                if source.has_weights or config.role == "probe":
+                    return source
+                whole = whole or source
+        return whole
+
+    def _environments(self, network: Network) -> list[str]:
+        return list({environment(gpu, users_code=network.uses_code): 0 for gpu in self._gpus})
+
+    def _sources(self, keys: list[str]) -> Iterator[Source]:
+        for key in keys:
+            for run_id in (*self._holders.get(key[:LENGTH_IN_THE_INDEX], ()), *self._live):
+                if source := self._open(run_id).get(key):
+                    yield source
+
+    def _open(self, run_id: str) -> dict[str, Source]:
+        if run_id not in self._opened:
+            folder, sources = RunFolder(self._root / run_id), {}
+            with suppress(BadInput, OSError):
+                run = load_run(folder)
+                for key, trial in keyed_trials(run):
+                    assert run.data
+                    own = run.variants[trial.variant].settings.get("data.subset")
+                    examples = own if own and not run.spec.is_video else run.data.counts["train"]
+                    sources[key] = Source(folder, trial, examples)
+            self._opened[run_id] = sources
+        return self._opened[run_id]
+
+
+def _as(trial: Trial, source: Source) -> Trial:
+    """The source's results, under the new trial's names."""
+    own = {name: getattr(trial, name) for name in ("id", "variant", "config")}
+    return source.trial.model_copy(update=own | {"reused_from": source.folder.id}, deep=True)

@@ -1,0 +1,46 @@
+"""Gathering a variant's scores from the record, and its test units from the stored predictions."""
+
+from collections.abc import Iterable
+from zipfile import BadZipFile
+
+from engine.experiments.study.statistics import Evidence, Rules
+from engine.experiments.study.variance import Floats
+from engine.records.metrics import accuracy_by_unit
+from engine.records.predictions import read_predictions
+from engine.records.run import Run, Trial
+from engine.store.folder import RunFolder
+from engine.training.jobs import PREDICTIONS
+
+
+class EvidenceReader:
+    """Reads each trial's predictions once."""
+
+    def __init__(self, folder: RunFolder, run: Run) -> None:
+        self._folder, self._run = folder, run
+        self._units: dict[str, Floats | None] = {}
+
+    def of(self, trials: Iterable[Trial]) -> Evidence:
+        """The evidence from one variant's seeds."""
+        scores, units, diverged = {}, {}, 0
+        for trial in sorted(trials, key=lambda trial: trial.seed):
+            diverged += trial.status == "diverged"
+            if trial.outcome:
+                scores[trial.seed] = trial.outcome.test[self._run.metric.name]
+                if (own := self._units_of(trial)) is not None:
+                    units[trial.seed] = own
+        return Evidence(scores, diverged, units)
+
+    def _units_of(self, trial: Trial) -> Floats | None:
+        """A trial that has no predictions, as one of format 1, counts only towards seed noise."""
+        if trial.id not in self._units:
+            try:
+                predictions = read_predictions(self._folder.trial(trial.id) / PREDICTIONS, "test")
+                self._units[trial.id] = accuracy_by_unit(predictions)
+            except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+                self._units[trial.id] = None
+        return self._units[trial.id]
+
+
+def rules_of(run: Run) -> Rules:
+    assert run.data
+    return Rules(run.spec.margin, run.spec.most_seeds, 100 / run.data.counts["test"])

@@ -1,0 +1,48 @@
+"""Digests by which a trial of one run is found from another."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from engine.records.config import TrialConfig
+from engine.records.network import Network
+from engine.records.run import Run, Trial
+from engine.spec.paths import short_name
+
+LENGTH_IN_THE_INDEX = 8
+"""The index only narrows down the runs to open, so it keeps the start of each digest."""
+
+
+def trial_key(config: TrialConfig, environment: str) -> str:
+    """It is equal for trials that give the same numbers, wherever their files lie."""
+    fields = config.model_dump(mode="json")
+    fields["network"] |= _without_places(config.network)
+    del fields["input"]["split"]["source"]
+    return _digest([fields, environment])
+
+
+def pace_key(network: Network, shape: list[int], environment: str) -> str:
+    """It is equal for trials that take about as long for each example."""
+    stock = _without_places(network)["model"]
+    return _digest([stock, network.genome, network.head, shape, environment])
+
+
+def keyed_trials(run: Run) -> Iterator[tuple[str, Trial]]:
+    """Each finished trial of a study under both of its keys."""
+    for trial in run.trials.values() if run.spec.kind == "study" else ():
+        if trial.outcome and trial.environment and (config := trial.config):
+            yield trial_key(config, trial.environment), trial
+            yield pace_key(config.network, config.input.shape, trial.environment), trial
+
+
+def _without_places(network: Network) -> dict[str, Any]:
+    """The digest of the user's code stands for its path, and a genome for its name."""
+    return {
+        "model": short_name(network.model) if network.genome is None else "",
+        "swaps": {site: short_name(name) for site, name in network.swaps.items()},
+    }
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

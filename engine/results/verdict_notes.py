@@ -1,0 +1,68 @@
+"""What a study's intervals cover, and what would settle the verdicts that are still open."""
+
+from engine.base.text import counted, listed, points
+from engine.records.run import Run, Variant
+
+MOST_NAMES = 6
+
+
+def coverage_notes(run: Run) -> list[str]:
+    judged = [each for each in run.variants.values() if each.comparison.interval]
+    if not judged:
+        return []
+    if not all(each.comparison.any_stopping for each in judged):
+        return [
+            "These verdicts are as an earlier hsx stored them: paired t intervals with "
+            "Bonferroni's correction, which cover seed noise but not the draw of the test set."
+        ]
+    narrow = [each for each in judged if each.comparison.covers == "seeds"]
+    covered = "seed noise" + f" and the draw of the {_test_set(run)}" * (narrow != judged)
+    notes = [
+        f"Intervals cover {covered}, and hold together at 95% however seeds are added. "
+        f"Equivalent means within {points(run.spec.margin)} of {run.reference}."
+    ]
+    if narrow:
+        cause = (
+            "one test video cannot show how videos differ"
+            if _test_videos(run) == 1
+            else "that takes two seeds whose trials have stored predictions"
+        )
+        notes.append(f"For {_names(narrow)} they leave out the draw of the test set: {cause}.")
+    return notes
+
+
+def outlook_notes(run: Run) -> list[str]:
+    unsettled = [x for x in run.variants.values() if x.comparison.verdict == "inconclusive"]
+    judged = [each for each in unsettled if each.comparison.interval]
+    notes = []
+    if limited := [each for each in judged if each.comparison.test_set_limits]:
+        notes.append(
+            f"The test set is the limit for {_names(limited)}: at the present estimate, no number "
+            f"of seeds settles a verdict on {_test_set(run)}. That takes more test data, or a "
+            "wider margin."
+        )
+    if hopeful := [each for each in judged if not each.comparison.test_set_limits]:
+        needed = {each.name: each.comparison.seeds_needed for each in hopeful}
+        estimates = ", ".join(f"{name} {count or 'over 1,000'}" for name, count in needed.items())
+        notes.append(f"Seeds to settle, about: {estimates}.")
+        most = max(count or 0 for count in needed.values())
+        if most and run.status == "finished":
+            limit = max(most, run.spec.most_seeds + 1, run.spec.max_seeds)
+            notes[-1] += f" `hsx resume {run.id} --max-seeds {limit}` adds them where they help."
+    return notes
+
+
+def _test_videos(run: Run) -> int:
+    return sum(video.split == "test" and bool(video.truth) for video in run.videos.values())
+
+
+def _test_set(run: Run) -> str:
+    if run.spec.is_video:
+        return counted(_test_videos(run), "test video")
+    return counted(run.data.counts["test"] if run.data else 0, "test image")
+
+
+def _names(variants: list[Variant]) -> str:
+    if len(variants) > MOST_NAMES:
+        return counted(len(variants), "variant")
+    return listed([each.name for each in variants])
