@@ -80,6 +80,12 @@ def resampled(residuals: np.ndarray, random, seeds, own: bool) -> Study:
     return Study(NONE, 90 + residuals[rows, columns])
 
 
+def unequal(residuals: np.ndarray, random, seeds) -> Study:
+    """Normal noise, each variant's with the deviation of one network's real trainings."""
+    deviations = residuals.std(axis=1, ddof=1)[random.integers(len(residuals), size=(6, 1))]
+    return Study(NONE, 90 + deviations * random.normal(size=(6, seeds)))
+
+
 def without_units(draw: Draw) -> Draw:
     return lambda random, seeds: replace(draw(random, seeds), units=None)
 
@@ -155,6 +161,7 @@ def main() -> None:
         scores = np.array([x["test_acc"] for x in json.loads(given.table.read_bytes()).values()])
         residuals = scores - scores.mean(axis=1, keepdims=True)
         cases["the table's residuals"] = partial(resampled, residuals, own=False)
+        cases["one network's deviation each"] = partial(unequal, residuals)
         cases["one network's three scores each"] = partial(resampled, residuals, own=True)
     result = table("case", ">ever a false verdict")
     for name, draw in cases.items():

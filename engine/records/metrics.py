@@ -124,15 +124,16 @@ def score(predictions: Predictions) -> dict[str, float]:
 def accuracy_by_unit(predictions: Predictions) -> NDArray[np.float32]:
     """What each image, or each whole video, contributes to the accuracy. The mean is the accuracy.
 
-    Accuracy over frames is a ratio of two sums over videos, so each video's share is its linear
-    term: a long video moves the score more than a short one.
+    A long video moves the accuracy over frames more than a short one, so its share follows from
+    how the score changes without it. These are the jackknife's pseudo-values.
     """
     if not predictions.is_video:
         return 100 * np.equal(*predictions.pooled).astype(np.float32)
     right = np.array([np.count_nonzero(np.equal(*pair)) for pair in predictions.labelled])
     frames = np.array([len(truth) for truth, _ in predictions.labelled])
-    share = right.sum() / frames.sum()
-    return (100 * (share + (right - share * frames) / frames.mean())).astype(np.float32)
+    without = (right.sum() - right) / np.maximum(1, frames.sum() - frames)
+    shares = right.sum() / frames.sum() + (len(frames) - 1) * (without.mean() - without)
+    return (100 * shares).astype(np.float32)
 
 
 def video_accuracy(pair: Pair) -> float | None:

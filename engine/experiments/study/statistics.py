@@ -14,9 +14,9 @@ import numpy as np
 from engine.experiments.study.variance import (
     PRIOR_DEGREES,
     Floats,
+    UnitNoise,
     VariancePool,
     pool_variance,
-    variance_over_test_sets,
 )
 from engine.records.run import Comparison, Verdict
 from engine.spec.sections import FIRST_SEEDS
@@ -60,8 +60,7 @@ class _Noise:
     extra_degrees: int
     """How far the degrees of freedom of that variance exceed the number of pairs."""
     family: int
-    floor: float
-    """The half-width that the draw of the test set leaves after any number of seeds."""
+    over_units: UnitNoise | None
 
     def standard_error(self, pairs: int) -> float:
         return math.sqrt(self.variance / pairs)
@@ -69,7 +68,14 @@ class _Noise:
     def half_width(self, pairs: int) -> float:
         level = ERROR_RATE / (self.family * (8 + pairs**2 / 64))
         over_seeds = _t_quantile(level, pairs + self.extra_degrees) * self.standard_error(pairs)
-        return math.hypot(over_seeds, self.floor)
+        return math.hypot(over_seeds, self.over_test_sets(pairs))
+
+    def over_test_sets(self, pairs: float) -> float:
+        """The part of the half-width that comes from the draw of the test set."""
+        if (noise := self.over_units) is None:
+            return 0.0
+        quantile = _t_quantile(ERROR_RATE / self.family, noise.units - 1)
+        return quantile * math.sqrt(noise.variance(pairs))
 
 
 def compare(
@@ -97,7 +103,6 @@ def _compare(
     found = Comparison(delta=delta, pairs=pairs, verdict="inconclusive" if pairs > 1 else None)
     has_hope = bool(base.scores) or not base.diverged
     if delta is not None and pairs >= FIRST_SEEDS:
-        floor = _test_set_floor(own, base, family)
         variance, extra_degrees = float(np.var(differences, ddof=1)), -1
         if pool:
             variance = pool.moderated(variance, pairs)
@@ -105,15 +110,15 @@ def _compare(
         # Scores come in steps, so differences can agree by chance. That is no proof of zero
         # spread: rounding two scores to a step alone has this variance.
         variance = max(variance, rules.resolution**2 / 6)
-        noise = _Noise(variance, extra_degrees, family, floor or 0.0)
+        noise = _Noise(variance, extra_degrees, family, _unit_noise(own, base))
         half_width = noise.half_width(pairs)
         found.interval = (delta - half_width, delta + half_width)
-        found.covers = "seeds" if floor is None else "seeds and test set"
+        found.covers = "seeds and test set" if noise.over_units else "seeds"
         found.verdict = _verdict(delta, half_width, rules.margin)
         if found.verdict == "inconclusive":
             # The distance from the estimate to the nearest point at which it would stay unsettled.
             room = max(abs(delta), rules.margin - abs(delta))
-            found.test_set_limits = room <= noise.floor
+            found.test_set_limits = room < noise.over_test_sets(math.inf)
             found.seeds_needed = _seeds_needed(noise, room, pairs)
             kind = noise.standard_error(pairs)
             kinder = max(abs(delta) + kind, rules.margin - max(0.0, abs(delta) - kind))
@@ -133,13 +138,10 @@ def _verdict(delta: float, half_width: float, margin: float) -> Verdict:
     return "equivalent" if abs(delta) + half_width < margin else "inconclusive"
 
 
-def _test_set_floor(own: Evidence, base: Evidence, family: int) -> float | None:
-    """The test set's part of the half-width, or None with under two seeds or units to show it."""
+def _unit_noise(own: Evidence, base: Evidence) -> UnitNoise | None:
+    """It takes two seeds and two units to tell the noise that lasts from the noise that passes."""
     differences = [x - base.units[seed] for seed, x in own.units.items() if seed in base.units]
-    if len(differences) < 2 or (units := len(differences[0])) < 2:
-        return None
-    deviation = math.sqrt(variance_over_test_sets(differences))
-    return _t_quantile(ERROR_RATE / family, units - 1) * deviation
+    return UnitNoise.of(differences) if len(differences) > 1 and len(differences[0]) > 1 else None
 
 
 def _seeds_needed(noise: _Noise, room: float, pairs: int) -> int | None:

@@ -1,7 +1,9 @@
 """How much a difference between two variants varies with the seed, and with the test set."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,15 +76,32 @@ def _residual_squares(table: Floats) -> tuple[Floats, int]:
     return squares.sum(axis=0 if is_wide else 1), int(present.sum() - len(tall) - rank)
 
 
-def variance_over_test_sets(differences: Sequence[Floats]) -> float:
-    """The variance that drawing another test set would add to a mean difference.
+@dataclass(frozen=True)
+class UnitNoise:
+    """How the difference between two variants varies over the test images, or over whole videos."""
 
-    `differences` holds, for each seed, the difference on every test unit. Noise that changes from
-    seed to seed is taken out, since the variance over seeds has it already.
-    """
-    table = np.array(differences)
-    seeds, units = table.shape
-    table -= table.mean(axis=1, keepdims=True, dtype=np.float64)
-    means = table.mean(axis=0, dtype=np.float64)
-    residual = np.square(table - means).sum() / ((seeds - 1) * (units - 1))
-    return max(0.0, float(means.var(ddof=1) - residual / seeds)) / units
+    units: int
+    lasting: float
+    """The variance over units that stays from seed to seed."""
+    passing: float
+    """The variance that is new with each seed. The variance over seeds has this part already."""
+
+    @classmethod
+    def of(cls, differences: Sequence[Floats]) -> Self:
+        """`differences` holds, for each seed, the difference on every unit."""
+        table = np.array(differences, dtype=np.float64)
+        seeds, units = table.shape
+        table -= table.mean(axis=1, keepdims=True)
+        means = table.mean(axis=0)
+        passing = float(np.square(table - means).sum()) / ((seeds - 1) * (units - 1))
+        return cls(units, max(0.0, float(means.var(ddof=1)) - passing / seeds), passing)
+
+    def variance(self, seeds: float) -> float:
+        """The variance that drawing another test set would add to the mean difference.
+
+        Among few units the estimate of `lasting` wanders as seeds are added, and some look would
+        catch it low. So it is raised by the standard error that the seeds leave in it.
+        """
+        left = self.passing / seeds
+        error = math.sqrt((4 * self.lasting * left + 2 * left**2) / (self.units - 1))
+        return (self.lasting + error) / self.units
