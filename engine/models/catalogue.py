@@ -13,7 +13,7 @@ from engine.models.outputs import WEIGHTED_LAYERS, trace_outputs
 from engine.models.swap import swap_sites
 from engine.models.tracing import evaluating
 from engine.models.user_code import call_user_code, find_user_code, pin_imports
-from engine.models.weights import load_weights
+from engine.models.weights import load_activations, load_weights
 from engine.records.network import Network
 from engine.spec.names import VIDEO_MODELS
 
@@ -25,7 +25,9 @@ def build(
     model = build_stock(network, shape, classes)
     if weights:
         load_weights(model, weights, _classifiers(model, network, shape, classes))
-    swap_sites(model, network.swaps, example_input(shape))
+    placed = swap_sites(model, network.swaps, example_input(shape))
+    if weights:
+        load_activations(model, placed, weights)
     return model
 
 

@@ -10,13 +10,14 @@ from engine.genomes.blocks.layers import LayerPlan
 from engine.genomes.genome import Genome, plan_genome, total_cost
 from engine.models import wiring
 from engine.models.activations import build_activation
+from engine.models.channels import Channels
 
 
 def build_layer(layer: LayerPlan) -> nn.Module:
     options = dict(layer.options)
     parts = {name: build_layer(part) for name, part in layer.parts}
     if layer.module == "activation":
-        return build_activation(str(options["name"]))
+        return build_activation(str(options["name"]), Channels(layer.output.channels, axis=1))
     if layer.module == "Sequential":
         return nn.Sequential(*parts.values()) if parts else nn.Identity()
     kind = getattr(wiring, layer.module, None) or getattr(nn, layer.module)

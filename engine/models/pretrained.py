@@ -1,6 +1,5 @@
 """Finding a model's starting weights. A failed download is an error, never random weights."""
 
-import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from engine.base.cache import cache_root, cached
 from engine.base.errors import BadInput, describe_error
 from engine.models.inspection import timm_normalisation
+from engine.models.metadata import stated
 from engine.spec.names import VIDEO_MODELS
 
 RESNET18_ON_THE_HUB = "timm/resnet18.tv_in1k"
@@ -63,14 +63,8 @@ def find_weights(weights: str, name: str) -> Path | None:
 
 def _stated_statistics(path: Path) -> Statistics | None:
     """Weights that hsx exported say what input they learnt from."""
-    from safetensors import SafetensorError, safe_open
-
-    try:
-        with safe_open(path, "numpy") as file:
-            about = file.metadata() or {}
-        return json.loads(about["mean"]), json.loads(about["std"])
-    except (SafetensorError, OSError, KeyError, ValueError):
-        return None
+    mean, std = stated(path, "mean"), stated(path, "std")
+    return (mean, std) if mean and std else None
 
 
 def _origin(name: str) -> str:

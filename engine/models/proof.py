@@ -14,7 +14,7 @@ from torch.utils import checkpoint
 from torch.utils._pytree import tree_leaves
 
 from engine.base.errors import BadInput, describe_error
-from engine.genomes.activations import is_custom
+from engine.genomes.activations import may_learn
 from engine.models.outputs import Flow
 from engine.models.site_naming import locate_sites
 from engine.models.sites import dropped_result
@@ -33,7 +33,7 @@ def prove_swaps(model: nn.Module, swaps: Mapping[str, str], batch: Tensor) -> No
     chosen = defaultdict(set)
     for site, call in located.items():
         name = swaps.get(site.name)
-        chosen[call.owner].add(site.name if name and is_custom(name) else name)
+        chosen[call.owner].add(site.name if name and may_learn(name) else name)
     divided = [owner for owner, names in chosen.items() if len(names) > 1]
     stock = {call.owner: model.get_submodule(call.owner) for call in located.values()}
     gpus = [batch.device] if batch.is_cuda else []

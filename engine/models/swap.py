@@ -7,20 +7,24 @@ from contextlib import ExitStack
 import torch
 from torch import Tensor, nn
 
-from engine.base.errors import BadInput, suggest
-from engine.genomes.activations import is_custom
-from engine.models.activations import build_activation
+from engine.base.errors import BadInput, describe_error, suggest
+from engine.genomes.activations import is_custom, may_learn
+from engine.models.activations import UnknownChannels, build_activation
 from engine.models.routing import ACTIVATION, ROUTES_ATTRIBUTE, PerCall, Route, routes_of, shield
 from engine.models.site_naming import locate_sites
 from engine.models.tracing import FUNCTION_ATTRIBUTE, NAME_ATTRIBUTE, Call, evaluating
 from engine.spec.paths import short_name
 
+SITE_ATTRIBUTE = "hsx_site"
+"""On a module that hsx put in place and that may have parameters: the name of its site."""
+
 
 def swap_sites(model: nn.Module, swaps: Mapping[str, str], example: Tensor) -> dict[str, nn.Module]:
     """Put activation `swaps[name]` at each named site, in place. Returns the new modules.
 
-    Where all calls of a module get one activation, the module is replaced, which is right however
-    the network calls it. Only the other sites need `routing`. Earlier swaps stay as they are.
+    Where all calls of a module get one activation without parameters, the module is replaced,
+    which is right however the network calls it. Only the other sites of a shared module, and
+    functions, need `routing`. Earlier swaps stay as they are.
     """
     if not swaps:
         return {}
@@ -32,14 +36,13 @@ def swap_sites(model: nn.Module, swaps: Mapping[str, str], example: Tensor) -> d
         by_owner[located[name].owner, located[name].functional][name] = located[name]
 
     modules = dict(model.named_modules())
-    placed = {
-        name: _new_activation(activation, modules[located[name].owner], example)
-        for name, activation in swaps.items()
-    }
+    placed = {name: _new_activation(swaps[name], name, located[name], example) for name in swaps}
+    for name, module in placed.items():
+        module.train(modules[located[name].owner].training)
     for (path, functional), calls in by_owner.items():
         owner, count = modules[path], next(iter(calls.values())).total
         first, *others = {swaps[name] for name in calls}
-        is_whole = len(calls) == count and not others and (count == 1 or not is_custom(first))
+        is_whole = len(calls) == count and not others and (count == 1 or not may_learn(first))
         if functional:
             for name, call in calls.items():
                 _divert(model, owner, call, placed[name])
@@ -55,7 +58,7 @@ def swap_sites(model: nn.Module, swaps: Mapping[str, str], example: Tensor) -> d
                 owner.place(call.index, placed[name])
 
     _leave_fused_paths(model)
-    if custom := {placed[name]: swaps[name] for name in swaps if is_custom(swaps[name])}:
+    if custom := {placed[name]: located[name] for name in swaps if is_custom(swaps[name])}:
         _first_call(model, custom, example)
     return placed
 
@@ -69,25 +72,50 @@ def replace_module(model: nn.Module, old: nn.Module, new: nn.Module) -> None:
         shield(new)
 
 
-def _new_activation(name: str, owner: nn.Module, example: Tensor) -> nn.Module:
-    module = build_activation(name).to(example.device).train(owner.training)
+def _new_activation(name: str, site: str, call: Call, example: Tensor) -> nn.Module:
+    try:
+        module = build_activation(name, call.channels).to(example.device)
+    except UnknownChannels as error:
+        raise BadInput(f"site {site} cannot be swapped: {error}") from None
+    if example.is_floating_point() and not is_custom(name):
+        module.to(example.dtype)
     setattr(module, NAME_ATTRIBUTE, name)
+    if may_learn(name):
+        setattr(module, SITE_ATTRIBUTE, site)
     return module
 
 
-def _first_call(model: nn.Module, custom: Mapping[nn.Module, str], example: Tensor) -> None:
+def _first_call(model: nn.Module, custom: Mapping[nn.Module, Call], example: Tensor) -> None:
     """The user's activations may make their parameters in their first call."""
+    running: list[tuple[nn.Module, Tensor]] = []
+
+    def fault(what: str) -> BadInput:
+        module, given = running[-1]
+        name, site = (getattr(module, each) for each in (NAME_ATTRIBUTE, SITE_ATTRIBUTE))
+        channels = custom[module].channels
+        layout = f" with the channels on axis {channels.axis}" if channels else ""
+        return BadInput(
+            f"{short_name(name)} {what}; at site {site} its input is {list(given.shape)}{layout}"
+        )
+
+    def enter(module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        running.append((module, inputs[0]))
 
     def check(module: nn.Module, inputs: tuple[Tensor, ...], output: object) -> None:
         if not isinstance(output, Tensor) or output.shape != inputs[0].shape:
-            raise BadInput(
-                f"{short_name(custom[module])} must return a tensor of its input's shape"
-            )
+            raise fault("must return a tensor of its input's shape")
+        running.pop()
 
     with ExitStack() as hooks, torch.no_grad(), evaluating(model), torch.random.fork_rng([]):
         for module in custom:
+            hooks.enter_context(module.register_forward_pre_hook(enter))
             hooks.enter_context(module.register_forward_hook(check))
-        model(example)
+        try:
+            model(example)
+        except Exception as error:
+            if isinstance(error, BadInput) or not running:
+                raise
+            raise fault(f"raises {describe_error(error)}") from error
 
 
 def _divert(model: nn.Module, owner: nn.Module, call: Call, new: nn.Module) -> None:

@@ -1,7 +1,8 @@
 """Watching one forward pass for every call of an activation, as a module or as a function."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -11,24 +12,28 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from engine.genomes.activations import ACTIVATIONS, recognise
+from engine.genomes.activations import ACTIVATIONS, recognise, spell
+from engine.genomes.arguments import CHANNELS
+from engine.models.channels import Channels, ChannelTracker
 
 NAME_ATTRIBUTE = "hsx_activation"
 """On a module that hsx put in place: the name of the activation that it computes."""
 FUNCTION_ATTRIBUTE = "hsx_function"
 """On a module that takes the place of a function: the activation that the function computes."""
 
-# A sigmoid written as a function is a gate or a part of some other formula.
-_FUNCTIONS = {each.function: name for name, each in ACTIVATIONS.items() if name != "sigmoid"}
-_OTHER_CLASSES = {"PReLU", "SELU", "CELU", "Softplus", "GELUTanh", "QuickGELU", "HardMish"}
+_FUNCTIONS = {each.function: name for name, each in ACTIVATIONS.items() if each.function}
+_OTHER_CLASSES = {"SELU", "CELU", "Softplus", "GELUTanh", "QuickGELU", "HardMish"}
 _SUMS = {"add", "add_", "__iadd__", "__radd__"}
 _PRODUCTS = {"mul", "mul_", "__imul__", "__rmul__"}
 RESHAPES = {"view", "view_as", "reshape", "expand", "expand_as", "unsqueeze", "squeeze", "permute",
             "transpose", "contiguous", "to", "__getitem__"}  # fmt: skip
 _SHAPE_ONLY = {"zeros_like", "ones_like", "empty_like", "new_zeros", "new_ones", "new_empty"}
+_LAYERS = re.compile(r"linear|conv(_transpose)?\dd")
+_BETWEEN_LAYERS = re.compile(r".*(pool|dropout|_norm).*|.*flatten|mean|amax|cat|pad|float|clone")
+"""A tanh is a site only if its result gets to one of the layers through operations like these."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     owner: str
     """The activation module, or the module whose `forward` calls the function."""
@@ -45,8 +50,10 @@ class Call:
     """How many calls of this kind the owner makes, gates included."""
     size: tuple[int, ...] = ()
     """Of the map: the input's shape without batch and channels."""
+    channels: Channels | None = None
+    """Of the input, if the layers before it show which axis holds them."""
     only_gates: bool = False
-    """Whether the result serves only as a factor, or only as the network's output."""
+    """Whether it is a sigmoid or tanh that is no site, such as a gate or the network's output."""
     input_read_again: bool = False
     """Whether it works in place, and the network then reads its input under the old name."""
 
@@ -62,7 +69,20 @@ def activation_of_module(module: nn.Module) -> str | None:
     if hasattr(module, NAME_ATTRIBUTE):
         return str(getattr(module, NAME_ATTRIBUTE))
     name = type(module).__name__
-    return name.lower() if name in _OTHER_CLASSES else recognise(name)
+    kind = recognise(name)
+    if kind is None:
+        return name.lower() if name in _OTHER_CLASSES else None
+    values = dict(vars(module))
+    if values.get("num_parameters", 1) != 1:
+        values["num_parameters"] = CHANNELS
+    return _with_arguments(kind, values)
+
+
+def _with_arguments(kind: str, values: Mapping[str, Any]) -> str:
+    """A network may compute an argument, and then its site equals no activation of a spec."""
+    given = [values[each.name] for each in ACTIVATIONS[kind].options if each.name in values]
+    is_computed = any(isinstance(value, Tensor) for value in given)
+    return f"{kind}(...)" if is_computed else spell(kind, values)
 
 
 def function_name(function: Callable[..., Any]) -> str:
@@ -98,7 +118,7 @@ def hooked(
 
 
 def trace(model: nn.Module, example: Tensor) -> Trace:
-    tracer = _Tracer()
+    tracer = _Tracer(example)
     with hooked(model, tracer.enter, tracer.leave), evaluating(model), torch.no_grad(), tracer:
         model(example)
     for call in tracer.calls:
@@ -107,7 +127,7 @@ def trace(model: nn.Module, example: Tensor) -> Trace:
 
 
 class _Tracer(TorchFunctionMode):
-    def __init__(self) -> None:
+    def __init__(self, example: Tensor) -> None:
         super().__init__()
         self.calls: list[Call] = []
         self.output_sizes: dict[str, tuple[int, ...]] = {}
@@ -118,6 +138,8 @@ class _Tracer(TorchFunctionMode):
         self.counts: Counter[tuple[str, bool]] = Counter()
         self._last_sum: Tensor | None = None
         self._sigmoid_results: dict[Tensor, Call] = {}
+        self._tanh_results: dict[Tensor, set[Call]] = {}
+        self._channels = ChannelTracker(example)
 
     def enter(self, name: str, module: nn.Module, inputs: tuple[Any, ...]) -> None:
         activation = activation_of_module(module)
@@ -140,6 +162,9 @@ class _Tracer(TorchFunctionMode):
             if call.activation == "sigmoid" and not hasattr(module, NAME_ATTRIBUTE):
                 call.only_gates = True
                 self._sigmoid_results[output] = call
+            elif call.activation == "tanh" and not hasattr(module, NAME_ATTRIBUTE):
+                call.only_gates = True
+                self._tanh_results[output] = {call}
         return output
 
     def __torch_function__(
@@ -149,14 +174,22 @@ class _Tracer(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        activation = activation_of_function(func)
+        kind, kwargs = activation_of_function(func), kwargs or {}
         call = None
-        if activation and self._open_call is None and self._running and args:
-            call = self._note(self._running[-1], True, activation, args[0])
-        result = func(*args, **(kwargs or {}))
+        if kind and self._open_call is None and self._running and args:
+            names = [option.name for option in ACTIVATIONS[kind].options]
+            values = dict(zip(names, args[1:], strict=False)) | kwargs
+            call = self._note(self._running[-1], True, _with_arguments(kind, values), args[0])
+            call.written_as = kind
+        result = func(*args, **kwargs)
+        operation = getattr(func, "__name__", "")
+        flat = [item for arg in args for item in (arg if isinstance(arg, list | tuple) else [arg])]
+        tensors = [item for item in flat if isinstance(item, Tensor)]
         if isinstance(result, Tensor):
-            self._follow(getattr(func, "__name__", ""), args, result)
-        return self._renamed_if_in_place(call, args[0], result) if call else result
+            self._follow(operation, tensors, result)
+        result = self._renamed_if_in_place(call, args[0], result) if call else result
+        self._channels.follow(operation, tensors, result)
+        return result
 
     def _renamed_if_in_place(self, call: Call, given: Tensor, result: Any) -> Any:
         """Return a view of an in-place result, so that later reads of the input can be seen."""
@@ -176,15 +209,14 @@ class _Tracer(TorchFunctionMode):
             within=tuple(self._running),
             after_sum=given is self._last_sum,
             size=tuple(given.shape[2:]),
+            channels=self._channels.of(given),
         )
         self.counts[owner, functional] += 1
         self.calls.append(call)
         return call
 
-    def _follow(self, operation: str, args: tuple[Any, ...], result: Tensor) -> None:
-        """Remember residual sums, and see what each sigmoid's result is used for."""
-        flat = [item for arg in args for item in (arg if isinstance(arg, list | tuple) else [arg])]
-        tensors = [item for item in flat if isinstance(item, Tensor)]
+    def _follow(self, operation: str, tensors: list[Tensor], result: Tensor) -> None:
+        """Remember residual sums, and see what the result of each sigmoid and tanh is used for."""
         is_sum = operation in _SUMS and len(tensors) == 2 and tensors[0].shape == tensors[1].shape
         self._last_sum = result if is_sum else None
         for tensor in tensors:
@@ -195,3 +227,11 @@ class _Tracer(TorchFunctionMode):
                 self._sigmoid_results[result] = call
             elif call and operation not in _PRODUCTS:
                 call.only_gates = False
+        tanhs = {x for each in tensors for x in self._tanh_results.get(each, ()) if x.only_gates}
+        if _LAYERS.fullmatch(operation):
+            for call in tanhs:
+                call.only_gates = False
+        elif tanhs and (is_sum or operation in RESHAPES or _BETWEEN_LAYERS.fullmatch(operation)):
+            self._tanh_results[result] = tanhs
+        else:  # An operation in place returns the very tensor that it changed.
+            self._tanh_results.pop(result, None)

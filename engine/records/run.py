@@ -8,6 +8,7 @@ from pydantic import AliasChoices, Field
 from engine.records.base import FORMAT, Finite, Record, Scores
 from engine.records.config import Setup, TrialConfig, TrialRole
 from engine.records.data import DataInfo
+from engine.records.learnt import Learnt
 from engine.records.metrics import ACCURACY, Metric
 from engine.records.network import Network
 from engine.records.phases import PhaseResult, Video
@@ -69,6 +70,8 @@ class Outcome(Record):
     """The other objectives of a search."""
     only_class: int | None = None
     """The class that it predicts for every test example, if it predicts just one."""
+    learnt: list[Learnt] = []
+    """The parameters of its activations. It is empty for a search's candidates."""
 
 
 class Trial(Record):

@@ -21,6 +21,7 @@ from engine.training.checkpoint import snapshot, write_tensors
 from engine.training.images import ImageLoader
 from engine.training.jobs import InputFiles, Job, LatencyJob, TrialJob, WorkerContext
 from engine.training.latency import measure_latencies, timing_input
+from engine.training.learnt import initial_means, read_learnt
 from engine.training.loader import Loader
 from engine.training.loop import Trainer, best_epoch, train
 from engine.training.losses import Diverged
@@ -66,6 +67,7 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
     torch.manual_seed(config.seed)
     model = _build(config, job.files, context.device)
     params = sum(parameter.numel() for parameter in model.parameters())
+    initial = initial_means(model)
     loader = _open_loader(job, context)
     if config.train.rewrites:
         for line in rewrite(model, loader.example()):
@@ -87,6 +89,7 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
     if config.is_tested:
         outcome.test = score(final.predictions["test"])
         outcome.only_class = _only_class(final.predictions["test"])
+        outcome.learnt = read_learnt(model, initial)
         write_predictions(context.folder / jobs.PREDICTIONS, final.predictions)
         if job.keeps_weights:
             write_tensors(context.folder / jobs.WEIGHTS, snapshot(stock_state(model)))

@@ -88,6 +88,8 @@ def test_selectors_take_groups_stages_paths_globs_and_bands(resnet):
         "mish": lambda x: x * x.exp().log1p().tanh(),
         "leakyrelu": lambda x: torch.maximum(x, x / 100),
         "elu": lambda x: torch.where(x > 0, x, x.exp() - 1),
+        "prelu": lambda x: torch.maximum(x, x / 4),
+        "tanh": lambda x: (x.exp() - (-x).exp()) / (x.exp() + (-x).exp()),
     }.items(),
     ids=ACTIVATIONS,
 )

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_serializer
 
 from engine.base.errors import suggest
-from engine.genomes.activations import ACTIVATIONS, recognise
+from engine.genomes.activations import ACTIVATIONS, canonical, is_custom, recognise
 from engine.genomes.blocks.layers import LayerPlan, Shape
 
 
@@ -74,8 +74,16 @@ def one_of(*names: str, **spellings: str) -> BeforeValidator:
 
 
 def activation_or(*others: str) -> BeforeValidator:
-    check: Callable[..., str] = one_of(*ACTIVATIONS, "none", *others, linear="none").func
-    return BeforeValidator(lambda value: recognise(str(value)) or check(value))
+    """Accept a built-in activation with its arguments, `none`, and the `others`."""
+    check_word: Callable[..., str] = one_of(*ACTIVATIONS, "none", *others, linear="none").func
+
+    def check(value: object) -> str:
+        text = str(value)
+        if "(" in text and not is_custom(text):
+            return canonical(text)
+        return recognise(text) or check_word(value)
+
+    return BeforeValidator(check)
 
 
 def _odd(size: int) -> int:

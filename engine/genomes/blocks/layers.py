@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import NamedTuple
 
+from engine.genomes.activations import parameter_count
+
 
 class Shape(NamedTuple):
     channels: int
@@ -138,7 +140,10 @@ def norm(shape: Shape) -> LayerPlan:
 
 
 def activate(name: str) -> LayerPlanner | None:
-    return None if name == "none" else lambda shape: plain("activation", shape, name=name)
+    def step(shape: Shape) -> LayerPlan:
+        return plain("activation", shape, parameter_count(name, shape.channels), name=name)
+
+    return None if name == "none" else step
 
 
 def drop(rate: float) -> LayerPlanner | None:
