@@ -102,8 +102,13 @@ def _first_call(model: nn.Module, custom: Mapping[nn.Module, Call], example: Ten
         running.append((module, inputs[0]))
 
     def check(module: nn.Module, inputs: tuple[Tensor, ...], output: object) -> None:
-        if not isinstance(output, Tensor) or output.shape != inputs[0].shape:
+        given, channels = inputs[0], custom[module].channels
+        if not isinstance(output, Tensor) or output.shape != given.shape:
             raise fault("must return a tensor of its input's shape")
+        # Where the second axis is as long as the channels by chance, a mix-up raises no error.
+        is_ambiguous = channels and channels.axis != 1 and given.shape[1] == channels.number
+        if is_ambiguous and module.forward(given[:, :1]).shape != given[:, :1].shape:
+            raise fault("takes axis 1 for the channels")
         running.pop()
 
     with ExitStack() as hooks, torch.no_grad(), evaluating(model), torch.random.fork_rng([]):

@@ -27,6 +27,14 @@ class Scaled(nn.Module):
     def forward(self, x):
         return x * self.beta + self.shift
 
+class Gain(nn.Module):
+    def __init__(self, width, last=False):
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(width) if last else torch.ones(width, 1, 1))
+
+    def forward(self, x):
+        return x * self.gain
+
 class FReLU(nn.Module):
     def __init__(self, c1, k=3):
         super().__init__()
@@ -154,9 +162,13 @@ def test_a_site_whose_channels_cannot_be_told_takes_one_slope_only():
     assert hsx.swap_activations(model, x, "prelu") == ["act"]
 
 
-def test_a_channels_first_activation_at_a_channels_last_site_is_refused_with_the_layout(acts):
-    with pytest.raises(hsx.BadInput, match=r"site act .* \[1, 5, 5, 8\] .* channels on axis 3"):
-        hsx.swap_activations(Between(nn.Linear(4, 8)), torch.randn(1, 5, 5, 4), f"{acts}:FReLU")
+@pytest.mark.parametrize("side", [5, 8])
+@pytest.mark.parametrize("name", ["FReLU", "Gain"])
+def test_a_channels_first_activation_at_a_channels_last_site_is_refused(acts, name, side):
+    model, x = Between(nn.Linear(4, 8)), torch.randn(1, side, side, 4)
+    with pytest.raises(hsx.BadInput, match=rf"act .* \[1, {side}, {side}, 8\] .* on axis 3"):
+        hsx.swap_activations(model, x, f"{acts}:{name}")
+    assert hsx.swap_activations(model, x, f"{acts}:Gain(last=True)") == ["act"]
 
 
 def resnet(activation, weights=None):

@@ -42,9 +42,12 @@ def test_a_small_network_learns_the_digits(tiny_study, tmp_path):
     assert end.outcome.test["accuracy"] > 90
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-def test_a_trial_continues_from_its_checkpoint_bit_for_bit(tiny_study, tmp_path, optimizer):
-    job = job_for(tiny_study, f"train.optimizer={optimizer}", "train.cutout=2")
+@pytest.mark.parametrize(
+    "setting",
+    ["train.optimizer=sgd", "train.optimizer=adamw", "model.activations.all=prelu(channels)"],
+)
+def test_a_trial_continues_from_its_checkpoint_bit_for_bit(tiny_study, tmp_path, setting):
+    job = job_for(tiny_study, setting, "train.cutout=2")
     events_of(job, tmp_path / "whole")
     with pytest.raises(InterruptedError):
         events_of(job, tmp_path / "cut", interrupt_at=3)
