@@ -15,6 +15,7 @@ from engine.models.sites import Site
 from engine.runner.launch import check_hardware
 from engine.spec import Spec
 from engine.spec.fields import settings
+from engine.spec.lists import split_list
 from engine.spec.names import is_video_source
 from engine.spec.reading import BadSpec, build_spec, read_table
 from engine.spec.writing import as_typed, changed
@@ -87,7 +88,7 @@ class Draft:
         try:
             return [str(item) for item in tomllib.loads(f"items = {text}")["items"]]
         except (ValueError, TypeError):
-            return text.split(",")
+            return split_list(text)
 
     def set_items(self, key: str, items: Collection[str]) -> None:
         self.set(key, typed(list(items)))

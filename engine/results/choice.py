@@ -17,6 +17,7 @@ from engine.records.predictions import Predictions, read_predictions
 from engine.records.run import Run, Trial
 from engine.records.selection import best_trial, best_variant, mean_scores
 from engine.spec import Spec
+from engine.spec.paths import short_name
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
 from engine.store.weights import is_damaged, read_metadata
@@ -56,7 +57,7 @@ class Choice:
             "seed": self.trial.seed,
             "model": Path(self.network.model).name,
             "genome": self.network.genome,
-            "swaps": {site: Path(name).name for site, name in self.network.swaps.items()},
+            "swaps": {site: short_name(name) for site, name in self.network.swaps.items()},
             **self.data.model_dump(include={"classes", "shape", "mean", "std", "pixel_range"}),
             "test_accuracy": mean_scores([self.trial], "test")["accuracy"],
         }
@@ -116,7 +117,7 @@ def weights_notes(spec: Spec, networks: list[Network]) -> list[str]:
     if (weights := Path(spec.model.weights)).suffix != ".safetensors":
         return []
     stored = (read_metadata(weights) or {}).get("swaps", "")
-    own = {site: Path(name).name for site, name in networks[0].swaps.items()}
+    own = {site: short_name(name) for site, name in networks[0].swaps.items()}
     with suppress(ValueError, AttributeError):  # Another program wrote the file.
         if (swaps := json.loads(stored)) != own:
             had = listed([f"{name} at {site}" for site, name in swaps.items()] or ["no swaps"])

@@ -85,6 +85,7 @@ def _trial(run: Run, trial: Trial) -> dict[str, Any]:
         "metrics": test,
         **{k: getattr(trial.outcome, k, None) for k in ("best_epoch", "train_seconds", "params")},
         **trial.model_dump(mode="json", include=own),
+        "learnt": [x.model_dump() for x in trial.outcome.learnt] if trial.outcome else [],
         "warning": warning_about(trial, run),
         "epochs": [
             x.model_dump(exclude={"val_score"}) | {"val_accuracy": x.val_score}

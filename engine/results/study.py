@@ -10,6 +10,7 @@ from engine.records.collapses import suspect_trials
 from engine.records.metrics import main_metrics
 from engine.records.run import Run, Trial
 from engine.records.selection import default_trial, eligible, mean_scores
+from engine.results.learnt import learnt_table
 from engine.results.setup_notes import difference_notes
 from engine.results.tables import Column, Note, Row, Table, note_of
 from engine.results.tuning import tuning_table, tuning_warnings
@@ -83,7 +84,7 @@ def study_table(run: Run) -> Table:
 
 
 def further_tables(run: Run) -> list[Table | None]:
-    return [tuning_table(run), other_metrics_table(run)]
+    return [tuning_table(run), learnt_table(run), other_metrics_table(run)]
 
 
 def other_metrics_table(run: Run) -> Table | None:

@@ -14,6 +14,7 @@ from engine.base import limits
 from engine.base.errors import BadInput, suggest
 from engine.spec import variations
 from engine.spec.fields import STUDY_TABLES, Setting, sections, settings
+from engine.spec.lists import split_list
 from engine.spec.paths import anchor, with_each_text
 from engine.spec.presets import preset_path, preset_paths
 from engine.spec.sections import Spec
@@ -165,7 +166,7 @@ def _entry(key: str, text: str) -> tuple[list[str], Any]:
 
 def _items(text: str) -> list[str]:
     inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-    return [part.strip() for part in inner.split(",") if part.strip()]
+    return split_list(inner)
 
 
 def _typed(setting: Setting | None, key: str, text: str) -> Any:

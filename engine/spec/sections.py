@@ -130,7 +130,7 @@ class Swap(Section):
     define: dict[str, Several[str]] = setting({}, "Groups of your own: a name and its site globs.")
     to: Several[ActivationName] = setting(
         [],
-        "Activations to try, or acts.py:MyAct. None: train the baseline only.",
+        "Activations to try, such as leakyrelu(0.2), prelu(channels) or acts.py:MyAct(beta=2).",
         choices=ACTIVATION_NAMES,
         path=True,
         basic=True,

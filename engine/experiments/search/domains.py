@@ -12,6 +12,7 @@ from engine.evolution.breeding import SAMPLING_ATTEMPTS
 from engine.evolution.choices import Choices, ChoiceSpace
 from engine.evolution.space import SearchSpace
 from engine.experiments.networks import network_named, plan_network, with_activations
+from engine.genomes.activations import label_of
 from engine.genomes.blocks import BLOCKS
 from engine.genomes.blocks.layers import Shape
 from engine.genomes.genome import Genome, parse_genome, plan_genome, read_genome, total_cost
@@ -206,7 +207,7 @@ class ActivationDomain:
         chosen = dict(zip(self._sites, genome, strict=True))
         changed = {place: name for place, name in chosen.items() if name != OWN}
         shown = {
-            place: changed.get(place, own).rpartition(":")[2] for place, own in self._own.items()
+            place: label_of(changed.get(place, own)) for place, own in self._own.items()
         }
         return Candidate(
             id=candidate_id,

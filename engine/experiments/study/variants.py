@@ -13,7 +13,7 @@ from engine.experiments.networks import (
     plan_network,
     variant_of,
 )
-from engine.genomes.activations import is_custom
+from engine.genomes.activations import label_of
 from engine.models.descriptions import unfolded
 from engine.models.inspection import NetworkInfo
 from engine.models.sites import select
@@ -119,9 +119,8 @@ class VariantPlanner:
     def _add_swaps(self, base: Variation, parent: str, stock: Network, found: NetworkInfo) -> None:
         swap, is_first = base.spec.swap, parent == BASELINE
         for activation in swap.to:
-            label = activation.rpartition(":")[2] if is_custom(activation) else activation
             for selector in _selectors(base.spec):
-                name = f"{parent}+" * (not is_first) + f"{label}@{selector}"
+                name = f"{parent}+" * (not is_first) + f"{label_of(activation)}@{selector}"
                 try:
                     selected = select(found.sites, selector, swap.define)
                 except BadInput:

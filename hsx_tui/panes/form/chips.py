@@ -1,10 +1,10 @@
 """A row of choices, of which one or several are ticked."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from rich.text import Text
 
+from engine.spec.paths import short_name
 from hsx_tui.dialogs.questions import Ask
 from hsx_tui.keys import bind
 from hsx_tui.tasks import task
@@ -100,4 +100,4 @@ class Chips(Drawing, can_focus=True):
 
 def _label(choice: str) -> Text:
     """Shorten a long path to its file name."""
-    return plain(choice if len(choice) <= LONGEST_LABEL else f"…/{Path(choice).name}")
+    return plain(choice if len(choice) <= LONGEST_LABEL else f"…/{short_name(choice)}")

@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.message import Message
 
+from engine.genomes.activations import label_of
 from engine.models.sites import Site, select
 from engine.spec.names import BANDS, GROUPS
 from hsx_tui.draft import Draft
@@ -116,7 +117,7 @@ class NetworkMap(Drawing, can_focus=True):
         sites = self._sites.get(cell)
         if not sites:
             return Text("·", "dim")
-        activations = {site.activation.rpartition(":")[2] for site in sites}
+        activations = {label_of(site.activation) for site in sites}
         name = activations.pop() if len(activations) == 1 else "mix"
         label = Text.assemble(f"{len(sites)} ", plain(name[:letters], "dim"))
         text = tick(label, ticked=cell in ticked)
