@@ -35,9 +35,10 @@ genomes.small = [
 ]
 """
 SPECS = {
-    "images": 'seeds = 4\ntrain.epochs = 40\nswap.to = "gelu"\n' + SMALL_NETWORK,
+    "images": 'seeds = 4\nreuse = false\ntrain.epochs = 40\nswap.to = "gelu"\n' + SMALL_NETWORK,
     "video": """
         seeds = 2
+        reuse = false
         data = { source = "needle", size = 16 }
         model.name = "x3d_xs"
         train = { epochs = 5, batch_size = 4 }

@@ -20,6 +20,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 TINY_STUDY = """
 seeds = 2
 device = "cpu"
+reuse = false
 
 [model]
 name = "tiny"

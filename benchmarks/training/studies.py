@@ -57,7 +57,7 @@ class Contest:
     compiling: bool
 
     def hsx_run(self, spec: Path, runs: Path) -> list[str]:
-        settings = [f"--set={setting}" for setting in self.settings]
+        settings = [f"--set={setting}" for setting in (*self.settings, "reuse=false")]
         return [HSX, "--runs", str(runs), "run", str(spec), *settings, "--headless", "--json"]
 
 

@@ -4,13 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from engine.store.weights import read_metadata
+
 
 def stated(path: Path, key: str) -> Any:
     """The value in the file's metadata, or None if some other program wrote the file."""
-    from safetensors import SafetensorError, safe_open
-
     try:
-        with safe_open(path, "numpy") as file:
-            return json.loads((file.metadata() or {})[key])
-    except (SafetensorError, OSError, KeyError, ValueError):
+        return json.loads((read_metadata(path) or {})[key])
+    except (OSError, KeyError, ValueError):
         return None

@@ -1,13 +1,13 @@
 """Which of a run's trained networks is meant. Test scores play no part. Free of torch."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from engine.base.errors import BadInput, suggest
 from engine.base.text import listed
+from engine.models.metadata import stated
 from engine.phases.decoders import Decoder
 from engine.phases.probabilities import read_probabilities
 from engine.phases.sweep import decode_split
@@ -20,7 +20,7 @@ from engine.spec import Spec
 from engine.spec.paths import short_name
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
-from engine.store.weights import is_damaged, read_metadata
+from engine.store.weights import is_damaged
 from engine.training.jobs import PREDICTIONS, PROBABILITIES, WEIGHTS
 
 
@@ -116,16 +116,14 @@ def weights_notes(spec: Spec, networks: list[Network]) -> list[str]:
     """A sentence if hsx exported the starting weights from a network with other swaps."""
     if (weights := Path(spec.model.weights)).suffix != ".safetensors":
         return []
-    stored = (read_metadata(weights) or {}).get("swaps", "")
     own = {site: short_name(name) for site, name in networks[0].swaps.items()}
-    with suppress(ValueError, AttributeError):  # Another program wrote the file.
-        if (swaps := json.loads(stored)) != own:
-            had = listed([f"{name} at {site}" for site, name in swaps.items()] or ["no swaps"])
-            return [
-                f"{weights.name} was trained with {had}, unlike the baseline; "
-                "model.activations sets the baseline's."
-            ]
-    return []
+    if not isinstance(swaps := stated(weights, "swaps"), dict) or swaps == own:
+        return []
+    had = listed([f"{name} at {site}" for site, name in swaps.items()] or ["no swaps"])
+    return [
+        f"{weights.name} was trained with {had}, unlike the baseline; "
+        "model.activations sets the baseline's."
+    ]
 
 
 def choose_predictions(

@@ -138,6 +138,8 @@ def trial_notes(run: Run) -> list[Note | None]:
         among += " among those that diverged least" * diverged
         choice = f"{trial.variant}, the best on validation{among} ({score:.2f}%)"
         notes.append(Note(f"predict and export use {choice}, with seed {trial.seed}.", "note"))
+        if run.variants[trial.variant].comparison.verdict == "unstable" and not diverged:
+            notes.append(Note(f"{trial.variant} diverged on a later seed.", "warning"))
     return notes
 
 

@@ -16,6 +16,14 @@ def values_text(values: dict[str, Any]) -> str:
     return " ".join(f"{key.removeprefix('train.')}={as_typed(x)}" for key, x in values.items())
 
 
+def trial_name(run: Run, trial: Trial) -> str:
+    """Name a trial by its variant and its seed, or a probe by the values that it tries."""
+    if trial.role == "probe" and trial.config:
+        values = tuned_values(run.variants[trial.variant], trial.config.train)
+        return f"{trial.variant}, probe {values_text(values)}"
+    return f"{trial.variant}, seed {trial.seed}"
+
+
 def tuning_document(run: Run, variant: Variant, probes: list[Trial]) -> dict[str, Any] | None:
     if variant.tuning is None:
         return None

@@ -11,8 +11,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from engine.base.text import duration, number
+from engine.experiments.study.tuning import probe_score
 from engine.records.events import Event, GenerationEnded, TrialEnded
 from engine.records.run import Run, Trial
+from engine.results.tuning import trial_name
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
 from hsx_tui.cli.browse import print_run
@@ -88,8 +90,13 @@ def _announce(errors: Console, run: Run, event: Event) -> None:
         errors.print(f"{line}, {len(each.front)} on the front")
     elif isinstance(event, TrialEnded):
         trial = run.trials[event.trial]
-        line = f"{trial.variant}, seed {trial.seed}: "
-        if event.outcome is None:
+        line = f"{trial_name(run, trial)}: "
+        if trial.role == "probe" and not trial.is_lost:
+            score = probe_score(run, trial)
+            errors.print(
+                plain(line + (f"{score:.2f}% on validation" if event.outcome else event.status))
+            )
+        elif event.outcome is None:
             errors.print(plain(f"{line}{event.status}: {event.error}", "red"), soft_wrap=True)
         elif (score := event.outcome.test.get(run.metric.name)) is not None:
             took = duration(event.outcome.train_seconds)
@@ -110,11 +117,11 @@ def _bars(run: Run) -> Table:
     running = [trial for trial in run.trials.values() if trial.status == "running"]
     for trial in running[:MOST_TRIALS_SHOWN]:
         bar = ProgressBar(trial.planned_epochs, trial.epochs_done, complete_style="cyan")
-        grid.add_row(bar, plain(_state(trial)))
+        grid.add_row(bar, plain(_state(run, trial)))
     return grid
 
 
-def _state(trial: Trial) -> str:
+def _state(run: Run, trial: Trial) -> str:
     epoch = min(len(trial.epochs) + 1, trial.planned_epochs)
-    words = f"{trial.variant}, seed {trial.seed}  epoch {epoch}/{trial.planned_epochs}"
+    words = f"{trial_name(run, trial)}  epoch {epoch}/{trial.planned_epochs}"
     return words + (f"  loss {number(trial.losses[-1], '.3f')}" if trial.losses else "")

@@ -79,7 +79,9 @@ def test_the_pooled_variance_is_that_of_a_least_squares_fit_with_gaps(shape):
         table[str(row)][seed] = value
     pool = pool_variance(table)
     assert pool.degrees == len(cells) - rank
-    assert pool.variance == pytest.approx(2 * np.sum((scores - design @ effects) ** 2) / pool.degrees)
+    assert pool.variance == pytest.approx(
+        2 * np.sum((scores - design @ effects) ** 2) / pool.degrees
+    )
 
 
 def test_a_wildly_noisy_variant_does_not_widen_the_others():

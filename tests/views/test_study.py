@@ -1,5 +1,6 @@
 import csv
 import io
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from engine.experiments.study.conclusion import conclusion, headline
-from engine.experiments.study.experiment import comparisons
+from engine.experiments.study.evidence import EvidenceReader, comparisons
 from engine.records.collapses import suspect_trials
 from engine.records.data import DataInfo
 from engine.records.network import Network
@@ -17,6 +18,7 @@ from engine.results.study import study_table
 from engine.results.table_files import to_csv, to_latex, to_markdown
 from engine.results.tables import Column, Table
 from engine.spec import Spec, Train
+from engine.store.folder import RunFolder
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.run import run_view
@@ -32,7 +34,7 @@ def study(**scores):
         std=[],
         fingerprint="",
     )
-    run = Run(id="a1", created=1, status="finished", spec=Spec(), data=data)
+    run = Run(id="a1", created=1, status="finished", spec=Spec(seeds=10), data=data)
     for name, own in scores.items():
         run.variants[name] = Variant(name=name, network=Network(model="resnet18"), train=Train())
         for seed, score in enumerate(own):
@@ -44,14 +46,16 @@ def study(**scores):
                 params=1,
             )
             run.trials[f"{name}{seed}"] = Trial(
-                id=f"{name}{seed}",
+                id=f"{name[0]}{seed}",
                 variant=name,
                 seed=seed,
                 planned_epochs=1,
                 status="finished" if score else "diverged",
                 outcome=outcome,
             )
-    for name, comparison in comparisons(run).items():
+    for name, comparison in comparisons(
+        run, EvidenceReader(RunFolder(Path("nowhere")), run)
+    ).items():
         run.variants[name].comparison = comparison
     return run
 
@@ -69,9 +73,11 @@ def printed(renderable, width=80):
         ({"x": [85, 86.1, 86.9]}, "x beats the baseline's 81.00% by 5.00 points."),
         (
             {"x": [75, 76.1, 76.9]},
-            "No variant is shown to beat the baseline's 81.00%, and x is worse.",
+            "No variant is shown to beat the baseline's 81.00%: x is worse.",
         ),
-        ({"x": [81.5, 80.5, 82.5]}, "by more than seed noise; about 34 seeds would settle x."),
+        ({"x": [80.02, 80.98, 82.02]}, "81.00%: x is equivalent within 1 point."),
+        ({"x": [81.5, 80.5, 82.5]}, "seeds would settle x."),
+        ({"x": [85, 86]}, "It takes 3 seeds to tell a variant from the baseline's 81.00%."),
         ({"x": [99, None, None]}, "x is unstable (not counting 2 trials that diverged or failed)."),
     ],
 )

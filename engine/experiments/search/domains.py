@@ -206,9 +206,7 @@ class ActivationDomain:
     def record(self, genome: Choices, candidate_id: str, generation: int) -> Candidate:
         chosen = dict(zip(self._sites, genome, strict=True))
         changed = {place: name for place, name in chosen.items() if name != OWN}
-        shown = {
-            place: label_of(changed.get(place, own)) for place, own in self._own.items()
-        }
+        shown = {place: label_of(changed.get(place, own)) for place, own in self._own.items()}
         return Candidate(
             id=candidate_id,
             generation=generation,

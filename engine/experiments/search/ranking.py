@@ -7,6 +7,7 @@ import numpy as np
 
 from engine.evolution.objectives import Array, Objective, fitness, to_losses
 from engine.evolution.pareto import front_of, hypervolume, knee_of
+from engine.genomes.activations import label_of
 from engine.records.metrics import ACCURACY, METRICS
 from engine.records.search import Candidate, Measures
 from engine.spec.search import Weights
@@ -120,7 +121,7 @@ def ingredients(candidate: Candidate) -> set[str]:
     genome = candidate.genome
     if "blocks" in genome:
         return {block["type"] for block in genome["blocks"][:-1]}
-    return {f"{activation}@{cell}" for cell, activation in genome.items()}
+    return {f"{label_of(activation)}@{cell}" for cell, activation in genome.items()}
 
 
 def effects(candidates: Iterable[Candidate], front: Iterable[Candidate]) -> list[Effect]:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from zipfile import BadZipFile
 
-from engine.experiments.study.statistics import Evidence, Rules
+from engine.experiments.study.statistics import Evidence, Rules, compare
 from engine.experiments.study.variance import Floats
 from engine.records.metrics import accuracy_by_unit
 from engine.records.predictions import read_predictions
-from engine.records.run import Run, Trial
+from engine.records.run import Comparison, Run, Trial
 from engine.store.folder import RunFolder
 from engine.training.jobs import PREDICTIONS
 
@@ -39,6 +39,16 @@ class EvidenceReader:
             except (OSError, ValueError, KeyError, EOFError, BadZipFile):
                 self._units[trial.id] = None
         return self._units[trial.id]
+
+
+def comparisons(run: Run, reader: EvidenceReader) -> dict[str, Comparison]:
+    """Compare a study's variants on the trials that have ended."""
+    probes, evidence = run.trials_by_variant(probes=True), {}
+    for name, trials in run.trials_by_variant().items():
+        # A variant whose probes all diverged gets no seeds, and those probes make it unstable.
+        is_hopeless = all(probe.status == "diverged" for probe in probes[name])
+        evidence[name] = reader.of(trials or probes[name] * is_hopeless)
+    return compare(evidence, run.reference, rules_of(run))
 
 
 def rules_of(run: Run) -> Rules:

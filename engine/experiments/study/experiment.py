@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from engine.experiments.inputs import RunInputs
 from engine.experiments.reuse import Reuser
 from engine.experiments.study.conclusion import headline
-from engine.experiments.study.evidence import EvidenceReader, rules_of
-from engine.experiments.study.statistics import compare
+from engine.experiments.study.evidence import EvidenceReader, comparisons
 from engine.experiments.study.trials import probes_of, seed_trials
 from engine.experiments.study.tuning import best_recipe, probes_in_order
 from engine.records.events import Compared, TrialsAdded, Tuned
@@ -126,11 +125,6 @@ class StudyExperiment:
         return [trial for trial in trials if trial.id not in taken]
 
     def _compare(self) -> None:
-        run, probes = self._run, self._run.trials_by_variant(probes=True)
-        evidence = {}
-        for name, trials in run.trials_by_variant().items():
-            is_hopeless = all(probe.status == "diverged" for probe in probes[name])
-            evidence[name] = self._evidence.of(trials or probes[name] * is_hopeless)
-        found = compare(evidence, run.reference, rules_of(run)).items()
+        run, found = self._run, comparisons(self._run, self._evidence).items()
         if changed := {k: x for k, x in found if x != run.variants[k].comparison}:
             self._journal.record(Compared(comparisons=changed))
