@@ -5,7 +5,7 @@ from engine.experiments.search.ranking import rank_candidates
 from engine.experiments.study.conclusion import conclusion
 from engine.records.run import Run
 from engine.results import phases, search, study
-from engine.results.report import phase_figures, search_figures, study_figures
+from engine.results.report import curve_figures, phase_figures, search_figures, study_figures
 from engine.results.report.drawing import styled
 from engine.results.report.methods import methods
 from engine.results.report.page import Part, Section
@@ -18,7 +18,7 @@ Draft = list[tuple[str, list[Part | None]]]
 def sections(run: Run) -> list[Section]:
     with styled():
         draft = _search(run) if run.spec.kind == "search" else _study(run)
-        draft.append(("Training", [study_figures.curves(run)]))
+        draft.append(("Training", [curve_figures.curves(run)]))
     draft.insert(0, ("", [Note(run.error, "trouble") if run.error else None]))
     draft.append(("Methods", [Note(methods(run)), Note(to_toml(run.spec), "code")]))
     kept = [(title, [part for part in parts if part is not None]) for title, parts in draft]
