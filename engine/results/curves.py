@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.phases.smoothing import moving_average
-from engine.records.run import Trial
+from engine.records.run import Run, Trial
 
 Values = NDArray[np.float64]
 Quantity = Literal["loss", "val_loss", "val_score"]
+SMOOTHING = 0.04
+"""The share of its points over which a loss is averaged, unless the user asks for another."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,30 @@ class Curve:
 EMPTY = Curve(np.empty(0), np.empty(0))
 
 
+@dataclass(frozen=True, eq=False)
+class Band:
+    """The seeds' mean, less and plus their standard deviation, where two or more have a value."""
+
+    at: Values
+    low: Values
+    high: Values
+
+    def edges(self, *, log: bool, loss: bool) -> list[Curve]:
+        """Both edges, as far as an axis should follow them.
+
+        They may pass what any seed can have: a score of 100, or on a log scale a loss of 0.
+        """
+        mean = (self.low + self.high) / 2
+        floor = mean / 2 if log and loss else np.minimum(mean, 0)
+        high = self.high if loss else np.minimum(self.high, 100)
+        return [Curve(self.at, np.maximum(self.low, floor)), Curve(self.at, high)]
+
+
+def reference_variant(run: Run) -> str | None:
+    """The variant with which the others are compared."""
+    return next(iter(run.variants), None)
+
+
 class CurveCache:
     """Keeps each trial's losses as arrays, and converts only the points that are new."""
 
@@ -78,13 +104,40 @@ def _curve(at: Sequence[float], values: Sequence[float | None]) -> Curve:
 
 
 def mean_curve(curves: Sequence[Curve]) -> Curve:
-    """Average each point over the seeds that have reached it. They report at the same places."""
+    """Average each point over the seeds that have reached it."""
     if len(curves) < 2:
         return curves[0] if curves else EMPTY
-    at = max((curve.at for curve in curves), key=len)
-    sums, counts = np.zeros(len(at)), np.zeros(len(at))
-    for curve in curves:
-        finite = np.isfinite(curve.values)
-        sums[: len(finite)] += np.where(finite, curve.values, 0)
-        counts[: len(finite)] += finite
-    return Curve(at, np.divide(sums, counts, out=np.full(len(at), np.nan), where=counts > 0))
+    at = max(curves, key=lambda curve: curve.at[-1] if len(curve.at) else -np.inf).at
+    values = _values_at(at, curves)
+    return Curve(at, _sum_over(values, np.isfinite(values).sum(axis=0)))
+
+
+def seed_band(curves: Sequence[Curve], smoothing: float) -> Band:
+    """The spread of the seeds about their mean, once each is smoothed as that mean is."""
+    mean = mean_curve(curves)
+    deviations = []
+    for values in _values_at(mean.at, curves):
+        own = Curve(mean.at, values - mean.values).finite()
+        # A seed that is still training gets a window as many points wide as the others'.
+        deviations.append(own.smoothed(min(0.5, smoothing * len(mean.at) / max(1, len(own.at)))))
+    centre = mean.smoothed(smoothing)
+    with np.errstate(over="ignore"):
+        squares = _values_at(centre.at, deviations) ** 2
+    spread = np.sqrt(_sum_over(squares, np.isfinite(squares).sum(axis=0) - 1))
+    kept = np.isfinite(spread)
+    return Band(centre.at[kept], (centre.values - spread)[kept], (centre.values + spread)[kept])
+
+
+def _values_at(at: Values, curves: Sequence[Curve]) -> Values:
+    """A row for each curve, with NaN beyond its ends. Seeds may differ in their steps per epoch."""
+    values = np.full((len(curves), len(at)), np.nan)
+    for row, curve in zip(values, curves, strict=True):
+        if len(curve.at):
+            row[:] = np.interp(at, curve.at, curve.values, left=np.nan, right=np.nan)
+    return values
+
+
+def _sum_over(values: Values, divisors: NDArray[np.intp]) -> Values:
+    """Sum each column's finite values and divide, or give NaN where the divisor is not positive."""
+    sums = values.sum(axis=0, where=np.isfinite(values))
+    return np.asarray(sums / np.where(divisors > 0, divisors, np.nan))

@@ -8,10 +8,13 @@ from typing import Any
 
 import matplotlib
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from engine.base.text import one_line
 from engine.results.report.page import SavedFigure
+from engine.results.ticks import log_ticks
 
 WIDTH = 8.0
 """A figure's width, in inches."""
@@ -49,6 +52,20 @@ def line_style(number: int) -> dict[str, Any]:
     """The style of one line, which differs from the others in more than colour."""
     dash = DASHES[(number + number // len(COLOURS)) % len(DASHES)]
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": dash, "linewidth": 1.3}
+
+
+def set_log_y(axes: Axes, low: float, high: float, most_ticks: int) -> None:
+    """Give the axes a log scale over this range, with three or more round labels on any range."""
+    within = ([tick for tick in ticks if low <= tick <= high] for ticks in log_ticks(low, high))
+    ticks = next((ticks for ticks in within if len(ticks) <= most_ticks), [])
+    if len(ticks) < 3:  # So narrow a range is nearly linear.
+        linear = MaxNLocator(most_ticks, steps=[1, 2, 5, 10], min_n_ticks=3)
+        ticks = [tick for tick in linear.tick_values(low, high) if low <= tick <= high]
+    axes.set_yscale("log")
+    # Matplotlib's own labels on a log axis are formulas, and formulas are switched off.
+    axes.set_yticks(ticks, [f"{tick:.10g}" for tick in ticks])
+    axes.set_yticks([], minor=True)
+    axes.set_ylim(low, high)
 
 
 def label(name: str) -> str:

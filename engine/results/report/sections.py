@@ -18,7 +18,7 @@ Draft = list[tuple[str, list[Part | None]]]
 def sections(run: Run) -> list[Section]:
     with styled():
         draft = _search(run) if run.spec.kind == "search" else _study(run)
-        draft.append(("Training", [curve_figures.curves(run)]))
+        draft.append(("Training", [*curve_figures.curves(run)]))
     draft.insert(0, ("", [Note(run.error, "trouble") if run.error else None]))
     draft.append(("Methods", [Note(methods(run)), Note(to_toml(run.spec), "code")]))
     kept = [(title, [part for part in parts if part is not None]) for title, parts in draft]
