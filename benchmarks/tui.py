@@ -220,6 +220,21 @@ def loads(scratch: Path, seconds: float) -> None:
         print(f"{'the slowest of these':36}{1000 * max(answers)[0]:8.0f} ms")
 
 
+def list_keys(scratch: Path) -> None:
+    """Time a key in the list of 10,000 runs, at every stage of the preview that it sets off."""
+    with closing(Terminal(HSX_TUI, "--runs", scratch / "many")) as terminal:
+        terminal.until("made-up")
+        answers = []
+        for number in range(40):
+            terminal.press("j")
+            answers.append(terminal.until("▌"))
+            terminal.share_of_a_core(0.14 + 0.005 * (number % 8))
+        _print_medians("a key in the list, with previews", answers)
+        print(f"{'the slowest of these':36}{1000 * max(answers)[0]:8.0f} ms")
+        terminal.press("o")
+        _print_medians("10,000 runs sorted by name", [terminal.until("name↑")])
+
+
 def _print_medians(name: str, times: list[Times]) -> None:
     wall, cpu = (1000 * statistics.median(column) for column in zip(*times, strict=True))
     print(f"{name:36}{wall:8.0f} ms {cpu:8.0f} ms of CPU", flush=True)
@@ -232,6 +247,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         start_times(Path(scratch), arguments.repeats)
+        list_keys(Path(scratch))
         loads(Path(scratch), arguments.seconds)
 
 

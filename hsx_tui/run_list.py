@@ -1,22 +1,11 @@
-"""The list of runs behind the first screen: kept current cheaply, filtered and ordered."""
+"""The list of runs behind the first screen: kept current cheaply, and filtered."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from engine.store.index import LIVE, RunIndex, RunRow
 
 SHARE_OF_TIME_SCANNING = 0.005
-STATUS_ORDER = ("running", "queued", "failed", "interrupted", "stopped", "finished")
-
-ORDERS: dict[str, Callable[[RunRow], Any]] = {
-    "started": lambda row: -row.created,
-    "name": lambda row: row.name.casefold(),
-    "status": lambda row: STATUS_ORDER.index(row.status) if row.status in STATUS_ORDER else 0,
-    "kind": lambda row: row.kind,
-    "data": lambda row: (row.data.casefold(), row.model.casefold()),
-}
 
 
 class RunList:
@@ -52,11 +41,10 @@ class RunList:
         return self._rows
 
 
-def arranged(rows: list[RunRow], wanted: str, order: str, *, reverse: bool) -> list[RunRow]:
-    """Sort the rows that hold every word of `wanted`, in any case. `#word` matches only tags."""
+def filtered(rows: list[RunRow], wanted: str) -> list[RunRow]:
+    """Keep the rows that hold every word of `wanted`, in any case. `#word` matches only tags."""
     words = wanted.casefold().split()
-    kept = [row for row in rows if all(_holds(row, word) for word in words)] if words else rows
-    return sorted(kept, key=ORDERS[order], reverse=reverse)
+    return [row for row in rows if all(_holds(row, word) for word in words)] if words else rows
 
 
 def _holds(row: RunRow, word: str) -> bool:

@@ -8,11 +8,16 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from engine.base.errors import BadInput, suggest
+from engine.base.text import one_line
 from engine.store.database import read_tables, write_tables
 from engine.store.folder import RunFolder
+
+if TYPE_CHECKING:
+    from engine.records.run import Run
+    from engine.spec import Spec
 
 LIVE = ("queued", "running")
 TAIL_BYTES = 256_000
@@ -37,6 +42,14 @@ class RunRow(NamedTuple):
     failed_trials: tuple[str, ...] = ()
     diverged_trials: tuple[str, ...] = ()
     """Both lists hold trial ids."""
+    best_variant: str = ""
+    best_val: float | None = None
+    """The best variant's mean validation score. A live run has neither."""
+    settings: str = ""
+    """A line for each setting that is not at its default: key, value and default, between tabs.
+
+    It is one text, since thousands of those load and compare far quicker than tables.
+    """
     tags: str = ""
     """Joined by spaces."""
     note: str = ""
@@ -143,6 +156,8 @@ def _is_event_log(path: Path) -> bool:
 
 
 def _stored_row(stored: dict[str, Any]) -> RunRow:
+    if len(stored) != len(RunRow._fields):
+        raise ValueError("another release of hsx wrote the index")
     for name in ("failed_trials", "diverged_trials"):
         stored[name] = tuple(stored[name])
     return RunRow(**stored)
@@ -175,7 +190,33 @@ def _summarise(folder: RunFolder, stamp: str) -> RunRow:
         headline=run.error or run.progress.headline,
         failed_trials=tuple(each.id for each in run.trials.values() if each.status == "failed"),
         diverged_trials=tuple(each.id for each in run.trials.values() if each.status == "diverged"),
+        settings=_settings(spec),
+        **_best(run),
     )
+
+
+def _settings(spec: "Spec") -> str:
+    from engine.spec.fields import settings
+    from engine.spec.writing import as_typed
+
+    lines, video = [], spec.is_video
+    for key, setting in settings().items():
+        value = setting.value_in(spec)
+        is_changed = value != setting.default and key not in ("name", "kind")
+        if is_changed and setting.applies(spec.kind, video=video):
+            texts = (key, as_typed(value), as_typed(setting.default))
+            lines.append("\t".join(map(one_line, texts)))
+    return "\n".join(lines)
+
+
+def _best(run: "Run") -> dict[str, Any]:
+    from engine.records.selection import best_variant, mean_scores
+
+    # A live run's row is kept current from its log's tail, which cannot tell which is best.
+    if run.live or (name := best_variant(run)) is None:
+        return {}
+    scores = mean_scores(run.trials_by_variant()[name], "val")
+    return {"best_variant": name, "best_val": scores[run.metric.name]}
 
 
 def _with_notes(row: RunRow, folder: RunFolder) -> RunRow:

@@ -1,35 +1,57 @@
 """Loss and accuracy over epochs, above a table of what is drawn."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import TypeVar, cast
 
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from engine.base.text import MISSING
+from engine.base.text import number
 from engine.records.events import Event, Progressed, TrialStarted
 from engine.records.run import Run, Trial
 from engine.records.selection import mean_scores
-from engine.results.curves import Curve, CurveCache, Quantity, mean_curve
+from engine.results.curves import (
+    SMOOTHING,
+    Band,
+    Curve,
+    CurveCache,
+    Quantity,
+    mean_curve,
+    reference_variant,
+    seed_band,
+)
 from engine.results.study import variant_row
 from engine.results.tables import Row
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
-from hsx_tui.views.curves import Series, curves_plot, series_colour, series_letter
-from hsx_tui.views.plot import MARGIN, Axis
+from hsx_tui.views.curves import (
+    BACKGROUND_COLOUR,
+    REFERENCE_COLOUR,
+    Series,
+    curves_plot,
+    series_colour,
+    series_letter,
+)
+from hsx_tui.views.listing import name_order
+from hsx_tui.views.plot import MARGIN, Axis, Plot
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import Rows, RowsColumn
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
-SMOOTHINGS = (0.04, 0.1, 0.25, 0.0)
+SMOOTHINGS = (SMOOTHING, 0.1, 0.25, 0.0)
 """The smoothing windows, as shares of a loss curve's length. Accuracy is never smoothed."""
 TITLES = {"loss": "Training loss", "val_loss": "Validation loss", "val_score": "Validation %"}
 MOST_CURVES = 200
+MOST_COLOURED = 5
+"""Among more rows, only the reference and the one under the cursor keep their colours."""
 STEPS_ACROSS = 40
+Prepared = TypeVar("Prepared")
 
 
 @dataclass(frozen=True)
@@ -49,9 +71,22 @@ class TrialGroup:
         )
 
     @property
-    def label(self) -> Text:
-        key = (f"{series_letter(self.number)} ", f"bold {series_colour(self.number)}")
+    def stable_trials(self) -> list[Trial]:
+        """The trials that make up the mean: those that did not diverge, unless all did."""
+        return [trial for trial in self.trials if trial.status != "diverged"] or self.trials
+
+    def colour(self, reference: "TrialGroup | None") -> str:
+        return REFERENCE_COLOUR if self is reference else series_colour(self.number)
+
+    def label(self, reference: "TrialGroup | None") -> Text:
+        key = (f"{series_letter(self.number)} ", f"bold {self.colour(reference)}")
         return Text.assemble(key, plain(self.name))
+
+
+def reference_group(groups: Sequence[TrialGroup]) -> TrialGroup | None:
+    """Find the reference variant's group; among several runs, that of the first run."""
+    found = (x for x in groups if x.trials and x.trials[0].variant == reference_variant(x.run))
+    return min(found, key=lambda group: group.number, default=None) if len(groups) > 1 else None
 
 
 class CurvesPane(Pane):
@@ -65,7 +100,7 @@ class CurvesPane(Pane):
         bind("l", "switch('log')", "Log or linear scales, of loss and of error", "l log"),
         bind("w", "smooth", "Smooth the loss more, then not at all", "w smooth"),
         bind("m", "switch('each')", "Each seed, or their mean", "m seeds"),
-        bind("space", "switch('alone')", "Only this row and the first, or all", "space isolate"),
+        bind("space", "switch('alone')", "Only this row and the baseline, or all", "space isolate"),
         bind("v", "switch('validation')", "Validation or training loss", "v val loss"),
     ]
 
@@ -76,9 +111,12 @@ class CurvesPane(Pane):
         self.rows: Rows[TrialGroup] = Rows(self.columns, lambda group: (group.run.id, group.name))
         self._smoothing = SMOOTHINGS[0]
         self._cache = CurveCache()
-        self._prepared: dict[tuple[str, str, Quantity, bool], tuple[object, list[Curve]]] = {}
+        self._starts = Counter[str]()
+        self._prepared: dict[tuple[str, str, Quantity, object], tuple[object, object]] = {}
+        self._plots: dict[bool, Plot] = {}
         self._charts = [
-            Drawing(partial(self._chart, loss), clicked=self._point) for loss in (True, False)
+            Drawing(partial(self._chart, loss), clicked=partial(self._point, loss))
+            for loss in (True, False)
         ]
 
     def groups(self) -> list[TrialGroup]:
@@ -88,10 +126,13 @@ class CurvesPane(Pane):
         raise NotImplementedError
 
     def drawn_groups(self) -> Sequence[TrialGroup]:
-        """List the groups to draw. The one under the cursor is last, so that it lies on top."""
+        """List the groups to draw. The reference and the current one are last, and lie on top."""
         groups, current = self.rows.items, self.rows.current
-        others = groups[:1] if "alone" in self.options else groups
-        return [*(group for group in others if group is not current), current] if current else []
+        reference = reference_group(groups)
+        front = [reference, current] if reference is not current else [current]
+        others = [x for x in groups if x is not reference and x is not current]
+        others.sort(key=lambda group: group.number)
+        return [*([] if "alone" in self.options else others), *filter(None, front)]
 
     def compose(self) -> ComposeResult:
         yield Horizontal(*self._charts)
@@ -100,7 +141,7 @@ class CurvesPane(Pane):
     def apply_events(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, TrialStarted):
-                self._prepared.clear()
+                self._starts[event.trial] += 1
                 for run in self.runs:
                     if event.trial in run.trials:
                         self._cache.forget(run.trials[event.trial])
@@ -138,66 +179,88 @@ class CurvesPane(Pane):
         """
         cursor = self.cursor
 
-        def reading(metric: Quantity, form: str, group: TrialGroup) -> str:
-            [mean] = self._curves(group, metric, each=False)
-            value = mean.value_at(cursor)
+        def reading(metric: Quantity, group: TrialGroup) -> float | None:
+            value = self._mean(group, metric).value_at(cursor)
             is_training = any(trial.status == "running" for trial in group.trials)
             if metric == "val_score" and cursor is None and not is_training:
                 value = mean_scores(group.trials, "val").get(group.run.metric.name, value)
-            return MISSING if value is None else format(value, form)
+            return value
 
-        loss = "loss" if self.loss == "loss" else "val loss"
+        loss, score = partial(reading, self.loss), partial(reading, "val_score")
+        title = "loss" if self.loss == "loss" else "val loss"
         return [
-            RowsColumn(loss, 8, partial(reading, self.loss, "#.3g"), right=True),
-            RowsColumn("val %", 6, partial(reading, "val_score", ".2f"), right=True),
+            RowsColumn(title, 8, lambda x: number(loss(x), "#.3g"), right=True, key=loss),
+            RowsColumn(
+                "val %", 6, lambda x: number(score(x)), right=True, key=score, descending=True
+            ),
         ]
 
-    def _curves(self, group: TrialGroup, metric: Quantity, *, each: bool) -> list[Curve]:
-        """Return a group's smoothed curves, cached until its trials change."""
-        state = [(id(t), t.status, len(t.losses), len(t.epochs)) for t in group.trials]
-        key, stamp = (group.run.id, group.name, metric, each), (state, self._smoothing)
+    def _mean(self, group: TrialGroup, metric: Quantity) -> Curve:
+        return self._prepare(group, group.stable_trials, metric, _smoothed_mean)
+
+    def _prepare(
+        self,
+        group: TrialGroup,
+        trials: Sequence[Trial],
+        metric: Quantity,
+        make: Callable[[Sequence[Curve], float], Prepared],
+    ) -> Prepared:
+        """Call `make` with the trials' curves and the smoothing, unless neither has changed."""
+        state = [(id(t), self._starts[t.id], len(t.losses), len(t.epochs)) for t in trials]
+        smoothing = 0.0 if metric == "val_score" else self._smoothing
+        key, stamp = (group.run.id, group.name, metric, make), (state, smoothing)
         if key not in self._prepared or self._prepared[key][0] != stamp:
-            sound = [trial for trial in group.trials if trial.status != "diverged"]
-            trials = group.trials if each or not sound else sound
             curves = [self._cache.curve(trial, metric) for trial in trials]
-            curves = curves if each else [mean_curve(curves)]
-            share = 0.0 if metric == "val_score" else self._smoothing
-            self._prepared[key] = stamp, [curve.smoothed(share) for curve in curves]
-        return self._prepared[key][1]
+            self._prepared[key] = stamp, make(curves, smoothing)
+        return cast(Prepared, self._prepared[key][1])
+
+    def _series(self, metric: Quantity) -> list[Series]:
+        groups = self.drawn_groups()[-MOST_CURVES:]
+        reference, current = reference_group(groups), self.rows.current
+        series = []
+        for group in groups:
+            band: Band | None = None
+            if "each" in self.options:
+                trials = group.trials[: MOST_CURVES // len(groups)]
+                curves = self._prepare(group, trials, metric, _each_smoothed)
+            else:
+                curves = [self._mean(group, metric)]
+                if group is current:
+                    band = self._prepare(group, group.stable_trials, metric, seed_band)
+            if len(groups) <= MOST_COLOURED or group is reference or group is current:
+                letter = series_letter(group.number) * (len(groups) > 1)
+                series.append(Series(letter, group.colour(reference), curves, band))
+            else:
+                series.append(Series("", BACKGROUND_COLOUR, curves))
+        return series
 
     def _chart(self, loss: bool, width: int, height: int) -> RenderableType:
         metric = self.loss if loss else "val_score"
-        each, log = "each" in self.options, "log" in self.options
-        groups = self.drawn_groups()[-MOST_CURVES:]
-        series = [
-            Series(
-                series_letter(group.number) if len(groups) > 1 else "",
-                series_colour(group.number),
-                self._curves(group, metric, each=each)[: MOST_CURVES // len(groups)],
-            )
-            for group in groups
-        ]
-        epochs, cursor = self.epochs, self.cursor
+        epochs, cursor, log = self.epochs, self.cursor, "log" in self.options
         x = Axis(self.zoom.start * epochs, self.zoom.stop * epochs)
-        title = Text.assemble((TITLES[metric], "bold"), (self._remarks(width, loss=loss), "dim"))
-        plot = curves_plot(title, series, x, (width, height), log=log, loss=loss)
+        title = Text.assemble((TITLES[metric], "bold"))
+        plot = curves_plot(title, self._series(metric), x, (width, height), log=log, loss=loss)
+        title.append(self._remarks(width, loss=loss, log=plot.is_log), "dim")
         if cursor is not None:
             plot.rule(cursor)
+        self._plots[loss] = plot
         return plot
 
-    def _remarks(self, width: int, *, loss: bool) -> str:
+    def _remarks(self, width: int, *, loss: bool, log: bool) -> str:
         if loss:
-            smoothing = f"smoothed {self._smoothing:.0%}" * bool(self._smoothing)
-            remarks = ["log" * ("log" in self.options), smoothing]
+            remarks = ["log" * log, f"smoothed {self._smoothing:.0%}" * bool(self._smoothing)]
+        elif self.cursor is not None:
+            return f" at epoch {self.cursor:.4g}"
+        elif any(len(group.trials) > 1 for group in self.drawn_groups()):
+            remarks = ["each seed" if "each" in self.options else "mean ±1 SD"]
         else:
-            seeds = max((len(group.trials) for group in self.drawn_groups()), default=0)
-            remarks = ["each seed" if "each" in self.options else "mean of seeds"] * (seeds > 1)
-            if self.cursor is not None:
-                return f" at epoch {self.cursor:.4g}"
+            remarks = []
         return " " + ", ".join(filter(None, ["by epoch" * (width > 45 or not loss), *remarks]))
 
-    def _point(self, x: int, y: int) -> None:
-        self.zoom.point((x + 0.5 - MARGIN) / max(1, self._charts[0].size.width - MARGIN - 1))
+    def _point(self, loss: bool, x: int, y: int) -> None:
+        plot, epochs = self._plots[loss], self.epochs
+        start, stop = plot.x.share([self.zoom.start * epochs, self.zoom.stop * epochs]).tolist()
+        self.zoom.point(((x + 0.5 - MARGIN) / plot.canvas.width - start) / (stop - start))
         self.update()
 
     def action_step(self, steps: int) -> None:
@@ -221,6 +284,20 @@ class CurvesPane(Pane):
         self.update()
 
 
+def _smoothed_mean(curves: Sequence[Curve], smoothing: float) -> Curve:
+    return mean_curve(curves).smoothed(smoothing)
+
+
+def _each_smoothed(curves: Sequence[Curve], smoothing: float) -> list[Curve]:
+    return [curve.smoothed(smoothing) for curve in curves]
+
+
 def name_column(title: str, groups: Sequence[TrialGroup], widest: int) -> RowsColumn[TrialGroup]:
-    longest = max((group.label.cell_len for group in groups), default=0)
-    return RowsColumn(title, min(max(longest, len(title)), widest), lambda group: group.label)
+    reference = reference_group(groups)
+    longest = max((group.label(reference).cell_len for group in groups), default=0)
+    return RowsColumn(
+        title,
+        min(max(longest, len(title)), widest),
+        lambda group: group.label(reference),
+        key=lambda group: name_order(group.name),
+    )

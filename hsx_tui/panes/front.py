@@ -12,6 +12,7 @@ from engine.base.text import counted
 from engine.experiments.search.candidates import study_of
 from engine.experiments.search.ranking import rank_candidates
 from engine.records.events import EpochEnded, LossesSeen, Progressed, TrialsAdded, TrialStarted
+from engine.records.metrics import METRICS
 from engine.records.run import Run
 from engine.records.search import Candidate
 from engine.results.search import MEASURES, measured
@@ -22,6 +23,7 @@ from hsx_tui.panes.pane import Pane
 from hsx_tui.requests import OpenSpec
 from hsx_tui.tasks import task
 from hsx_tui.views import pareto
+from hsx_tui.views.listing import name_order
 from hsx_tui.views.plot import Plot
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import Buttons
@@ -95,8 +97,8 @@ class FrontPane(Pane):
             self._run.candidates.values(), self.weights, first=self._first
         )
         self.rows.show(self.ranking.ranked)
-        if self._follows_fittest:
-            self.rows.place_cursor(0)
+        if self._follows_fittest and self.ranking.ranked:
+            self.rows.point_at(self.ranking.ranked[0].id)
         super().update()
         if was_empty:
             self.refresh_bindings()
@@ -131,14 +133,21 @@ class FrontPane(Pane):
     def _columns(self, width: int) -> list[RowsColumn[Candidate]]:
         ranking = self.ranking
         columns: list[RowsColumn[Candidate]] = [
-            RowsColumn("id", 5, lambda found: found.id),
-            RowsColumn("fitness", 7, lambda found: f"{ranking.fitness[found.id]:.3f}", right=True),
+            RowsColumn("id", 5, lambda found: found.id, key=lambda found: name_order(found.id)),
+            RowsColumn(
+                "fitness",
+                7,
+                lambda found: f"{ranking.fitness[found.id]:.3f}",
+                right=True,
+                key=lambda found: ranking.fitness.get(found.id),
+                descending=True,
+            ),
         ]
         roles: RowsColumn[Candidate] = RowsColumn(
             "", 7, lambda found: plain(" ".join(pareto.roles_of(found, ranking)[:1]), "cyan")
         )
         for name in dict.fromkeys([*self.axes[::-1], *measured(ranking.ranked)]):
-            column = RowsColumn(MEASURES[name].heading, 8, partial(_measure, name), right=True)
+            column = _measure_column(name)
             if room_left(width, [*columns, column]) >= roles.width:
                 columns.append(column)
         return [*columns, roles]
@@ -249,5 +258,12 @@ def _key(letters: str) -> Text:
     return Text(letters, "bold cyan")
 
 
-def _measure(name: str, found: Candidate) -> str:
-    return MEASURES[name].text(found.metrics)
+def _measure_column(name: str) -> RowsColumn[Candidate]:
+    return RowsColumn(
+        MEASURES[name].heading,
+        8,
+        lambda found: MEASURES[name].text(found.metrics),
+        right=True,
+        key=lambda found: found.metrics.get(name),
+        descending=METRICS[name].higher_is_better,
+    )

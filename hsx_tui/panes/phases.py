@@ -1,6 +1,7 @@
 """A trial's videos as ribbons, under a decoder that the keys choose."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from math import ceil
 
 from rich.console import Group, RenderableType
@@ -17,11 +18,13 @@ from hsx_tui.decodings import Decodings
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views import timeline
+from hsx_tui.views.listing import name_order
 from hsx_tui.views.phase_scores import per_phase_table
 from hsx_tui.views.ribbons import legend
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import spread
 from hsx_tui.widgets.drawing import Drawing
+from hsx_tui.widgets.rows import SORT_BINDINGS, Order, RowsColumn
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SPLIT_NAMES = {"val": "Validation", "test": "Test"}
@@ -57,6 +60,7 @@ class PhasesPane(Pane, can_focus=True):
         bind("n", "seed", "Next seed", "n seed"),
         bind("b", "chosen", "Back to the decoder that validation chose"),
         bind("t", "split", "Test or validation videos", "t test/val"),
+        *SORT_BINDINGS,
     ]
 
     def __init__(self, folder: RunFolder, run: Run) -> None:
@@ -68,6 +72,7 @@ class PhasesPane(Pane, can_focus=True):
         self._last_average = Decoder.smoothing(windows[len(windows) // 2], run.spec.phases.online)
         self._wants_test, self._video, self._first_video = True, 0, 0
         self._zoom = Zoom()
+        self._order: Order[int] = Order()
         self.shown: Decodings | None = None
         self._videos = Drawing(self._draw_videos, id="videos", clicked=self._click)
         self._enlarged = False
@@ -126,6 +131,24 @@ class PhasesPane(Pane, can_focus=True):
         asked_for = self._asked_for
         return asked_for if asked_for and self.shown.can_decode(asked_for) else self.shown.chosen
 
+    def _sort_columns(self) -> list[RowsColumn[int]]:
+        """List what the videos sort by. A row is a video's index, and is drawn as ribbons."""
+
+        def shown() -> Decodings:
+            assert self.shown
+            return self.shown
+
+        keys: dict[str, Callable[[int], object]] = {
+            "name": lambda n: name_order(shown().videos[n].name),
+            "length": lambda n: shown().videos[n].frames / shown().videos[n].fps,
+            "raw %": lambda n: shown().under(RAW).accuracies[n],
+            "smoothed %": lambda n: shown().under(self.decoder).accuracies[n],
+        }
+        return [RowsColumn(title, 0, str, key=key) for title, key in keys.items()]
+
+    def _sorted_videos(self) -> Sequence[int]:
+        return self._order.sorted(range(len(self.shown.videos) if self.shown else 0))
+
     def _draw_heading(self, width: int, height: int) -> RenderableType:
         shown = self.shown
         if not (shown and shown.videos):
@@ -133,7 +156,7 @@ class PhasesPane(Pane, can_focus=True):
             return Group("", plain(self._run.error or waiting or "No epoch has ended.", "dim"))
         trial, decoder = shown.trial, self.decoder
         seed = f" seed {trial.seed}" + ("" if trial.ended else f", epoch {len(trial.epochs)}")
-        which = Text.assemble(plain(trial.variant, "bold"), (seed, "dim"))
+        which = Text.assemble(plain(trial.variant, "bold"), (seed, "dim"), self._order.words)
         how = Text(decoder.describe(shown.videos[0].fps), "bold cyan")
         how.append(" ★ chosen" if decoder == shown.chosen else "", "not bold yellow")
         scores = Text(f"{SPLIT_NAMES[shown.split]}, raw → smoothed:", "dim", no_wrap=True)
@@ -146,14 +169,16 @@ class PhasesPane(Pane, can_focus=True):
 
     def _draw_videos(self, width: int, height: int) -> RenderableType:
         shown = self.shown
-        if shown is None:
+        if not (shown and shown.videos):
             return ""
-        room = max(1, height // timeline.LINES_A_VIDEO)
-        first = min(self._video, max(self._first_video, self._video - room + 1))
+        room, order = max(1, height // timeline.LINES_A_VIDEO), self._sorted_videos()
+        here = order.index(self._video)
+        first = min(here, max(self._first_video, here - room + 1))
         self._first_video = first = max(0, min(first, len(shown.videos) - room))
         raw, smoothed = shown.under(RAW), shown.under(self.decoder)
         lines = []
-        for index, video in list(enumerate(shown.videos))[first : first + room]:
+        for place, index in enumerate(order[first : first + room], start=first + 1):
+            video = shown.videos[index]
             truth, predicted = raw.predictions.pairs[index]
             decoded = smoothed.predictions.pairs[index][1]
             tracks = [
@@ -165,7 +190,7 @@ class PhasesPane(Pane, can_focus=True):
             title = Text.assemble(
                 ("▌" if current else " ", "cyan"),
                 plain(video.name, "bold" if current else ""),
-                (f"  {index + 1}/{len(shown.videos)}", "dim"),
+                (f"  {place}/{len(shown.videos)}", "dim"),
             )
             span = _frame_range(self._zoom if current else Zoom(), video.frames)
             lines += timeline.timeline_lines(title, video, tracks, shown.phases, span, width)
@@ -245,16 +270,25 @@ class PhasesPane(Pane, can_focus=True):
         self._enlarged = not self._enlarged
         self.on_resize()
 
+    def action_sort(self) -> None:
+        self._order.advance(self._sort_columns())
+        self.update()
+
+    def action_reverse(self) -> None:
+        self._order.reverse()
+        self.update()
+
     def action_video(self, step: int) -> None:
-        assert self.shown
-        self._video = max(0, min(self._video + step, len(self.shown.videos) - 1))
-        self._videos.redraw()
+        if order := self._sorted_videos():
+            self._video = order[max(0, min(order.index(self._video) + step, len(order) - 1))]
+            self._videos.redraw()
 
     def action_worst(self) -> None:
         assert self.shown
         accuracies = self.shown.under(self.decoder).accuracies
         known = [(accuracy, n) for n, accuracy in enumerate(accuracies) if accuracy is not None]
-        self.action_video(min(known, default=(0, self._video))[1] - self._video)
+        self._video = min(known, default=(0, self._video))[1]
+        self._videos.redraw()
 
     def action_step(self, steps: int) -> None:
         """Move the cursor by cells, or by frames where a frame is wider than a cell."""
@@ -274,20 +308,19 @@ class PhasesPane(Pane, can_focus=True):
 
     def _click(self, x: int, y: int) -> None:
         if self.shown and self.shown.videos:
-            index = self._first_video + y // timeline.LINES_A_VIDEO
-            if index == self._video:
+            place = self._first_video + y // timeline.LINES_A_VIDEO
+            step = place - self._sorted_videos().index(self._video)
+            if not step:
                 has_cursor = self._zoom.cursor is not None
                 cells = timeline.ribbon_width(self._videos.size.width, cursor=has_cursor)
                 self._zoom.point((x + 0.5 - timeline.LABEL_WIDTH) / cells)
-            self.action_video(index - self._video)
+            self.action_video(step)
 
     def on_mouse_scroll_down(self) -> None:
-        if self.shown:
-            self.action_video(1)
+        self.action_video(1)
 
     def on_mouse_scroll_up(self) -> None:
-        if self.shown:
-            self.action_video(-1)
+        self.action_video(-1)
 
 
 def _frame_range(zoom: Zoom, frames: int) -> timeline.FrameRange:

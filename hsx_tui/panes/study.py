@@ -19,6 +19,7 @@ from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import RowsColumn, room_left
 
 WIDTHS = {"seeds": 5, "test": 6, "delta": 6, "interval": 18}
+SORT_KEYS = {"interval": "low"}
 
 
 class StudyPane(CurvesPane):
@@ -68,7 +69,13 @@ class StudyPane(CurvesPane):
         lines, axis = forest.lines(room)
         bars = {row["variant"]: line for row, line in zip(forest.rows, lines, strict=True)}
         self._axis = [Text(" " * (width - room)) + line for line in axis if line]
-        return RowsColumn("from the baseline, 95%", room, lambda group: bars.get(group.name, ""))
+        return RowsColumn(
+            "from the baseline, 95%",
+            room,
+            lambda group: bars.get(group.name, ""),
+            key=lambda group: group.figures["delta"],
+            descending=True,
+        )
 
     def _draw_verdict(self, width: int, height: int) -> RenderableType:
         run = self._run
@@ -90,7 +97,12 @@ def study_columns(*keys: str) -> list[RowsColumn[TrialGroup]]:
     def of(key: str) -> RowsColumn[TrialGroup]:
         source = STUDY_COLUMNS[key]
         return RowsColumn(
-            source.heading, WIDTHS[key], lambda x: cell(source, x.figures), right=True
+            source.heading,
+            WIDTHS[key],
+            lambda group: cell(source, group.figures),
+            right=True,
+            key=lambda group: group.figures[SORT_KEYS.get(key, key)],
+            descending=True,
         )
 
     return list(map(of, keys))

@@ -9,6 +9,7 @@ from engine.base.text import duration, number
 from engine.records.collapses import warning_about
 from engine.records.run import Run
 from hsx_tui.panes.curves import CurvesPane, TrialGroup
+from hsx_tui.views.listing import name_order, status_order
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.text import plain, status_text
 from hsx_tui.widgets.drawing import Drawing
@@ -52,17 +53,18 @@ class TrialsPane(CurvesPane):
 
     def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
         columns: list[RowsColumn[TrialGroup]] = [
-            RowsColumn("status", 10, _status),
-            RowsColumn("epochs", 7, _epochs, right=True),
+            RowsColumn("status", 10, _status, key=lambda x: status_order(x.trials[0].status)),
+            RowsColumn("epochs", 7, _epochs, right=True, key=_epochs_ended, descending=True),
             *self.readings(),
-            RowsColumn("test %", 6, _accuracy, right=True),
+            RowsColumn("test %", 6, _test, right=True, key=_test_score, descending=True),
         ]
         if width >= 96:
-            columns.append(RowsColumn("time", 7, _time, right=True))
+            columns.append(RowsColumn("time", 7, _time, right=True, key=_seconds))
         if width >= 120:
             columns.insert(1, RowsColumn("", 16, _bar))
-            columns.append(RowsColumn("device", 14, _device))
-        return [RowsColumn("trial", min(36, room_left(width, columns)), _name), *columns]
+            columns.append(RowsColumn("device", 14, _device, key=lambda x: _device(x) or None))
+        room = min(36, room_left(width, columns))
+        return [RowsColumn("trial", room, _name, key=_name_order), *columns]
 
     def _draw_cause(self, width: int, height: int) -> Text:
         current = self.rows.current
@@ -79,14 +81,22 @@ def _name(group: TrialGroup) -> Text:
     return Text.assemble(plain(trial.variant), (f" seed {trial.seed}", "dim"))
 
 
+def _name_order(group: TrialGroup) -> object:
+    return name_order(group.trials[0].variant), group.trials[0].seed
+
+
 def _status(group: TrialGroup) -> Text:
     [trial] = group.trials
     is_suspect = trial.variant in group.run.variants and warning_about(trial, group.run)
     return plain("! suspect", "yellow") if is_suspect else status_text(trial.status)
 
 
+def _epochs_ended(group: TrialGroup) -> int:
+    return len(group.trials[0].epochs)
+
+
 def _epochs(group: TrialGroup) -> str:
-    return f"{len(group.trials[0].epochs)}/{group.trials[0].planned_epochs}"
+    return f"{_epochs_ended(group)}/{group.trials[0].planned_epochs}"
 
 
 def _bar(group: TrialGroup) -> Text:
@@ -95,14 +105,22 @@ def _bar(group: TrialGroup) -> Text:
     return Text() if trial.ended else progress_bar(share, 16)
 
 
-def _accuracy(group: TrialGroup) -> str:
+def _test_score(group: TrialGroup) -> float | None:
     outcome = group.trials[0].outcome
-    return number(outcome.test.get(group.run.metric.name) if outcome else None)
+    return outcome.test.get(group.run.metric.name) if outcome else None
+
+
+def _test(group: TrialGroup) -> str:
+    return number(_test_score(group))
+
+
+def _seconds(group: TrialGroup) -> float | None:
+    return sum(epoch.seconds for epoch in group.trials[0].epochs) or None
 
 
 def _time(group: TrialGroup) -> str:
-    return duration(sum(epoch.seconds for epoch in group.trials[0].epochs) or None)
+    return duration(_seconds(group))
 
 
 def _device(group: TrialGroup) -> str:
-    return f"{group.trials[0].device or ''} {group.trials[0].precision or ''}"
+    return f"{group.trials[0].device or ''} {group.trials[0].precision or ''}".strip()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.console import RenderableType
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
@@ -14,18 +15,21 @@ from engine.store.folder import RunFolder
 from engine.store.index import LIVE, RunRow
 from hsx_tui.keys import bind
 from hsx_tui.requests import OpenSpec
-from hsx_tui.run_list import ORDERS, RunList, arranged
+from hsx_tui.run_list import RunList, filtered
 from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, SelectedRun
 from hsx_tui.tasks import read_in_thread, task
+from hsx_tui.views.differing import DifferingSettings
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import Hints, TitleBar
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.load import LoadMeter
+from hsx_tui.widgets.preview import RunPreview
 from hsx_tui.widgets.rows import Rows
 from hsx_tui.widgets.run_rows import run_columns, run_details
 from hsx_tui.widgets.welcome import DEMOS, Welcome
 
 SECONDS_BETWEEN_RELOADS = 1.0
+WIDTH_FOR_PREVIEW, HEIGHT_FOR_PREVIEW = 120, 28
 NEED_A_RUN = ("open", "mark", "rename", "tag", "note", "delete")
 
 
@@ -33,12 +37,18 @@ class RunsScreen(RunActions):
     HELP = "Every run in this folder, also those started elsewhere. Quitting never stops a run."
     AUTO_FOCUS = "Rows"
     DEFAULT_CSS = """
-    RunsScreen > Horizontal { height: 1; background: $panel; }
-    RunsScreen #details { height: 4; padding: 0 1; border-top: solid $rule; }
+    RunsScreen #top { height: 1; background: $panel; }
+    RunsScreen #below { height: 5; border-top: solid $rule; }
+    RunsScreen #details { padding: 0 1; }
+    RunsScreen RunPreview { display: none; padding-left: 1; border-left: solid $rule; }
+    RunsScreen.wide Rows { height: auto; min-height: 6; max-height: 45%; }
+    RunsScreen.wide #below { height: 1fr; }
+    RunsScreen.wide #details { width: 30%; max-width: 60; overflow-y: auto; }
+    RunsScreen.wide RunPreview { display: block; }
     RunsScreen Entry { margin: 0 1; }
     RunsScreen Welcome { display: none; }
     RunsScreen.empty Welcome { display: block; }
-    RunsScreen.empty Rows, RunsScreen.empty #details { display: none; }
+    RunsScreen.empty Rows, RunsScreen.empty #below { display: none; }
     """
     BINDINGS = [
         bind("enter", "open", "Open the run", "enter open"),
@@ -49,8 +59,6 @@ class RunsScreen(RunActions):
         bind("slash", "filter", "Filter by words or #tags", "/ filter"),
         bind("space", "mark", "Mark the run for comparing", "space mark"),
         *RUN_BINDINGS,
-        bind("o", "order", "Sort by the next column", "o sort"),
-        bind("O", "reverse", "Reverse the order"),
         bind("m,f2", "rename", "Rename the run", "m rename"),
         bind("t", "tag", "Tag the run", "t tag"),
         bind("w", "note", "Write a note on the run", "w note"),
@@ -63,24 +71,30 @@ class RunsScreen(RunActions):
         super().__init__()
         self._root, self._list = root, RunList(root)
         self._all: list[RunRow] | None = None
-        self._wanted, self._order, self._reverse = "", "started", False
+        self._wanted, self._differing = "", DifferingSettings([])
         self._marked: list[str] = []
         self._rows: Rows[RunRow] = Rows(
-            lambda width: run_columns(self._rows.items, self._marked, width), lambda row: row.id
+            lambda width: run_columns(self._rows.items, self._marked, self._differing, width),
+            lambda row: row.id,
         )
         self._title = TitleBar(self._title_parts)
         self._details = Drawing(self._draw_details, id="details")
+        self._preview = RunPreview(root)
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(self._title, LoadMeter())
+        yield Horizontal(self._title, LoadMeter(), id="top")
         yield self._rows
-        yield self._details
+        yield Horizontal(self._details, self._preview, id="below")
         yield Welcome(self._root)
         yield Hints()
 
     def on_mount(self) -> None:
         self.call_after_refresh(self._reload)
         self.set_interval(SECONDS_BETWEEN_RELOADS, self._reload)
+
+    def on_resize(self, event: events.Resize) -> None:
+        width, height = event.size
+        self.set_class(width >= WIDTH_FOR_PREVIEW and height >= HEIGHT_FOR_PREVIEW, "wide")
 
     def on_screen_resume(self) -> None:
         if self._all is not None:
@@ -104,13 +118,15 @@ class RunsScreen(RunActions):
             self._arrange()
 
     def _arrange(self) -> None:
-        rows = arranged(self._all or [], self._wanted, self._order, reverse=self._reverse)
+        rows = filtered(self._all or [], self._wanted)
+        self._differing = self._differing.among(rows)
         self._rows.show(rows)
         self._title.redraw()
         self.on_rows_moved()
 
     def on_rows_moved(self) -> None:
         self._details.redraw()
+        self._preview.show(self._rows.current)
         self.refresh_bindings()
 
     def on_rows_chosen(self) -> None:
@@ -124,13 +140,11 @@ class RunsScreen(RunActions):
             parts = [f"{len(self._rows.items):,} of {parts[0]}: {self._wanted}"]
         elif live := sum(row.status in LIVE for row in self._all):
             parts.append(f"{live} live")
-        if self._order != "started" or self._reverse:
-            parts.append(f"by {self._order} {'↑' if self._reverse else '↓'}")
         return plain(" · ".join(parts)), Text()
 
     def _draw_details(self, width: int, height: int) -> RenderableType:
-        if self._rows.current:
-            return run_details(self._rows.current)
+        if row := self._rows.current:
+            return run_details(row, self._differing, wide=self.has_class("wide"))
         return Text("No run fits the filter; Escape clears it." if self._wanted else "", "dim")
 
     @property
@@ -146,8 +160,6 @@ class RunsScreen(RunActions):
         return {
             "demo": not self._all,
             "filter": bool(self._all),
-            "order": bool(self._all),
-            "reverse": bool(self._all),
             "clear": bool(self._wanted or self._marked),
             "compare": len(self._marked) > 1,
         }.get(action, super().check_action(action, parameters))
@@ -193,15 +205,6 @@ class RunsScreen(RunActions):
         self.on_input_blurred()
         self._marked = []
         self._filter("")
-
-    def action_order(self) -> None:
-        orders = list(ORDERS)
-        self._order = orders[(orders.index(self._order) + 1) % len(orders)]
-        self._arrange()
-
-    def action_reverse(self) -> None:
-        self._reverse = not self._reverse
-        self._arrange()
 
     def action_mark(self) -> None:
         assert self._rows.current

@@ -17,9 +17,11 @@ class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.width, self.height = width, height
         self._dots = np.zeros((height, width), dtype=np.uint8)
+        self._shade = np.zeros((height, width), dtype=np.uint8)
         self._letters = np.zeros((height, width), dtype=np.uint32)
         self._style_at = np.zeros((height, width), dtype=np.intp)
         self._styles = {"": 0}
+        self._shade_colour = ""
 
     def column(self, x: float) -> int:
         return min(int(x * self.width), self.width - 1)
@@ -46,14 +48,24 @@ class Canvas:
         top, bottom = (np.clip((1 - end) * rows, 0, rows - 1).astype(int) for end in (high, low))
         levels = np.arange(rows)[:, None]
         lit = (levels >= top) & (levels <= bottom) & reached  # (rows, columns)
-        dots = np.zeros_like(self._dots)
-        for (down, across), bit in np.ndenumerate(DOT_BITS):
-            dots |= lit[down::4, across::2] * bit
+        dots = _cells(lit)
         # A cell has one colour, so it shows only the dots of the last style to touch it.
         touched, number = dots > 0, self._number(style)
         self._dots[touched & (self._style_at != number)] = 0
+        self._shade[touched & (style != self._shade_colour)] = 0
         self._dots |= dots
         self._style_at[touched] = number
+
+    def shade(self, x: Values, low: Values, high: Values, colour: str) -> None:
+        """Dimly light one dot in four between two lines. A later line of this colour keeps them."""
+        columns, rows = np.arange(2 * self.width), np.arange(4 * self.height)[:, None]
+        across, up = (columns + 0.5) / len(columns), 1 - (rows + 0.5) / len(rows)
+        reached = np.abs(across - np.clip(across, x[0], x[-1])) <= 1 / len(columns)
+        inside = reached & (np.interp(across, x, low) <= up) & (up <= np.interp(across, x, high))
+        dots = _cells(inside & (rows % 2 == 0) & (columns % 2 == rows // 2 % 2))
+        self._shade, self._shade_colour = dots, colour
+        self._dots[dots > 0] = 0
+        self._style_at[dots > 0] = self._number(f"dim {colour}")
 
     def mark(self, x: float, y: float, letters: str, style: str) -> None:
         if 0 <= x <= 1 and 0 <= y <= 1:
@@ -71,7 +83,8 @@ class Canvas:
             self._style_at[free, column] = self._number(style)
 
     def rows(self) -> list[list[Segment]]:
-        codes = np.where(self._dots > 0, self._dots.astype(np.uint32) + BRAILLE, ord(" "))
+        dots = self._dots | self._shade
+        codes = np.where(dots > 0, dots.astype(np.uint32) + BRAILLE, ord(" "))
         codes = np.where(self._letters > 0, self._letters, codes).astype("<u4")
         styles = [Style.parse(name) if name else None for name in self._styles]
         rows = []
@@ -84,3 +97,11 @@ class Canvas:
 
     def _number(self, style: str) -> int:
         return self._styles.setdefault(style, len(self._styles))
+
+
+def _cells(lit: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """Pack dots, four rows by two columns, into each cell's bits."""
+    dots = np.zeros((lit.shape[0] // 4, lit.shape[1] // 2), dtype=np.uint8)
+    for (down, across), bit in np.ndenumerate(DOT_BITS):
+        dots |= lit[down::4, across::2] * bit
+    return dots

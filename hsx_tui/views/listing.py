@@ -1,6 +1,8 @@
 """The list of runs."""
 
+import re
 from collections.abc import Iterator
+from functools import cache
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -10,6 +12,19 @@ from engine.store.index import LIVE, RunRow
 from hsx_tui.views.text import status_text
 
 LONGEST_NAME = 32
+STATUS_ORDER = ("running", "queued", "failed", "diverged", "interrupted", "stopped", "finished")
+NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e-\d+)?)")
+
+
+def status_order(status: str) -> int:
+    return STATUS_ORDER.index(status) if status in STATUS_ORDER else 0
+
+
+@cache
+def name_order(name: str) -> tuple[str | float, ...]:
+    """Sort names in any case, and the numbers in them by value: `stage2` before `stage10`."""
+    parts = NUMBER.split(name.casefold())
+    return tuple(float(part) if place % 2 else part for place, part in enumerate(parts))
 
 
 def lost_count(failed: int, diverged: int) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 from hsx_tui.keys import Command, commands
 from hsx_tui.widgets.drawing import Drawing
 
-PINNED = ("launch", "stop", "resume", "back", "app.quit")
+PINNED = ("launch", "sort", "stop", "resume", "back", "app.quit")
 """Actions whose hints stay at the right end, however little room there is."""
 
 

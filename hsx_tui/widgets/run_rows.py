@@ -1,58 +1,135 @@
 """The columns and the details of a run in the list."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 
 from rich.cells import cell_len
 from rich.console import Group
 from rich.text import Text
 
-from engine.base.text import duration, moment
+from engine.base.text import duration, moment, number
 from engine.store.index import LIVE, RunRow
-from hsx_tui.views.listing import after_lost_count, state_of
+from hsx_tui.views.differing import DifferingSettings
+from hsx_tui.views.listing import after_lost_count, name_order, state_of, status_order
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.text import plain, status_text
 from hsx_tui.widgets.rows import RowsColumn, room_left
 
 ROWS_MEASURED = 200
+LEAST_FOR_RESULT = 30
+WIDTH_FOR_MORE = 96
+LONGEST_VALUE = 24
+COLUMN_ORDER = (
+    "name", "id", "status", "kind", "model and data", "started", "settings that differ",
+    "best variant", "val %",
+)  # fmt: skip
 
 
 def run_columns(
-    rows: Sequence[RunRow], marked: Collection[str], width: int
+    rows: Sequence[RunRow], marked: Collection[str], differing: DifferingSettings, width: int
 ) -> list[RowsColumn[RunRow]]:
+    """Choose as many columns as leave room for the result, the most telling ones first."""
+
     def name(row: RunRow) -> Text:
         return Text.assemble(("◆ " * (row.id in marked), "yellow"), _name(row))
 
     sample = rows[:ROWS_MEASURED]
-    names = max(
-        (cell_len(row.name + row.tags) + 2 * len(row.tags.split()) for row in sample), default=0
-    )
-    subjects = max((cell_len(_subject(row)) for row in sample), default=0)
+    names = _widest(_name(row).plain for row in sample)
     columns: list[RowsColumn[RunRow]] = [
-        RowsColumn("name", min(max(12, names + 2), width // 4), name),
-        RowsColumn("status", 13, lambda row: status_text(row.status)),
+        RowsColumn(
+            "name", min(max(12, names + 2), width // 4), name, key=lambda x: name_order(x.name)
+        ),
+        RowsColumn(
+            "status", 13, lambda x: status_text(x.status), key=lambda x: status_order(x.status)
+        ),
     ]
-    if width >= 96:
-        columns.append(RowsColumn("kind", 6, lambda row: row.kind))
-    if width >= 135:
-        columns.insert(1, RowsColumn("id", 8, lambda row: plain(row.id, "dim")))
-        columns.append(RowsColumn("model and data", min(max(14, subjects), 28), _subject))
-    if width >= 115:
-        columns.append(RowsColumn("started", 16, lambda row: plain(moment(row.created), "dim")))
-    return [*columns, RowsColumn("progress and result", room_left(width, columns), _state)]
+    for more in _further_columns(sample, differing, width):
+        if width >= WIDTH_FOR_MORE and room_left(width, [*columns, *more]) >= LEAST_FOR_RESULT:
+            columns += more
+    columns.sort(key=lambda column: COLUMN_ORDER.index(column.title))
+    room = room_left(width, columns)
+    return [*columns, RowsColumn("progress and result", room, _state, key=lambda x: x.fraction)]
 
 
-def run_details(row: RunRow) -> Group:
+def _further_columns(
+    sample: Sequence[RunRow], differing: DifferingSettings, width: int
+) -> Iterator[list[RowsColumn[RunRow]]]:
+    if differing.any:
+        cell = partial(_settings_line, differing)
+        room = min(max(20, _widest(cell(row).plain for row in sample)), width * 2 // 7)
+        yield [RowsColumn("settings that differ", room, cell, key=differing.order)]
+    yield [
+        RowsColumn(
+            "best variant",
+            min(max(12, _widest(row.best_variant for row in sample)), 24),
+            lambda row: row.best_variant,
+            key=lambda row: name_order(row.best_variant) if row.best_variant else None,
+        ),
+        RowsColumn(
+            "val %",
+            6,
+            lambda row: number(row.best_val),
+            right=True,
+            key=lambda row: row.best_val,
+            descending=True,
+        ),
+    ]
+    yield [
+        RowsColumn(
+            "started",
+            16,
+            lambda row: plain(moment(row.created), "dim"),
+            key=lambda row: row.created or None,
+            descending=True,
+        )
+    ]
+    yield [RowsColumn("kind", 6, lambda row: row.kind, key=lambda row: row.kind)]
+    yield [
+        RowsColumn(
+            "model and data",
+            min(max(14, _widest(map(_subject, sample))), 28),
+            _subject,
+            key=lambda row: (name_order(row.data), name_order(row.model)) if row.data else None,
+        )
+    ]
+    yield [RowsColumn("id", 8, lambda row: plain(row.id, "dim"), key=lambda row: row.id)]
+
+
+def _widest(texts: Iterable[str]) -> int:
+    return max(map(cell_len, texts), default=0)
+
+
+def run_details(row: RunRow, differing: DifferingSettings, *, wide: bool) -> Group:
+    """Describe a run in four lines, or beside its preview in as many as it takes."""
     about = [row.id, row.kind, _subject(row), moment(row.created)]
     if row.ended:
         about.append(f"ended after {duration(row.ended - row.created)}")
-    state = row.activity if row.status in LIVE else row.headline
-    lines = [
-        Text.assemble(_name(row, "bold"), "  ", after_lost_count(row, plain(state))),
-        plain(" · ".join(filter(None, about)), "dim"),
-    ]
+    facts = plain(" · ".join(filter(None, about)), "dim")
+    state = after_lost_count(row, plain(row.activity if row.status in LIVE else row.headline))
+    name, best, note = _name(row, "bold"), Text(), plain(row.note, "italic")
+    if row.best_variant:
+        best = Text.assemble(("best on validation ", "dim"), plain(row.best_variant))
+    if wide:
+        settings = [_setting(*each) for each in differing.of(row).items()]
+        title = [Text("\nSettings that differ", "bold")] * bool(settings)
+        return Group(*filter(None, [name, state, best, facts, note]), *title, *settings)
+    third = Text(" · ").join(filter(None, [best, _settings_line(differing, row)]))
+    lines = [Text.assemble(name, "  ", state), facts, third, note]
     for line in lines:
         line.no_wrap, line.overflow = True, "ellipsis"
-    return Group(*lines, plain(row.note, "italic"))
+    return Group(*filter(None, lines))
+
+
+def _setting(key: str, value: str) -> Text:
+    return Text.assemble(plain(f"{key}=", "dim"), plain(value))
+
+
+def _settings_line(differing: DifferingSettings, row: RunRow) -> Text:
+    """Put a run's settings on one line. A long value, most often a path, keeps its end."""
+    return Text(" ").join(
+        _setting(key, value if len(value) <= LONGEST_VALUE else "…" + value[1 - LONGEST_VALUE :])
+        for key, value in differing.of(row).items()
+    )
 
 
 def _name(row: RunRow, style: str = "") -> Text:

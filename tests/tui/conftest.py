@@ -89,6 +89,7 @@ class User:
         await self.press("enter")
 
     async def click(self, text, offset=0):
+        await self.pilot.pause()  # The layout may still be moving the text.
         lines = self.screen.split("\n")
         y = next(number for number, line in enumerate(lines) if text in line)
         await self.pilot.click(offset=(lines[y].index(text) + offset, y))
@@ -145,6 +146,19 @@ class Records:
             "progress": Progress(fraction=1, headline="baseline 90.00%, 1 worse"),
         }
         return self.store(_run(id, defaults | fields))
+
+    def crowd(self, variants=18):
+        """Variants that differ in their seeds and their pace."""
+        comparisons = {"baseline": Comparison(score=90)}
+        comparisons |= {
+            f"act{n}": _comparison(n / 9 - 1, "inconclusive") for n in range(1, variants)
+        }
+        trials = [
+            _trial(f"t{number}-{seed}", variant, seed, pace=0.4 + number * 7 % 18 / 15 + seed / 8)
+            for number, variant in enumerate(comparisons)
+            for seed in range(2 + number % 3)
+        ]
+        return self.study(variants=_variants(comparisons), trials={x.id: x for x in trials})
 
     def phases(self, phases=("reach", "grasp", "pull"), video="third"):
         """Videos of 60 frames, 20 for each phase, with 1, 2 and 6 single frames mislabelled."""

@@ -1,4 +1,6 @@
 import io
+import re
+import statistics
 
 import numpy as np
 import pytest
@@ -7,12 +9,12 @@ from hypothesis import strategies as st
 from rich.console import Console
 from rich.text import Text
 
-from engine.results.curves import Curve, mean_curve
+from engine.results.curves import Curve, mean_curve, seed_band
 from engine.system import devices
 from hsx_tui.views.canvas import Canvas
 from hsx_tui.views.curves import Series, curves_plot
 from hsx_tui.views.meters import machine_load
-from hsx_tui.views.plot import Axis, score_axis
+from hsx_tui.views.plot import Axis, Plot, score_axis
 from hsx_tui.zoom import Zoom
 
 
@@ -45,18 +47,72 @@ def test_one_spike_among_a_million_points_stays_visible():
     st.booleans(),
 )
 def test_any_values_give_a_chart_of_the_asked_size(values, size, log, loss):
-    series = [Series("A", "cyan", [curve(*values).smoothed(0.25)])]
-    console = Console(width=200, file=io.StringIO())
-    plot = curves_plot(Text("loss"), series, Axis(0, 12), size, log=log, loss=loss)
-    console.print(plot)
-    lines = console.file.getvalue().splitlines()
+    band = seed_band([curve(*values), curve(*values[::-2])], 0.25)
+    series = [Series("A", "cyan", [curve(*values).smoothed(0.25)], band)]
+    lines = printed(curves_plot(Text("loss"), series, Axis(0, 12), size, log=log, loss=loss))
     assert len(lines) == size[1] and max(map(len, lines)) <= size[0]
 
 
-def test_ticks_are_round():
-    assert Axis(0.013, 2.4, log=True).ticks(9) == [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2]
-    assert Axis(0.013, 2.4, log=True).ticks(3) == [0.1, 1]
-    assert sorted(score_axis([61, 98.5]).ticks(9)) == [70, 80, 90, 95, 98]
+def printed(plot):
+    console = Console(width=200, file=io.StringIO())
+    console.print(plot)
+    return console.file.getvalue().splitlines()
+
+
+@given(
+    st.integers(0, 990),
+    st.integers(1, 1000),
+    st.sampled_from([Axis.around, lambda ends: Axis.around(ends, log=True), score_axis]),
+    st.tuples(st.integers(40, 160), st.integers(8, 50)),
+)
+def test_ticks_are_round_and_evenly_spaced_and_label_their_own_cells(start, length, axis, size):
+    ends = [start / 10, min(start + length, 1000) / 10]
+    plot = Plot(Text(), axis(ends), axis(ends), *size)
+    lines = printed(plot)
+    rows = {n: float(line.split("┤")[0]) for n, line in enumerate(lines) if "┤" in line}
+    places = [found.start() for found in re.finditer("┬", lines[-2])]
+    columns = dict(zip(places, map(float, lines[-1].split()), strict=True))
+    for which, ticks in enumerate((columns, rows)):
+        assert len(ticks) >= 2 and len(set(np.diff(list(ticks)))) == 1
+        assert all(plot.cell(value, value)[which] == cell for cell, value in ticks.items())
+        assert all(value == round(value, 3) for value in ticks.values())
+    assert all(0 <= share <= 1 for scale in (plot.x, plot.y) for share in scale.share(ends))
+
+
+def test_a_log_axis_and_one_of_scores_have_their_usual_ticks():
+    assert Axis(0.02, 2, log=True).over(13, gap=2).ticks == [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2]
+    assert score_axis([50, 99]).over(11, gap=2).ticks == [50, 80, 90, 95, 98, 99]
+
+
+def test_the_band_is_one_standard_deviation_wherever_two_seeds_have_a_value():
+    band = seed_band([curve(1, 2, 3), curve(3, 8), curve(8)], smoothing=0)
+    seeds = [(1, 3, 8), (2, 8)]
+    assert band.at.tolist() == [1, 2]
+    assert band.low == pytest.approx([statistics.mean(x) - statistics.stdev(x) for x in seeds])
+    assert band.high == pytest.approx([statistics.mean(x) + statistics.stdev(x) for x in seeds])
+    assert not len(seed_band([curve(1, 2)], 0).at) and not len(seed_band([], 0).at)
+
+
+def test_a_seed_that_is_still_training_does_not_widen_a_smoothed_band():
+    line = np.linspace(5, 1, 100)
+    band = seed_band([curve(*line), curve(*line[:40])], smoothing=0.25)
+    assert band.high == pytest.approx(band.low) and len(band.at) == 40
+
+
+def test_seeds_with_different_steps_per_epoch_are_averaged_by_epoch():
+    at = np.arange(1, 4.1, 0.5)
+    mean = mean_curve([Curve(at, 10 * at), curve(30, 60, 90, 120)])
+    assert mean.values == pytest.approx(20 * mean.at) and mean.at[-1] == 4
+
+
+def test_a_band_is_dotted_from_its_low_edge_to_its_high_one():
+    seeds = [curve(10, 10, 10), curve(20, 20, 20), curve(30, 30, 30)]
+    band = Series("", "cyan", [mean_curve(seeds)], seed_band(seeds, 0))
+    limits = Series("", "red", [curve(0), curve(40)])
+    plot = curves_plot(Text(), [limits, band], Axis(0, 3), (40, 20), log=False, loss=True)
+    (column, top), (_, bottom) = plot.cell(2, 30), plot.cell(2, 10)
+    dotted = {n for n, line in enumerate(printed(plot)) if line[column : column + 1] > "⠀"}
+    assert set(range(top + 1, bottom)) <= dotted <= set(range(top, bottom + 1))
 
 
 def test_the_mean_is_over_the_seeds_that_have_a_value_there():

@@ -30,6 +30,34 @@ async def test_the_cursor_reads_the_mean_over_seeds(tui, records):
         assert user.line("A baseline").split()[3:5] == [f"{loss:.3f}", f"{accuracy:.2f}"]
 
 
+@pytest.mark.parametrize("size", [(80, 24), (160, 50)])
+async def test_among_18_variants_the_baseline_and_the_chosen_one_stand_out(tui, records, size):
+    def in_the_charts():
+        strips = user.app.screen._compositor.render_strips()
+        last = user.screen.split("\n").index(user.line("└"))
+        segments = [segment for strip in strips[3:last] for segment in strip]
+        letters = {x for segment in segments for x in segment.text if x.isupper()}
+        return letters, {x.style.color.name for x in segments if max(x.text, default="") > "⠀"}
+
+    async with tui(records.crowd(), size) as user:
+        await user.sees("Training loss")
+        await user.press(*["down"] * 8)
+        letters, colours = in_the_charts()
+        assert letters == {"A", "I"} and len(colours) == 4  # A, I, the band of I, and the rest
+        await user.press("o", "O", "space")
+        letters, colours = in_the_charts()
+        assert letters == {"A", "I"} and len(colours) == 3
+
+
+async def test_a_click_on_a_tick_puts_the_cursor_at_its_epoch(tui, records):
+    async with tui(records.study()) as user:
+        await user.sees("Training loss")
+        lines = user.screen.split("\n")
+        labels = lines[lines.index(user.line("└")) + 1]
+        await user.pilot.click(offset=(labels.index("2"), 5))
+        await user.sees("at epoch 2 ")
+
+
 async def test_streamed_losses_show_and_a_restart_takes_back_the_unsaved_ones(tui, records):
     folder = records.study(status="running", ended=None)
     with records.live(folder) as journal:

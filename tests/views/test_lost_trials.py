@@ -9,6 +9,7 @@ from engine.spec import Spec
 from engine.store.folder import RunFolder
 from engine.store.index import RunIndex
 from engine.store.journal import Journal, write_database
+from hsx_tui.views.differing import DifferingSettings
 from hsx_tui.views.listing import listing_lines
 from hsx_tui.views.run import heading
 from hsx_tui.widgets.run_rows import run_columns
@@ -25,7 +26,11 @@ def test_the_first_line_and_the_lists_count_lost_trials_while_live_and_afterward
     def first_sights():
         [row] = index.rows()
         [_, line] = listing_lines([row], 80)
-        return [heading(journal.run), line, run_columns([row], [], 80)[-1].cell(row)]
+        return [
+            heading(journal.run),
+            line,
+            run_columns([row], [], DifferingSettings([]), 80)[-1].cell(row),
+        ]
 
     with closing(Journal(folder)) as journal:
         journal.record(TrialsAdded(trials=TRIALS))
