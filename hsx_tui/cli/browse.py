@@ -26,7 +26,8 @@ def ls(runs: Runs = None, as_json: Json = False) -> None:
     rows = RunIndex(root).rows()
     if as_json:
         documents = [row._asdict() | {"tags": row.tags.split()} for row in rows]
-        print_json([{k: v for k, v in each.items() if k != "stamp"} for each in documents])
+        internal = ("stamp", "settings", "keys")
+        print_json([{k: v for k, v in each.items() if k not in internal} for each in documents])
     elif not rows:
         print_note(f"there are no runs in {root}; `hsx run` starts one")
     elif sys.stdout.isatty():
