@@ -79,11 +79,21 @@ class Run:
         restore_imports(trained.module)
         return trained
 
-    def export(self, to: str | Path, variant: str | None = None, *, force: bool = False) -> None:
+    def export(
+        self,
+        to: str | Path,
+        variant: str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        curves: bool = False,
+        fine: bool = False,
+        force: bool = False,
+    ) -> None:
         """Write what `hsx export` writes. `variant` may also name a search's candidate."""
         from engine.results.export import export_run
 
-        export_run(RunFolder(self.path), Path(to), variant, force=force)
+        folder = RunFolder(self.path)
+        export_run(folder, Path(to), variant, labels=labels, curves=curves, fine=fine, force=force)
 
     def report(
         self, to: str | Path, figures: str | Path | None = None, *, force: bool = False
@@ -160,15 +170,18 @@ def verdicts(
     margin: float = 1.0,
     max_seeds: int = 10,
     against: str | None = None,
+    *,
+    lower_is_better: bool = False,
 ) -> dict[str, Comparison]:
-    """Judge scores from any training code, given by variant and then by seed. Higher is better.
+    """Judge scores from any training code, given by variant and then by seed.
 
-    Each variant but `against`, which is by default the first, gets a `verdict`, a `delta`, an
-    `interval` and `wants_seed`. They hold however often you call this as seeds are added.
+    Each variant but `against` gets a `verdict`, a `delta`, an `interval` and `wants_seed`. They
+    hold however often you call this as seeds are added. By default, `against` is the variant
+    called baseline, or else the first.
     """
     from engine.experiments.study.outside_scores import judge
 
-    _, *others = judge(scores, margin, max_seeds, against).items()
+    _, *others = judge(scores, margin, max_seeds, against, lower_is_better).items()
     return dict(others)
 
 

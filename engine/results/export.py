@@ -1,7 +1,7 @@
 """Writing a part of a run to a file, in the format that the file's suffix names."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from engine.base.child import in_child
@@ -11,8 +11,14 @@ from engine.experiments.copies import edited_code
 from engine.models.descriptions import describe
 from engine.records.run import Run
 from engine.records.selection import best_variant
-from engine.results import table_files
 from engine.results.choice import Choice, choose, choose_variant
+from engine.results.curve_table import curve_table
+from engine.results.latex_text import CODE_POINT
+from engine.results.outside_study import flat_scores
+from engine.results.paper_table import paper_table
+from engine.results.summary import Summary, choose_labels
+from engine.results.table_export import run_table, runs_table
+from engine.results.table_files import TABLE_FORMATS
 from engine.results.tables import Table
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
@@ -28,18 +34,66 @@ def export_run(
     variant: str | None = None,
     candidate: str | None = None,
     *,
+    labels: Mapping[str, str] | None = None,
+    curves: bool = False,
+    fine: bool = False,
     force: bool = False,
 ) -> str:
     """Returns a line that says what was written."""
     if variant and candidate:
         raise BadInput("give a variant or a candidate, not both")
-    suffix = to.suffix.lower()
+    suffix, wanted = to.suffix.lower(), variant or candidate
     if suffix not in FORMATS:
         raise BadInput(f"cannot tell a format from the name {to.name}; {suggest(suffix, FORMATS)}")
+    if fine and not curves:
+        raise BadInput(
+            "fine points belong to the curves; ask for those too (--curves, curves=True)"
+        )
+    if curves and suffix != ".csv":
+        raise BadInput(f"curves are written as CSV, but {to.name} does not end in .csv")
     check_destination(to, force=force)
-    content, what = FORMATS[suffix](folder, load_run(folder), variant or candidate)
-    save(to, content)
-    return f"wrote {what} to {to}"
+    run = load_run(folder)
+    if labels and (suffix not in TABLE_FORMATS or run.spec.kind == "search"):
+        raise BadInput("labels name the variants in a study's table; leave them out of this export")
+    if suffix in _PARTS:
+        content, what = _PARTS[suffix](folder, run, wanted)
+        save(to, content)
+        return f"wrote {what} to {to}"
+    labels = choose_labels([run], labels or {})
+    if curves:
+        return _save_table(curve_table(run, wanted, labels, fine=fine), to, "the curves")
+    if wanted:
+        raise BadInput("a table holds all of a run's results; leave out the variant or candidate")
+    return _save_table(run_table(run, labels, flat=suffix == ".csv"), to, "the results")
+
+
+def export_runs(
+    folders: list[RunFolder], to: Path, labels: Mapping[str, str], *, force: bool = False
+) -> str:
+    """Write several studies side by side."""
+    _check_table_destination(to, "several runs", force=force)
+    table = runs_table(folders, labels, flat=to.suffix.lower() == ".csv")
+    return _save_table(table, to, f"the results of {len(folders)} runs")
+
+
+def export_scores(summary: Summary, to: Path, *, force: bool = False) -> str:
+    """Write the verdicts on other code's scores."""
+    _check_table_destination(to, "verdicts", force=force)
+    table = flat_scores(summary) if to.suffix.lower() == ".csv" else paper_table(summary)
+    return _save_table(table, to, "the verdicts")
+
+
+def _check_table_destination(to: Path, what: str, *, force: bool) -> None:
+    if to.suffix.lower() not in TABLE_FORMATS:
+        raise BadInput(f"{what} are written as a table, so {to.name} must end in .tex, .md or .csv")
+    check_destination(to, force=force)
+
+
+def _save_table(table: Table, to: Path, what: str) -> str:
+    text = TABLE_FORMATS[to.suffix.lower()](table)
+    save(to, text.encode())
+    remark = "; letters that pdflatex lacks appear as [U+...], so give those names in Latin letters"
+    return f"wrote {what} to {to}" + remark * (CODE_POINT in text)
 
 
 def check_destination(to: Path, *, force: bool) -> None:
@@ -125,25 +179,10 @@ def _copies_of_edited_code(folder: RunFolder, run: Run) -> tuple[dict[str, Path]
     return copies, remark
 
 
-def _table(write: Callable[[Table], str]) -> Export:
-    def export(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
-        if wanted:
-            raise BadInput(
-                "a table holds all of a run's results; leave out the variant or candidate"
-            )
-        if not any(trial.outcome for trial in run.trials.values()):
-            raise BadInput(f"run {run.id} has no results yet; see `hsx show {run.id}`")
-        return write(table_files.results_table(run)).encode(), "the results"
-
-    return export
-
-
-FORMATS: dict[str, Export] = {
+_PARTS: dict[str, Export] = {
     ".safetensors": _weights,
     ".onnx": _onnx,
     ".json": _genome,
     ".toml": _spec,
-    ".csv": _table(table_files.to_csv),
-    ".md": _table(table_files.to_markdown),
-    ".tex": _table(table_files.to_latex),
 }
+FORMATS = [*_PARTS, *TABLE_FORMATS]

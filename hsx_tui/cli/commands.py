@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from hsx_tui.cli import browse, control, doctor, reference, results, score
+from hsx_tui.cli import browse, control, doctor, reference, results, score, verdicts
 from hsx_tui.cli.options import Runs
 
 app = Typer(
@@ -51,6 +51,7 @@ for command in (
     reference.presets,
     reference.sites,
     score.score,
+    verdicts.verdicts,
     results.predict,
     results.export,
     results.report,

@@ -15,6 +15,7 @@ from hsx_tui.cli.output import print_json, print_note
 
 if TYPE_CHECKING:
     from engine.results.choice import Choice
+    from engine.store.folder import RunFolder
 
 VariantOption = Annotated[
     str | None, Option(help="A study's variant. Default: the best on validation.")
@@ -90,15 +91,37 @@ def export(
             "or the results (.csv, .md, .tex)."
         ),
     ],
+    others: Annotated[
+        list[str] | None,
+        Argument(metavar="[RUN]...", help="More studies, for a table with a column for each."),
+    ] = None,
     variant: VariantOption = None,
     candidate: CandidateOption = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="VARIANT=NAME", help="Your own name for a variant in a table. Repeatable."),
+    ] = None,
+    curves: Annotated[
+        bool, Option("--curves", help="Write the training curves as CSV, a row for each epoch.")
+    ] = False,
+    fine: Annotated[
+        bool, Option("--fine", help="With --curves: the training loss every few steps instead.")
+    ] = False,
     force: Force = False,
     runs: Runs = None,
 ) -> None:
-    """Write weights, a genome, the spec or the results to a file."""
-    from engine.results.export import export_run
+    """Write weights, a genome, the spec, the results or the curves to a file."""
+    from engine.results.export import export_run, export_runs
 
-    print_note(export_run(locate(run, runs), to, variant, candidate, force=force))
+    folders = [locate(name, runs) for name in (run, *(others or ()))]
+    labels = _parse_labels(label, folders) if label else {}
+    if not others:
+        options = {"curves": curves, "fine": fine, "force": force}
+        print_note(export_run(folders[0], to, variant, candidate, labels=labels, **options))
+    elif variant or candidate or curves or fine:
+        raise BadInput("--variant, --candidate and --curves take one run; export each on its own")
+    else:
+        print_note(export_runs(folders, to, labels, force=force))
 
 
 def report(
@@ -115,6 +138,23 @@ def report(
 
     write_report(locate(run, runs), to, figures, force=force)
     print_note(f"wrote {to}")
+
+
+def _parse_labels(texts: list[str], folders: list[RunFolder]) -> dict[str, str]:
+    """Both sides of VARIANT=NAME may hold `=`, so the variant is the longest that the runs have."""
+    from engine.store.reading import load_run
+
+    names = [name for folder in folders for name in load_run(folder).variants]
+    labels = {}
+    for text in texts:
+        if "=" not in text or text in names:
+            raise BadInput(f"--label {text} gives no name; write --label '{text}=Your name'")
+        fitting = [name for name in names if text.startswith(f"{name}=")]
+        name = max(fitting, key=len, default=text.rpartition("=")[0])
+        if name in labels:
+            raise BadInput(f"--label names {name} twice; give it one name")
+        labels[name] = text.removeprefix(f"{name}=")
+    return labels
 
 
 def _targets(to: Path | None, files: list[Path], *, video: bool) -> list[Path]:

@@ -10,10 +10,13 @@ from engine.base.errors import BadInput
 from engine.store.folder import RunFolder
 from hsx_tui.dialogs.questions import Ask, confirm
 
+CURVES, FINE_CURVES = "curves.csv", "fine-curves.csv"
 RESULT_FORMATS = {
     ".csv": "results, for a spreadsheet",
-    ".md": "results, as Markdown",
-    ".tex": "results, as LaTeX",
+    ".md": "a paper's table, as Markdown",
+    ".tex": "a paper's table, as LaTeX",
+    f"-{CURVES}": "losses and scores by epoch",
+    f"-{FINE_CURVES}": "the training loss every few steps",
     ".toml": "the spec, which repeats the run",
 }
 NETWORK_FORMATS = {".safetensors": "trained weights", ".onnx": "the trained network"}
@@ -31,11 +34,14 @@ async def export(
     part = variant or candidate
     stem = f"{folder.id}-{part}".replace("/", "-") if part else folder.id
     names = {stem + suffix: content for suffix, content in formats.items()}
-    question = f"Export {part or 'the run'} to (the suffix chooses the format)"
+    question = f"Export {part or 'the run'} to (the name's ending chooses what is written)"
     if path := await ask_where_to_write(app, question, names):
         if path.suffix in NETWORK_FORMATS:
             app.notify("Exporting…", timeout=2)
-        done = await asyncio.to_thread(export_run, folder, path, variant, candidate, force=True)
+        curves, fine = (path.name.lower().endswith(ending) for ending in (CURVES, FINE_CURVES))
+        done = await asyncio.to_thread(
+            export_run, folder, path, variant, candidate, curves=curves, fine=fine, force=True
+        )
         app.notify(done)
 
 

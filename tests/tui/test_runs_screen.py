@@ -151,6 +151,17 @@ async def test_export_and_report_write_files_and_ask_before_replacing(tui, recor
     assert "stem-or-all" in (tmp_path / "page.html").read_text()
 
 
+async def test_the_ending_of_an_exports_name_chooses_the_curves(tui, records, tmp_path):
+    records.study()
+    async with tui() as user:
+        await user.sees("stem-or-all")
+        await user.press("e")
+        await user.sees("losses and scores by epoch")
+        await user.answer("Export", "my-curves.csv")
+        await user.until((tmp_path / "my-curves.csv").exists)
+    assert (tmp_path / "my-curves.csv").read_text().startswith("variant,seed,role,epoch,")
+
+
 async def test_help_palette_and_mouse_reach_the_same_commands(tui, records):
     records.study()
     async with tui() as user:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -9,19 +10,29 @@ from engine.base import limits
 from engine.base.errors import BadInput, suggest
 from engine.experiments.study.statistics import Evidence, Rules, compare
 from engine.records.run import Comparison
-from engine.spec.sections import FIRST_SEEDS
+from engine.spec.sections import BASELINE, FIRST_SEEDS
 
 SeedScores = Mapping[Any, float] | Iterable[float]
 """A variant's scores by seed. A list counts its seeds from 0. NaN marks a seed that diverged."""
 
+LARGEST_SCORE = 1e15
+
 
 def judge(
-    scores: Mapping[str, SeedScores], margin: float, max_seeds: int, against: str | None
+    scores: Mapping[str, SeedScores],
+    margin: float,
+    max_seeds: int,
+    against: str | None,
+    lower_is_better: bool = False,
 ) -> dict[str, Comparison]:
-    """Compare every variant with `against`, or with the first. The reference comes first."""
+    """Compare every variant with `against`, else with the baseline, else with the first.
+
+    The reference comes first. A difference is always the variant's score less the reference's.
+    """
     if not isinstance(scores, Mapping) or len(scores) < 2:
         raise BadInput("verdicts need the scores of at least two variants, by name")
-    reference = next(iter(scores)) if against is None else against
+    baselines = [name for name in scores if str(name).lower() == BASELINE]
+    reference = next(iter(baselines or scores)) if against is None else against
     if reference not in scores:
         raise BadInput(f"there is no variant '{reference}'; {suggest(reference, map(str, scores))}")
     if not 0 <= margin < math.inf:
@@ -49,7 +60,24 @@ def judge(
             f"all scores lie between 0 and 1, so any two are within a margin of {margin:g}; give "
             "the margin in their unit, such as 0.01, or give the scores as percentages"
         )
-    return compare(evidence, reference, Rules(margin, max_seeds, _resolution(values)))
+    rules = Rules(margin, max_seeds, _resolution(values))
+    if not lower_is_better:
+        return compare(evidence, reference, rules)
+    negated = {
+        name: replace(own, scores={seed: -score for seed, score in own.scores.items()})
+        for name, own in evidence.items()
+    }
+    return {name: _mirrored(each) for name, each in compare(negated, reference, rules).items()}
+
+
+def _mirrored(found: Comparison) -> Comparison:
+    """The same verdict, with the figures of the negated scores."""
+    figures = {
+        "score": found.score and -found.score,
+        "delta": found.delta and -found.delta,
+        "interval": found.interval and (-found.interval[1], -found.interval[0]),
+    }
+    return found.model_copy(update=figures)
 
 
 def _evidence(name: str, scores: SeedScores, places: dict[Hashable, int]) -> Evidence:
@@ -60,6 +88,8 @@ def _evidence(name: str, scores: SeedScores, places: dict[Hashable, int]) -> Evi
     except (TypeError, ValueError):
         raise BadInput(f"the scores of {name} must be numbers, by seed or in a list") from None
     finite = {seed: score for seed, score in numbers.items() if math.isfinite(score)}
+    if any(abs(score) > LARGEST_SCORE for score in finite.values()):
+        raise BadInput(f"{name} has a score beyond {LARGEST_SCORE:g}; NaN marks a diverged seed")
     return Evidence(finite, diverged=len(numbers) - len(finite))
 
 

@@ -1,0 +1,71 @@
+"""One study as a table for a paper."""
+
+from engine.base.text import MISSING, compact
+from engine.records.metrics import main_metrics
+from engine.results.summary import UNFINISHED, Summary, bold_note, caveat_marks, footnotes
+from engine.results.tables import Cell, Column, Row, Table
+
+
+def _milliseconds(value: float) -> str:
+    return f"{value:#.3g}" if value < 99.9 else f"{value:.0f}"
+
+
+_COSTS = [
+    Column("params", "params", compact, is_detail=True),
+    Column("flops", "MACs", compact, is_detail=True),
+    Column("latency_ms", "latency (ms)", _milliseconds, is_detail=True),
+]
+_DETAIL_NOTES = {
+    "flops": "MACs are the multiply-adds for one input.",
+    "latency_ms": "Latency is at batch size 1.",
+    "tuned": "Tuned values were chosen on validation data.",
+}
+
+
+def paper_table(summary: Summary) -> Table:
+    """A column for which no variant has a value is left out."""
+    names = (key for row in summary.rows for key in row)
+    on_video = [metric for metric in main_metrics(names) if metric.needs_video]
+    columns = [
+        Column("label", "variant"),
+        Column("test", summary.score + UNFINISHED * bool(summary.unfinished), str),
+        Column("seeds", "seeds", str),
+        Column("delta", "Δ", str),
+        Column("low", "95% interval", str),
+        Column("verdict", "verdict"),
+        *(Column(metric.name, metric.heading, str, is_detail=True) for metric in on_video),
+        *_COSTS,
+        Column("tuned", "tuned", is_detail=True),
+    ]
+    columns = [x for x in columns if any(row.get(x.key) is not None for row in summary.rows)]
+    rows = [_cells(summary, row) for row in summary.rows]
+    for key in ("test", *(metric.name for metric in on_video)):
+        for row, cell in zip(rows, summary.means(key), strict=True):
+            row[key] = cell
+    return Table(columns, rows, notes=_notes(summary, {column.key for column in columns}))
+
+
+def _cells(summary: Summary, row: Row) -> Row:
+    return {
+        "label": Cell(row["label"], marks=caveat_marks(row)),
+        "seeds": Cell(str(row["seeds"]) + f"/{row['planned']}" * (row["seeds"] < row["planned"])),
+        "delta": None if row["delta"] is None else summary.figure(row["delta"], "+"),
+        "low": summary.interval(row),
+        "verdict": row["verdict"],
+        **{column.key: Cell(column.text(row)) for column in _COSTS},
+        "tuned": row.get("tuned") or MISSING,
+    }
+
+
+def _notes(summary: Summary, shown: set[str]) -> list[str]:
+    sentences = [f"Mean ± sd over seeds{'; lower is better' * summary.lower_is_better}."]
+    if len(summary.rows) > 1:
+        sentences.append(bold_note(summary.rows))
+    if "delta" in shown:
+        sentences.append(f"Δ is the difference from {summary.reference} on the seeds they share.")
+    sentences += summary.coverage
+    sentences += [note for key, note in _DETAIL_NOTES.items() if key in shown]
+    notes = [" ".join(sentences), *footnotes([(row["label"], row) for row in summary.rows])]
+    if summary.unfinished:
+        notes.append(f"{UNFINISHED} The run has not finished ({summary.unfinished}).")
+    return notes

@@ -1,0 +1,138 @@
+"""What the exported tables know of a study: its rows under the user's names, and their caveats."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from engine.base.errors import BadInput, suggest
+from engine.base.text import MISSING, counted, listed
+from engine.experiments.study.tuning import tuned_values
+from engine.records.collapses import suspect_trials
+from engine.records.run import Run, Trial
+from engine.results.study import variant_row
+from engine.results.tables import Cell, Row
+from engine.results.tuning import values_text
+from engine.results.verdict_notes import coverage_notes
+
+UNFINISHED = "§"
+_CAVEATS = {"suspect": ("†", "Counted in the mean"), "lost": ("‡", "Left out of the mean")}
+"""The mark and the footnote's opening for each caveat that a row may hold in words."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: list[Row]
+    """Each is a `variant_row` with its `label`, its caveats, and whether it `diverged`."""
+    reference: str
+    """The label of the variant that the others are compared with."""
+    score: str
+    """What the rows hold under `test`, as a heading."""
+    coverage: list[str]
+    unfinished: str = ""
+    """The status of a run that has not finished."""
+    lower_is_better: bool = False
+    digits: int = 2
+
+    def figure(self, value: float, sign: str = "") -> str:
+        return f"{value:{sign}.{self.digits}f}"
+
+    def interval(self, row: Row) -> str:
+        if row["low"] is None:
+            return ""
+        # More digits where an end would round to zero, and so seem to gainsay the verdict.
+        ends = row["low"], row["high"]
+        digits = self.digits + 2 * any(round(end, self.digits) == 0 for end in ends)
+        return " to ".join(f"{end:+.{digits}f}" for end in ends)
+
+    def means(self, key: str = "test") -> list[Cell]:
+        """Each row's mean. The best is bold, with all that print the same, unless it diverged."""
+        stable = [row for row in self.rows if row.get(key) is not None and not row["diverged"]]
+        best = (min if self.lower_is_better else max)((row[key] for row in stable), default=0.0)
+        bold = {x["variant"] for x in stable if self.figure(x[key]) == self.figure(best)}
+        return [
+            Cell(
+                MISSING if row.get(key) is None else self.figure(row[key]),
+                bold=row["variant"] in bold and len(self.rows) > 1,
+                spread=self.figure(row["sd"]) if key == "test" and row["sd"] is not None else "",
+            )
+            for row in self.rows
+        ]
+
+
+def summarise(run: Run, labels: Mapping[str, str]) -> Summary:
+    """`labels` has the name to print for any of the run's variants."""
+    trials, probes = run.trials_by_variant(), run.trials_by_variant(probes=True)
+    suspects, rows = suspect_trials(run), []
+    for name, variant in run.variants.items():
+        own = trials[name] or probes[name]
+        chosen = {} if variant.awaits_tuning else tuned_values(variant, variant.train)
+        doubts = [_doubt(trial) for trial in own if trial.id in suspects]
+        losses = [trial.status for trial in own if trial.status in ("diverged", "failed")]
+        rows.append(
+            variant_row(run, name, trials[name])
+            | {
+                "label": labels.get(name, name),
+                "tuned": values_text(chosen) or None,
+                "diverged": "diverged" in losses,
+                "suspect": tally(doubts, len(own)),
+                "lost": tally(losses, len(own), "seed" if trials[name] else "tuning probe"),
+            }
+        )
+    labelled = _with_labels(run, labels)
+    unfinished = "" if run.status == "finished" else run.status
+    score = f"test {run.metric.title}"
+    return Summary(rows, labelled.reference, score, coverage_notes(labelled), unfinished)
+
+
+def _doubt(trial: Trial) -> str:
+    is_constant = trial.outcome and trial.outcome.only_class is not None
+    return "predicted only one class" if is_constant else "collapsed in training"
+
+
+def _with_labels(run: Run, labels: Mapping[str, str]) -> Run:
+    """A copy whose notes call the variants by their labels."""
+    spec = run.spec.model_copy(update={"against": labels.get(run.reference, run.reference)})
+    variants = {
+        name: variant.model_copy(update={"name": labels.get(name, name)})
+        for name, variant in run.variants.items()
+    }
+    return run.model_copy(update={"spec": spec, "variants": variants})
+
+
+def tally(causes: Iterable[str], total: int, noun: str = "seed") -> str:
+    """Count what happened to a variant's trials, as in "1 of 3 seeds diverged"."""
+    return listed([f"{n} of {counted(total, noun)} {why}" for why, n in Counter(causes).items()])
+
+
+def caveats(row: Row) -> str | None:
+    return "; ".join(row[key] for key in _CAVEATS if row.get(key)) or None
+
+
+def caveat_marks(row: Row) -> str:
+    return "".join(mark for key, (mark, _) in _CAVEATS.items() if row.get(key))
+
+
+def footnotes(rows: list[tuple[str, Row]]) -> list[str]:
+    """Explain the marks of these rows, each of which comes with what to call it."""
+    return [
+        f"{mark} {opening}: {'; '.join(found)}."
+        for key, (mark, opening) in _CAVEATS.items()
+        if (found := [f"{name}, {row[key]}" for name, row in rows if row.get(key)])
+    ]
+
+
+def bold_note(rows: Iterable[Row]) -> str:
+    among = " of the variants that never diverged" * any(row["diverged"] for row in rows)
+    return f"Bold is the best mean{among}."
+
+
+def choose_labels(runs: list[Run], given: Mapping[str, str]) -> dict[str, str]:
+    """The specs' labels, where the runs agree on them, and over those the given ones."""
+    names = dict.fromkeys(name for run in runs for name in run.variants)
+    for name, label in given.items():
+        if name not in names:
+            raise BadInput(f"there is no variant '{name}' to label; {suggest(str(name), names)}")
+        if not (isinstance(label, str) and label.strip()):
+            raise BadInput(f"the label of {name} must be text that is not empty")
+    offered = {name: {run.spec.labels.get(name) for run in runs} - {None} for name in names}
+    return {name: str(*own) for name, own in offered.items() if len(own) == 1} | dict(given)
