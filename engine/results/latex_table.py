@@ -8,7 +8,8 @@ from engine.results.latex_text import CODE_POINT, latex_text
 from engine.results.tables import Cell, Column, Row, Table
 
 # Lengths are in points, for Computer Modern at the footnote size of a 10-point article.
-TEXT_WIDTH = 345
+TEXT_WIDTH = 343
+"""The text is 345 wide. The rest allows for errors in the estimated widths."""
 WIDEST_COLUMN = 150
 LEAST_GAP, USUAL_GAP = 6, 12
 MARK_WIDTH = 6
@@ -88,12 +89,12 @@ def _column_cells(column: Column, rows: Sequence[Row]) -> list[str]:
     """The heading, and then a cell for each row."""
     room = _room_for_marks(column, rows)
     lines = [_wrapped(latex_text(line), line) for line in _heading_lines(column, rows)]
-    stacked = r"\shortstack[{}]{{{}\strut\\[-3pt]{}}}"
+    stacked = r"\shortstack[{}]{{{}\strut\\[-3pt]\vphantom{{(}}{}}}"
     cells = [stacked.format("lr"[column.is_figures], *lines)] if len(lines) > 1 else lines
     for row in rows:
-        cell = column.cell(row)
+        cell = _cell(column, row)
         if isinstance(row.get(column.key), int | float):
-            text = f"${cell.text}$"
+            text = f"${column.text(row)}$"
         else:
             text = cell.written(_figure if column.is_figures else latex_text, r"\textbf{{{}}}")
         marks = latex_text(cell.marks)
@@ -103,8 +104,14 @@ def _column_cells(column: Column, rows: Sequence[Row]) -> list[str]:
     return cells
 
 
+def _cell(column: Column, row: Row) -> Cell:
+    """A figure gets a true minus sign, which is wider than a hyphen."""
+    cell = column.cell(row)
+    return replace(cell, text=cell.text.replace("-", "−")) if column.is_figures else cell
+
+
 def _figure(text: str) -> str:
-    return latex_text(text.replace("-", "−")).replace(r" $\pm$ ", r"\,$\pm$\,")
+    return latex_text(text).replace(r" $\pm$ ", r"\,$\pm$\,")
 
 
 def _wrapped(latex: str, text: str) -> str:
@@ -124,7 +131,7 @@ def _heading_lines(column: Column, rows: Sequence[Row]) -> list[str]:
 
 
 def _width(columns: Sequence[Column], rows: Sequence[Row]) -> float:
-    """An estimate, which errs on the wide side."""
+    """An estimate from the widths of the letters."""
     widths = (
         max(_body_width(x, rows), *map(_text_width, _heading_lines(x, rows))) for x in columns
     )
@@ -132,7 +139,7 @@ def _width(columns: Sequence[Column], rows: Sequence[Row]) -> float:
 
 
 def _body_width(column: Column, rows: Sequence[Row]) -> float:
-    widest = max((_cell_width(column.cell(row)) for row in rows), default=0)
+    widest = max((_cell_width(_cell(column, row)) for row in rows), default=0)
     return widest + _room_for_marks(column, rows)
 
 

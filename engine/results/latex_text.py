@@ -58,7 +58,7 @@ def latex_text(text: str) -> str:
 def _character(character: str) -> str | None:
     if character in _WRITTEN or character.isascii():
         return _WRITTEN.get(character, character)
-    base, *rest = unicodedata.normalize("NFKD", character)
+    base, *rest = list(unicodedata.normalize("NFKD", character))
     if base == character or (written := _character(base)) is None:
         return None
     for each in rest:

@@ -1,6 +1,7 @@
 """Reading a table of scores by variant and seed, which any training code may have written."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,8 +64,9 @@ def read_scores(path: Path) -> ScoreFile:
     scores: dict[str, dict[int | str, float]] = {}
     spellings: dict[str, str] = {}
     first_lines: dict[tuple[str, int | str], int] = {}
-    for line, (name, _, _) in rows.items():
-        if (known := spellings.setdefault(" ".join(name.lower().split()), name)) != name:
+    for line, (typed, _, _) in rows.items():
+        name = unicodedata.normalize("NFC", typed)
+        if (known := spellings.setdefault(_loosely(name), name)) != name:
             raise table.error(line, f"'{name}' is spelled '{known}' above; use one spelling")
         if (first := first_lines.setdefault((name, seeds[line]), line)) != line:
             raise table.error(
@@ -76,6 +78,11 @@ def read_scores(path: Path) -> ScoreFile:
         if len(scores) > MOST_VARIANTS:
             raise table.error(line, f"more than {MOST_VARIANTS:,} variants; is it the right file?")
     return ScoreFile(scores, header[columns[2]])
+
+
+def _loosely(name: str) -> str:
+    """Names that are equal in this form are surely one variant, typed in two ways."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
 
 
 def _find_header(table: TextTable) -> tuple[int, list[int]]:

@@ -93,7 +93,7 @@ def export(
     ],
     others: Annotated[
         list[str] | None,
-        Argument(metavar="[RUN]...", help="More studies, for a table with a column for each."),
+        Argument(metavar="RUN", help="More studies, for a table with a column for each."),
     ] = None,
     variant: VariantOption = None,
     candidate: CandidateOption = None,

@@ -104,6 +104,7 @@ def test_a_file_as_people_save_it_gives_the_same_result(verdicts, form):
         (CLEAN.replace("91.2", "1e300"), "NaN marks a diverged seed"),
         (CLEAN + "mine,1,90\n", "line 11: mine with seed 1 is on line 3 too"),
         (CLEAN + "mine,mean,91\n", "line 11: 'mean' is not a seed"),
+        (CLEAN + "mine.,3,91\n", "line 11: 'mine.' is spelled 'mine' above"),
         (CLEAN + "Mine,3,91\n", "line 11: 'Mine' is spelled 'mine' above"),
         (CLEAN + "\n" * limits.SCORE_CELLS, "more than 1,000,000 lines"),
         (CLEAN + "".join(f"v{n},0,1\n" for n in range(1000)), "more than 1,000 variants"),
