@@ -82,7 +82,7 @@ def test_the_document_has_the_keys_that_scripts_read(undisturbed):
     assert [baseline[key] for key in ("delta", "interval", "verdict")] == [None] * 3
     assert variant["name"] == "hardswish@all"
     assert variant["delta"] == pytest.approx(variant["accuracy"] - baseline["accuracy"])
-    assert variant["interval"][0] < variant["delta"] < variant["interval"][1]
+    assert (variant["interval"], variant["verdict"]) == (None, "inconclusive")
     assert variant["latency_ms"] > 0
     assert [trial["seed"] for trial in variant["trials"]] == [0, 1]
     assert {"torch", "device"} <= undisturbed["provenance"].keys()

@@ -73,9 +73,9 @@ def printed(renderable, width=80):
         ({"x": [85, 86.1, 86.9]}, "x beats the baseline's 81.00% by 5.00 points."),
         (
             {"x": [75, 76.1, 76.9]},
-            "No variant is shown to beat the baseline's 81.00%: x is worse.",
+            "No variant is shown to beat the baseline's 81.00%, and x is worse.",
         ),
-        ({"x": [80.02, 80.98, 82.02]}, "81.00%: x is equivalent within 1 point."),
+        ({"x": [80.02, 80.98, 82.02]}, "81.00%, and x is equivalent within 1 point."),
         ({"x": [81.5, 80.5, 82.5]}, "seeds would settle x."),
         ({"x": [85, 86]}, "It takes 3 seeds to tell a variant from the baseline's 81.00%."),
         ({"x": [99, None, None]}, "x is unstable (not counting 2 trials that diverged or failed)."),

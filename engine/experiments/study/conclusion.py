@@ -69,7 +69,7 @@ def _result(run: Run) -> str:
         return _nothing_settled(open_ones, reference)
     rest += [f"{_names(open_ones)} inconclusive"] if open_ones else []
     if not better:
-        return f"no variant is shown to beat {reference}: {listed(rest)}"
+        return f"no variant is shown to beat {reference}, and {listed(rest)}"
     gain = f"{better[0].comparison.delta:.2f} points"
     others = f", and {_names(better[1:])} also better" if better[1:] else ""
     return f"{better[0].name} beats {reference} by {gain}{others}" + f"; {listed(rest)}" * bool(
@@ -79,6 +79,8 @@ def _result(run: Run) -> str:
 
 def _nothing_settled(open_ones: list[Variant], reference: str) -> str:
     judged = [variant for variant in open_ones if variant.comparison.interval]
+    if not open_ones:
+        return f"one seed cannot tell a variant from {reference}, so add seeds for a verdict"
     if not judged:
         return f"it takes {FIRST_SEEDS} seeds to tell a variant from {reference}"
     nearest = min(judged, key=lambda variant: variant.comparison.seeds_needed or float("inf"))
@@ -88,7 +90,8 @@ def _nothing_settled(open_ones: list[Variant], reference: str) -> str:
         outlook = "the test set is too small for more seeds to settle them"
     else:
         outlook = "the differences are too small for even 1,000 seeds to settle"
-    return f"no variant differs from {reference} by more than noise; {outlook}"
+    noise = "seed noise" if nearest.comparison.covers == "seeds" else "noise"
+    return f"no variant differs from {reference} by more than {noise}; {outlook}"
 
 
 def _any_score(run: Run) -> bool:
