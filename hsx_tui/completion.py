@@ -10,9 +10,14 @@ MOST_ENTRIES_READ = 5_000
 
 
 def completions(typed: str, names: Sequence[str] = (), *, paths: bool) -> list[str]:
-    """List the names and then the paths that begin with `typed`. A folder ends in a slash."""
+    """List the names and then the paths that begin with `typed`. A folder ends in a slash.
+
+    Where no name begins so, the last part of a dotted one may: `lr` finds `train.lr`.
+    """
     found = [name for name in names if name.startswith(typed)]
-    return found + _paths(typed) if paths else found
+    if paths:
+        return found + _paths(typed)
+    return found or [name for name in names if name.rpartition(".")[2].startswith(typed)]
 
 
 def _paths(typed: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Setting up a study or a search."""
 
 import asyncio
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 
@@ -13,27 +14,30 @@ from textual.screen import Screen
 from engine.base.errors import BadInput
 from engine.base.files import write_atomically
 from engine.base.text import counted
+from engine.experiments.forecast import Forecast
+from engine.experiments.plan import Plan
 from engine.models.sites import Site
 from engine.runner.launch import launch
 from engine.spec import Spec
-from engine.spec.fields import settings
 from engine.spec.presets import preset_paths, preset_summary
 from engine.spec.writing import to_command, to_toml
 from hsx_tui.dialogs.export import ask_where_to_write
 from hsx_tui.dialogs.questions import Ask, confirm
-from hsx_tui.draft import NETWORK_KEYS, Draft, Preview, baseline_sites, preview
+from hsx_tui.draft import NETWORK_KEYS, Draft, Preview, baseline_sites, foresee_apart, preview
 from hsx_tui.keys import bind
-from hsx_tui.panes.form.fields import BASICS, PAGES, PLAN, Field, bears_on, page_fields, page_titles
+from hsx_tui.panes.form.fields import Field, bears_on
 from hsx_tui.panes.form.network_map import NetworkMap
+from hsx_tui.panes.form.pages import BASICS, PLAN, page_fields, page_of, page_titles
 from hsx_tui.screens.run import open_run
 from hsx_tui.tasks import read_in_thread, task
-from hsx_tui.views.plan import plan_summary, plan_view
+from hsx_tui.views.plan import forecast_brief, forecast_text, plan_summary, plan_view
 from hsx_tui.views.tables import spaced
 from hsx_tui.views.text import paragraph, plain
-from hsx_tui.widgets.bars import Hints, Tabs, TitleBar
+from hsx_tui.widgets.bars import Hints, Tabs, TitleBar, spread
 from hsx_tui.widgets.drawing import Drawing, Page
 
 SECONDS_OF_TYPING_PAUSE = 0.15
+SECONDS_BEFORE_A_FORECAST = 0.8
 WIDTH_FOR_A_PLAN_BESIDE = 132
 
 
@@ -54,6 +58,7 @@ class FormScreen(Screen[None]):
     FormScreen #plan.beside { width: 45%; border-left: solid $rule; }
     FormScreen #explanation { height: 3; padding: 0 1; border-top: solid $rule; }
     FormScreen #outlook { height: 2; padding: 0 1; }
+    FormScreen.tall #outlook { height: 3; }
     FormScreen.tall #body { padding-top: 1; }
     FormScreen.tall .basics MapField { margin: 1 0; }
     """
@@ -75,6 +80,9 @@ class FormScreen(Screen[None]):
         self._kept = deepcopy(draft)
         """The draft as last loaded or saved. Leaving asks first if it has changed since."""
         self.preview, self._previewed = Preview(), Draft("")
+        self._forecast: Forecast | None = None
+        self._foreseen: Plan | None = None
+        """The plan that the forecast is for."""
         self._sites: dict[tuple[str, ...], list[Site] | None] = {}
         self._title = TitleBar(lambda _: (Text(f"New {self.draft.kind}", "bold"), Text()))
         self._tabs = Tabs(page_titles(draft), self._show_page, numbered=False)
@@ -137,11 +145,30 @@ class FormScreen(Screen[None]):
             self.preview, self._previewed = await read_in_thread(preview, draft), draft
             if self.is_attached:
                 self._show_preview()
+                self._foresee()
+
+    @task
+    async def _foresee(self) -> None:
+        """Forecast the latest study once it has stood for a moment. Nothing waits for this."""
+        while self.is_attached and (plan := self.preview.plan) and plan is not self._foreseen:
+            await asyncio.sleep(SECONDS_BEFORE_A_FORECAST)
+            if self.is_attached and plan is self.preview.plan:
+                self._forecast = None
+                # What keeps the data from being read is the run's to report, not a forecast's.
+                with suppress(BadInput, OSError):
+                    if plan.variants:
+                        self._forecast = await read_in_thread(foresee_apart, plan, self._root)
+                self._foreseen = plan
+                if self.is_attached:
+                    self._show_preview()
+
+    @property
+    def forecast(self) -> Forecast | None:
+        return self._forecast if self._foreseen is self.preview.plan else None
 
     def _show_preview(self) -> None:
-        problems = self.preview.problems
         for field in self.query(Field):
-            field.show_problem("; ".join(problems[key] for key in field.keys if key in problems))
+            field.show(self.preview)
         if _network(self.draft) in self._sites:
             for network_map in self.query(NetworkMap):
                 network_map.show(self._sites[_network(self.draft)])
@@ -164,12 +191,20 @@ class FormScreen(Screen[None]):
             return plain(" ".join(problems), "red")
         if not (spec and plan):
             return Text("Working out the plan…", "dim")
+        forecast = self.forecast
         summary = plan_summary(plan) if spec.kind == "study" else _search_summary(spec)
-        left_out = f" {len(plan.left_out)} left out: see Plan." if plan.left_out else ""
+        left_out = f"{len(plan.left_out)} left out" * bool(plan.left_out)
+        remarks = [Text(left_out, "yellow")]
         lines = [
-            Text.assemble(("✓ ", "green"), (summary, "bold"), (left_out, "yellow")),
+            Text.assemble(("✓ ", "green"), (summary, "bold")),
             plain(f"$ {to_command(spec)}", "dim"),
         ]
+        if height > len(lines):
+            lines.insert(1, plain(f"  {forecast_text(plan, forecast)}" if forecast else ""))
+        elif forecast:
+            remarks.append(Text(forecast_brief(forecast), "cyan"))
+        if any(remarks):
+            lines[0] = spread(lines[0], Text(", ").join(filter(None, remarks)), width)
         for line in lines:
             line.no_wrap, line.overflow = True, "ellipsis"
         lines[0].stylize("dim" if self._previewed != self.draft else "")
@@ -178,7 +213,7 @@ class FormScreen(Screen[None]):
     def _problem_lines(self) -> list[str]:
         lines = []
         for key, problem in self.preview.problems.items():
-            page = PAGES.get(settings()[key].section if key in settings() else key or "?")
+            page = page_of(key)
             lines.append(f"✗ {key} ({page}): {problem}" if page else f"✗ {problem}")
         return lines
 
@@ -187,7 +222,7 @@ class FormScreen(Screen[None]):
         return spaced(
             paragraph("\n".join(problems), "red") if problems else None,
             plain(f"$ {to_command(spec)}", "cyan") if spec else None,
-            plan_view(plan) if plan else None,
+            plan_view(plan, self.forecast) if plan else None,
         )
 
     def _final_draft(self) -> Draft:

@@ -13,10 +13,10 @@ from engine.experiments.plan import Plan
 from engine.models.sites import Site
 from engine.results.choice import weights_notes
 from engine.results.document import differences_document
+from engine.results.forest import reference_text
 from engine.results.setup_notes import adaptation_notes, augmentations, changes, normalisation_text
 from engine.results.study import left_out_note, reused_text
 from engine.spec.paths import short_name
-from engine.spec.sections import BASELINE
 from engine.spec.writing import as_typed
 from hsx_tui.views.tables import spaced
 from hsx_tui.views.text import facts_table, paragraph, plain, table
@@ -44,8 +44,7 @@ def plan_view(plan: Plan, forecast: Forecast | None = None) -> Group:
 
         return spaced(*parts, search_plan_view(plan))
     reference = next(each for each in plan.variants if each.name == spec.against)
-    named = "the " * (spec.against == BASELINE) + spec.against
-    variants = table("variant", ">sites", f"differs from {named} in")
+    variants = table("variant", ">sites", f"differs from {reference_text(spec.against)} in")
     for each in plan.variants:
         lines = filter(None, [changes(reference, each), " ".join(each.sites)])
         variants.add_row(plain(each.name), str(len(each.sites)), paragraph("\n".join(lines)))
@@ -126,6 +125,13 @@ def forecast_text(plan: Plan, forecast: Forecast) -> str:
     if forecast.most_seconds and forecast.most_seconds != forecast.seconds:
         time += f"; up to {duration(forecast.most_seconds)} with every further seed"
     return " ".join([*sentences, f"{time}."])
+
+
+def forecast_brief(forecast: Forecast) -> str:
+    """Put the forecast in a few words, or in none if nothing is known."""
+    reused, seconds = sum(forecast.reused.values()), forecast.seconds
+    time = f"~{duration(seconds)}" + "+" * (forecast.most_seconds != seconds) if seconds else ""
+    return ", ".join(filter(None, [f"{reused:,} reused" * bool(reused), time]))
 
 
 def plan_document(plan: Plan, forecast: Forecast | None = None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A form's fields and pages, all made from the spec's own description of itself."""
+"""A form's fields, each made from the description of its setting."""
 
 from collections.abc import Callable
 
@@ -8,31 +8,12 @@ from textual.containers import Horizontal, VerticalGroup
 from textual.widget import Widget
 from textual.widgets import Static
 
-from engine.spec.fields import Setting, settings
-from hsx_tui.draft import MAPPED_KEYS, Draft, typed
+from engine.spec.fields import Setting
+from hsx_tui.draft import MAPPED_KEYS, Draft, Preview, typed
 from hsx_tui.panes.form.chips import Chips
 from hsx_tui.panes.form.network_map import NetworkMap
 from hsx_tui.views.text import paragraph
 from hsx_tui.widgets.entry import Entry
-
-BASICS, PLAN = "Basics", "Plan"
-PAGES = {
-    "data": "Data",
-    "model": "Model",
-    "swap": "Swap",
-    "search": "Search",
-    "search.weights": "Fitness",
-    "train": "Training",
-    "phases": "Smoothing",
-    "": "Run",
-}
-"""The page title of each section, in the order that the first page also follows."""
-BASIC_LABELS = {"data.source": "data", "model.name": "model", "swap.to": "activations"}
-
-
-def page_titles(draft: Draft) -> list[str]:
-    sections = {setting.section for setting in settings().values() if bears_on(draft, setting)}
-    return [BASICS, *(title for section, title in PAGES.items() if section in sections), PLAN]
 
 
 def bears_on(draft: Draft, setting: Setting) -> bool:
@@ -42,31 +23,17 @@ def bears_on(draft: Draft, setting: Setting) -> bool:
     return not (makes_its_own and setting.section == "model" and setting.key not in draft.texts)
 
 
-def page_fields(title: str, draft: Draft, changed: Callable[[], None]) -> list["Field"]:
-    """Make a page's fields, with hidden ones that a change on the page may make relevant."""
-    applicable = [each for each in settings().values() if each.applies(draft.kind, video=True)]
-    members = [each for each in applicable if PAGES.get(each.section) == title]
-    members.sort(key=lambda each: each.type is dict)
-    if title == BASICS:
-        members = [each for each in applicable if each.basic and each.key not in MAPPED_KEYS[1:]]
-        members.sort(key=lambda each: (list(PAGES).index(each.section), each.key == "name"))
-    labels = [_label(each, title) for each in members]
-    width = max(map(len, labels), default=0) + 2
-    return [
-        (MapField if title == BASICS and each.key in MAPPED_KEYS else Field)(
-            each, label.ljust(width), draft, changed
-        )
-        for each, label in zip(members, labels, strict=True)
-    ]
+class ProblemLine(Static):
+    """Says what is wrong with the value above it, and takes no room while nothing is."""
 
+    DEFAULT_CSS = "ProblemLine { display: none; color: $error; }"
+    _problem = ""
 
-def _label(setting: Setting, page: str) -> str:
-    """Name a setting. The first page mixes sections, so some names are longer there."""
-    name = setting.name.replace("_", " ")
-    if page != BASICS:
-        return name
-    is_weight = setting.section == "search.weights"
-    return f"{name} weight" if is_weight else BASIC_LABELS.get(setting.key, name)
+    def show(self, problem: str) -> None:
+        if problem != self._problem:
+            self._problem = problem
+            self.update(paragraph(f"✗ {problem}"))
+            self.display = bool(problem)
 
 
 class Field(VerticalGroup):
@@ -76,7 +43,6 @@ class Field(VerticalGroup):
     Field > Horizontal { height: auto; }
     Field .label { width: auto; padding-left: 1; }
     Field.current .label { color: $primary; text-style: bold; }
-    Field .problem { display: none; color: $error; }
     """
 
     def __init__(
@@ -85,7 +51,7 @@ class Field(VerticalGroup):
         super().__init__()
         self.setting, self._label = setting, label
         self._draft, self._changed = draft, changed
-        self._problem, self._problem_line = "", Static(classes="problem")
+        self._problem_line = ProblemLine()
         self._problem_line.styles.padding = (0, 0, 0, len(label) + 1)
         self.display = bears_on(draft, setting)
 
@@ -144,11 +110,9 @@ class Field(VerticalGroup):
     def on_input_submitted(self) -> None:
         self.screen.focus_next()
 
-    def show_problem(self, problem: str) -> None:
-        if problem != self._problem:
-            self._problem = problem
-            self._problem_line.update(paragraph(f"✗ {problem}"))
-            self._problem_line.display = bool(problem)
+    def show(self, preview: Preview) -> None:
+        problems = [preview.problems[key] for key in self.keys if key in preview.problems]
+        self._problem_line.show("; ".join(problems))
 
 
 class MapField(Field):

@@ -1,0 +1,72 @@
+"""A form's pages, all made from the spec's own description of itself."""
+
+from collections.abc import Callable
+
+from engine.spec.fields import Setting, settings
+from hsx_tui.draft import MAPPED_KEYS, Draft
+from hsx_tui.panes.form.fields import Field, MapField, bears_on
+from hsx_tui.panes.form.variants import AgainstField, TableField, VariantsField
+
+BASICS, VARIANTS, PLAN = "Basics", "Variants", "Plan"
+PAGES = {
+    "data": "Data",
+    "model": "Model",
+    "swap": "Swap",
+    "search": "Search",
+    "search.weights": "Fitness",
+    "train": "Training",
+    "phases": "Smoothing",
+    "": "Run",
+}
+"""The page title of each section, in the order that the first page also follows."""
+VARIANT_FIELDS: dict[str, type[Field]] = {
+    "vary": TableField,
+    "variants": VariantsField,
+    "tune": TableField,
+    "against": AgainstField,
+    **dict.fromkeys(["seeds", "max_seeds", "margin", "reuse"], Field),
+    "labels": TableField,
+}
+"""The settings on the Variants page, in their order, each with its kind of field."""
+BASIC_LABELS = {"data.source": "data", "model.name": "model", "swap.to": "activations"}
+
+
+def page_titles(draft: Draft) -> list[str]:
+    used = {page_of(key) for key, setting in settings().items() if bears_on(draft, setting)}
+    return [BASICS, *(title for title in (VARIANTS, *PAGES.values()) if title in used), PLAN]
+
+
+def page_of(key: str) -> str | None:
+    """Find the page of a setting, of a section, or of an entry in one of a study's tables."""
+    if key.partition(".")[0] in VARIANT_FIELDS:
+        return VARIANTS
+    return PAGES.get(settings()[key].section if key in settings() else key or "?")
+
+
+def page_fields(title: str, draft: Draft, changed: Callable[[], None]) -> list[Field]:
+    """Make a page's fields, with hidden ones that a change on the page may make relevant."""
+    applicable = [each for each in settings().values() if each.applies(draft.kind, video=True)]
+    members = [each for each in applicable if page_of(each.key) == title]
+    members.sort(key=lambda each: each.type is dict)
+    kinds: dict[str, type[Field]] = {}
+    if title == BASICS:
+        members = [each for each in applicable if each.basic and each.key not in MAPPED_KEYS[1:]]
+        members.sort(key=lambda each: (list(PAGES).index(each.section), each.key == "name"))
+        kinds = dict.fromkeys(MAPPED_KEYS, MapField)
+    if title == VARIANTS:
+        members, kinds = [settings()[key] for key in VARIANT_FIELDS], VARIANT_FIELDS
+    labels = [_label(each, title) for each in members]
+    width = max(map(len, labels), default=0) + 2
+    return [
+        kinds.get(each.key, Field)(each, label.ljust(width), draft, changed)
+        for each, label in zip(members, labels, strict=True)
+    ]
+
+
+def _label(setting: Setting, page: str) -> str:
+    """Name a setting. The first page mixes sections, so some names are longer there."""
+    name = setting.name.replace("_", " ")
+    if page != BASICS:
+        return name
+    is_weight = setting.section == "search.weights"
+    return f"{name} weight" if is_weight else BASIC_LABELS.get(setting.key, name)
