@@ -1,11 +1,17 @@
-"""The forest plot: each variant's difference from the baseline, with its interval."""
+"""The forest plot: each variant's difference from the reference, with its interval and seeds."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Self
 
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
+from engine.base.text import one_line
+from engine.records.run import Run
+from engine.results.forest import Span, axis_span, interval_of, reference_text, seed_differences
 from engine.results.study import STUDY_COLUMNS
 from engine.results.tables import Row
 from hsx_tui.views.axes import round_ticks
@@ -13,25 +19,82 @@ from hsx_tui.views.tables import VERDICTS, cell
 from hsx_tui.views.text import plain
 
 WIDEST = 140
+SEED, MARGIN = "•", "┊"
 VERDICT_WIDTH = len("  inconclusive")
 
 
 class Forest:
     """Draws the rows of a study's table that have a difference yet, as wide as there is room."""
 
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self.rows = [row for row in rows if row["delta"] is not None]
+    def __init__(
+        self,
+        rows: Iterable[Row],
+        reference: str | None = None,
+        margin: float = 0.0,
+        *,
+        score: str = "test accuracy",
+        earlier: Span | None = None,
+    ) -> None:
+        """Seeds are drawn if the `reference` is among the rows. `earlier` is a span to keep."""
+        every = list(rows)
+        self.rows = [row for row in every if row["delta"] is not None]
+        self._reference = next((row for row in every if row["variant"] == reference), None)
+        self._margin, self._score = margin, score
+        self.span = axis_span(self.rows, self._reference, margin, earlier)
+
+    @classmethod
+    def of(cls, run: Run, rows: Iterable[Row], earlier: Span | None = None) -> Self:
+        score = f"test {run.metric.label}"
+        return cls(rows, run.reference, run.spec.margin, score=score, earlier=earlier)
 
     def lines(self, room: int) -> tuple[list[Text], list[Text]]:
         """Draw each row's bar with its verdict, and the lines of the axis."""
-        ends = [end for row in self.rows for end in _ends(row)]
-        scale = _Scale(min(0, *ends), max(0, *ends), max(9, min(room, WIDEST) - VERDICT_WIDTH))
-        bars = [
-            _bar(row, scale) + "  " + cell(STUDY_COLUMNS["verdict_text"], row) for row in self.rows
-        ]
-        caption = "← worse    points of test accuracy    better →"
-        axis = (*_axis(scale), caption.center(scale.width) * (len(caption) <= scale.width))
-        return bars, [Text(line.rstrip(), "dim") for line in axis]
+        scale = _Scale(*self.span, max(9, min(room, WIDEST) - VERDICT_WIDTH))
+        verdict = STUDY_COLUMNS["verdict_text"]
+        bars = [self._bar(row, scale) + "  " + cell(verdict, row) for row in self.rows]
+        line, labels = _axis(scale)
+        key = [f"{SEED} a seed"] * bool(self._reference)
+        key += [f"{MARGIN} ±{self._margin:g}"] * bool(self._margin)
+        beside = zip_longest((line, labels), key, fillvalue="")
+        axis = [*(f"{text:{scale.width}}  {x}" for text, x in beside), self._caption(scale.width)]
+        return bars, [Text(text.rstrip(), "dim") for text in axis]
+
+    def _caption(self, width: int) -> str:
+        """Say as much of what the axis measures as fits."""
+        middles = [f"points of {self._score}"]
+        if self._reference:
+            name = one_line(reference_text(self._reference["variant"]))
+            middles.insert(0, f"{middles[0]}, from {name}")
+        captions = (f"← worse    {middle}    better →" for middle in middles)
+        return next((each.center(width) for each in captions if cell_len(each) <= width), "")
+
+    def _bar(self, row: Row, scale: "_Scale") -> Text:
+        mark, style = VERDICTS[row["verdict"] or "inconclusive"]
+        zero, (low, high) = scale.cell(0), interval_of(row)
+        left, right = scale.cell(low), scale.cell(high)
+        # Rounding must not let a decided interval touch the zero line.
+        if row["verdict"] == "better":
+            left, right = max(left, zero + 1), max(right, zero + 1)
+        if row["verdict"] == "worse":
+            left, right = min(left, zero - 1), min(right, zero - 1)
+        cells = [" "] * scale.width
+        if self._margin:
+            cells[scale.cell(-self._margin)] = cells[scale.cell(self._margin)] = MARGIN
+        cells[left : right + 1] = "─" * (right + 1 - left)
+        cells[zero] = "┼" if left <= zero <= right else "│"
+        seeds = seed_differences(row, self._reference)
+        for difference in seeds:
+            if (place := scale.cell(difference)) != zero or left <= zero <= right:
+                cells[place] = SEED
+        cells[left], cells[right] = "├", "┤"
+        cells[min(max(scale.cell(row["delta"]), left), right)] = mark
+        if min([low, *seeds]) < scale.low:
+            cells[0] = "←"
+        if max([high, *seeds]) > scale.high:
+            cells[-1] = "→"
+        bar = Text.assemble(("".join(cells), "dim"))
+        bar.stylize(f"not dim {style}", left, right + 1)
+        return bar
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         total = min(options.max_width, WIDEST)
@@ -50,31 +113,12 @@ class _Scale:
     width: int
 
     def cell(self, value: float) -> int:
+        """The first and the last cell stand for all that lies beyond the scale."""
+        if not self.low <= value <= self.high:
+            return 0 if value < self.low else self.width - 1
         if self.high == self.low:
             return self.width // 2
         return 1 + round((value - self.low) / (self.high - self.low) * (self.width - 3))
-
-
-def _ends(row: Row) -> tuple[float, float]:
-    return (row["delta"],) * 2 if row["low"] is None else (row["low"], row["high"])
-
-
-def _bar(row: Row, scale: _Scale) -> Text:
-    mark, style = VERDICTS[row["verdict"] or "inconclusive"]
-    zero = scale.cell(0)
-    left, right = map(scale.cell, _ends(row))
-    # Rounding must not let a decided interval touch the zero line.
-    if row["verdict"] == "better":
-        left, right = max(left, zero + 1), max(right, zero + 1)
-    if row["verdict"] == "worse":
-        left, right = min(left, zero - 1), min(right, zero - 1)
-    cells = ["─" if left <= place <= right else " " for place in range(scale.width)]
-    cells[zero] = "┼" if left <= zero <= right else "│"
-    cells[left], cells[right] = "├", "┤"
-    cells[min(max(scale.cell(row["delta"]), left), right)] = mark
-    bar = Text.assemble(("".join(cells), "dim"))
-    bar.stylize(f"not dim {style}", left, right + 1)
-    return bar
 
 
 def _axis(scale: _Scale) -> tuple[str, str]:
@@ -84,4 +128,4 @@ def _axis(scale: _Scale) -> tuple[str, str]:
         line[scale.cell(tick)] = "┬" if tick else "┼"
         start = max(0, scale.cell(tick) - len(label) // 2)
         labels[start : start + len(label)] = label
-    return "".join(line), "".join(labels)
+    return "".join(line), "".join(labels).rstrip()

@@ -32,7 +32,7 @@ def run_view(run: Run, name: str, width: int) -> Group:
             parts.append(phases_view(run, width))
         table = study.study_table(run)
         hidden = [key for key, least in LEAST_WIDTHS.items() if width < least]
-        forest = Forest(table.rows)
+        forest = Forest.of(run, table.rows)
         parts += [table.without(hidden), forest if forest.rows else None]
         parts += [*study.further_tables(run), *study.study_notes(run)]
         parts.append(Note(conclusion(run), "lead"))

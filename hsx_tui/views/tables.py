@@ -9,7 +9,7 @@ from hsx_tui.views.text import paragraph, plain, table
 VERDICTS = {
     "better": ("▲", "green"),
     "worse": ("▼", "red"),
-    "equivalent": ("●", "cyan"),
+    "equivalent": ("◆", "cyan"),
     "inconclusive": ("○", ""),
     "unstable": ("✗", "yellow"),
     "one seed": ("○", "dim"),
