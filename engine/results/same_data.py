@@ -23,6 +23,23 @@ def same_test_data(a: Run, b: Run) -> bool | None:
     return None
 
 
+def same_test_order(a: Run, b: Run) -> bool:
+    """Whether runs with the same test data are known to list it in the same order.
+
+    The fingerprint of the test data ignores the order, which follows the names of the files.
+    """
+    assert a.data
+    assert b.data
+    if a.spec.is_video:
+        return _test_videos(a) == _test_videos(b)
+    is_built_in = a.spec.data.source in SOURCES and a.spec.data.source == b.spec.data.source
+    return is_built_in or a.data.fingerprint == b.data.fingerprint
+
+
+def _test_videos(run: Run) -> list[tuple[str, int]]:
+    return [(video.name, video.frames) for video in run.videos.values() if video.split == "test"]
+
+
 def _test_phases(run: Run) -> list[list[tuple[int, int, str]]]:
     assert run.data
     return sorted(

@@ -1,0 +1,75 @@
+"""Where each variant of a study stands: being tuned, getting seeds, or stopped and why."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from engine.base.text import number
+from engine.experiments.study.tuning import edges, probe_score, probes_in_order, tuned_values
+from engine.records.run import Run, Trial, Variant
+from engine.results.tuning import values_text
+from hsx_tui.views.text import plain
+
+
+def gets_seeds(run: Run, variant: Variant, trials: Sequence[Trial]) -> bool:
+    """Whether seeds are under way, or the next round will bring one."""
+    if not run.live or any(not trial.ended for trial in trials):
+        return run.live
+    has_failed = any(trial.status == "failed" for trial in trials)
+    is_open = run.spec.seeds is None and variant.comparison.wants_seed
+    return is_open and bool(trials) and not has_failed
+
+
+def standing(run: Run, variant: Variant, trials: Sequence[Trial], probes: Sequence[Trial]) -> Text:
+    """Say in a few words what a variant is doing, or why it has no verdict."""
+    comparison = variant.comparison
+    if variant.awaits_tuning:
+        if any(probe.status == "failed" for probe in probes):
+            return Text("a probe failed", "red")
+        if probes and all(probe.status == "diverged" for probe in probes):
+            return Text("every probe diverged", "red")
+        ended = sum(probe.ended for probe in probes)
+        return Text(f"tuning: {ended}/{len(variant.recipes)} probes", "cyan" if run.live else "")
+    if gets_seeds(run, variant, trials):
+        is_first = len(trials) <= run.spec.first_seeds and not all(x.ended for x in trials)
+        return Text("training" if is_first else "adding seeds", "cyan")
+    if failed := sum(trial.status == "failed" for trial in trials):
+        return Text(f"{failed} of {len(trials)} failed", "red")
+    if comparison.verdict != "inconclusive" or comparison.interval is None:
+        return Text()
+    if comparison.test_set_limits:
+        return Text("test set is the limit", "yellow")
+    needed = comparison.seeds_needed
+    return Text(f"needs about {needed} seeds" if needed else "needs over 1,000 seeds")
+
+
+def chosen_values(variant: Variant) -> Text:
+    """The values that tuning chose, marked if one lies at the edge of its list."""
+    if variant.tuning is None or variant.awaits_tuning:
+        return Text()
+    chosen = plain(values_text(tuned_values(variant, variant.train)))
+    return chosen.append(" ! edge", "yellow") if edges(variant) else chosen
+
+
+def probe_values(run: Run, probe: Trial) -> str:
+    variant = run.variants[probe.variant]
+    return values_text(tuned_values(variant, probe.config.train)) if probe.config else probe.id
+
+
+def standing_line(
+    run: Run, variant: Variant, trials: Sequence[Trial], probes: Sequence[Trial]
+) -> Text:
+    """Say the same in full, with the probes' scores or what came of them."""
+    parts = [standing(run, variant, trials, probes)]
+    if variant.awaits_tuning:
+        for probe in probes_in_order(list(probes)):
+            result = f"{number(probe_score(run, probe))}%" if probe.outcome else probe.status
+            parts.append(plain(f"{probe_values(run, probe)} {result}"))
+    elif variant.tuning:
+        parts.append(plain(f"chose {values_text(tuned_values(variant, variant.train))}"))
+        for key, side in edges(variant).items():
+            which = f"{key} " * (len(variant.tuning.keys) > 1)
+            parts[-1].append(f", the {side} {which}tried", "yellow")
+    told = Text("; ").join(filter(None, parts))
+    name = plain(f"{variant.name}: " if told else "", "dim")
+    return Text.assemble(name, told, no_wrap=True, overflow="ellipsis")
