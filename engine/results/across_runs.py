@@ -32,7 +32,7 @@ class Member:
         """A trial that was reused, or trained again to the same score, is one trial."""
         return {
             (
-                trial_key(trial.config, "") if trial.config else (trial.seed, *trial.losses),
+                _key(trial),
                 trial.outcome and trial.outcome.test[self.run.metric.name],
             )
             for trial in self.trials
@@ -160,6 +160,13 @@ def _evidence(trials: list[tuple[Member, Trial]], reference: Run) -> Evidence:
         sum(part.diverged for part in parts),
         {seed: units for part in parts for seed, units in part.units.items()},
     )
+
+
+def _key(trial: Trial) -> Hashable:
+    """A trial of format 1 has no config, so its losses stand for one."""
+    if trial.config is None:
+        return (trial.seed, *trial.losses)
+    return trial_key(trial.config, trial.environment or "")
 
 
 def _has_result(trial: Trial) -> bool:

@@ -39,6 +39,7 @@ class Forest:
         every = list(rows)
         self.rows = [row for row in every if row["delta"] is not None]
         self._reference = next((row for row in every if row["variant"] == reference), None)
+        self.reference_name = one_line(reference_text(reference or ""))
         self._margin, self._score = margin, score
         self.span = axis_span(self.rows, self._reference, margin, earlier)
 
@@ -62,9 +63,8 @@ class Forest:
     def _caption(self, width: int) -> str:
         """Say as much of what the axis measures as fits."""
         middles = [f"points of {self._score}"]
-        if self._reference:
-            name = one_line(reference_text(self._reference["variant"]))
-            middles.insert(0, f"{middles[0]}, from {name}")
+        if self.reference_name:
+            middles.insert(0, f"{middles[0]}, from {self.reference_name}")
         captions = (f"← worse    {middle}    better →" for middle in middles)
         return next((each.center(width) for each in captions if cell_len(each) <= width), "")
 

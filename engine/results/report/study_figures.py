@@ -1,34 +1,68 @@
 """The forest plot of a study."""
 
+from matplotlib.axes import Axes
+
+from engine.base.text import points
 from engine.records.run import Run
+from engine.results.forest import Span, axis_span, interval_of, reference_text, seed_differences
 from engine.results.report.drawing import COLOURS, GREY, label, new_figure, save_figure
 from engine.results.report.page import SavedFigure
+from engine.results.study import study_table
+from engine.results.tables import Row
 
-_MARKS = {"better": ("^", COLOURS[3]), "worse": ("v", COLOURS[4])}
+_MARKS = {
+    "better": ("^", COLOURS[3]),
+    "worse": ("v", COLOURS[4]),
+    "equivalent": ("D", COLOURS[1]),
+    "unstable": ("X", COLOURS[2]),
+}
 
 
 def forest(run: Run) -> SavedFigure | None:
-    variants = [each for each in run.variants.values() if each.comparison.delta is not None]
-    if not variants:
+    every = study_table(run).rows
+    rows = [row for row in every if row["delta"] is not None]
+    if not rows:
         return None
-    figure = new_figure(0.9 + 0.3 * len(variants))
+    reference = next(row for row in every if row["variant"] == run.reference)
+    margin = run.spec.margin
+    low, high = axis_span(rows, reference, margin)
+    padding = 0.04 * (high - low) or 1
+    figure = new_figure(0.9 + 0.3 * len(rows))
     axes = figure.subplots()
+    axes.set_xlim(low - padding, high + padding)
+    axes.axvspan(-margin, margin, color=GREY, alpha=0.2, linewidth=0)
     axes.axvline(0, color=GREY, linewidth=1)
-    for row, variant in enumerate(variants):
-        comparison = variant.comparison
-        marker, colour = _MARKS.get(comparison.verdict or "", ("o", COLOURS[1]))
-        if comparison.interval:
-            axes.plot(comparison.interval, [row, row], "|-", color=colour, linewidth=1.6)
-        axes.plot([comparison.delta or 0.0], [row], marker, color=colour)
-    rows = range(len(variants))
-    axes.set_yticks(rows, [label(variant.name) for variant in variants])
-    axes.set_ylim(len(variants) - 0.4, -0.6)
+    for place, row in enumerate(rows):
+        _draw_row(axes, place, row, seed_differences(row, reference), axes.get_xlim())
+    places = range(len(rows))
+    axes.set_yticks(places, [label(row["variant"]) for row in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
     verdicts = axes.secondary_yaxis("right")
-    verdicts.set_yticks(rows, [each.comparison.verdict or "one seed" for each in variants])
+    verdicts.set_yticks(places, [row["verdict_text"] for row in rows])
     for side in (axes, verdicts):
         side.tick_params(axis="y", length=0)
         side.spines[["left", "right"]].set_visible(False)
     axes.grid(axis="x")
-    axes.set_xlabel(f"difference from the baseline, in points of test {run.metric.label}")
-    caption = "Mean paired differences, with 95% intervals that hold for all variants at once."
+    name = label(reference_text(run.reference))
+    axes.set_xlabel(f"difference from {name}, in points of test {run.metric.label}")
+    caption = (
+        "Mean paired differences, with 95% intervals that hold for all variants at once. "
+        "Each dot is the difference on one seed."
+    )
+    caption += f" The band is the margin of {points(margin)}." * bool(margin)
     return save_figure(figure, "forest", caption)
+
+
+def _draw_row(axes: Axes, place: int, row: Row, seeds: list[float], edges: Span) -> None:
+    marker, colour = _MARKS.get(row["verdict"], ("o", COLOURS[0]))
+    ends = interval_of(row)
+    if row["low"] is not None:
+        axes.plot(ends, [place] * 2, "|-", color=colour, linewidth=1.6)
+    axes.plot(seeds, [place + 0.25] * len(seeds), ".", color=colour, alpha=0.6, markersize=4)
+    axes.plot([row["delta"]], [place], marker, color=colour)
+    for edge, arrow, sign, side in ((edges[0], "<", -1, "left"), (edges[1], ">", 1, "right")):
+        if any(sign * (value - edge) > 0 for value in (*ends, *seeds)):
+            axes.plot([edge], [place], arrow, color=colour, clip_on=False)
+        if sign * (row["delta"] - edge) > 0:
+            shift = {"xytext": (-6 * sign, 2), "textcoords": "offset points", "ha": side}
+            axes.annotate(f"{row['delta']:+.1f}", (edge, place), color=colour, **shift)
