@@ -71,9 +71,9 @@ class Band:
         return [Curve(self.at, np.maximum(self.low, floor)), Curve(self.at, high)]
 
 
-def reference_variant(run: Run) -> str | None:
+def reference_variant(run: Run) -> str:
     """The variant with which the others are compared."""
-    return next(iter(run.variants), None)
+    return run.reference
 
 
 class CurveCache:

@@ -100,7 +100,9 @@ class CurvesPane(Pane):
         bind("l", "switch('log')", "Log or linear scales, of loss and of error", "l log"),
         bind("w", "smooth", "Smooth the loss more, then not at all", "w smooth"),
         bind("m", "switch('each')", "Each seed, or their mean", "m seeds"),
-        bind("space", "switch('alone')", "Only this row and the baseline, or all", "space isolate"),
+        bind(
+            "space", "switch('alone')", "Only this row and the reference, or all", "space isolate"
+        ),
         bind("v", "switch('validation')", "Validation or training loss", "v val loss"),
     ]
 
@@ -176,6 +178,7 @@ class CurvesPane(Pane):
         """Make the columns of each row's mean at the cursor, or else its latest mean.
 
         A row that has ended shows the validation score by which it is chosen: its best epochs'.
+        If its trials were all lost, it has none.
         """
         cursor = self.cursor
 
@@ -183,7 +186,8 @@ class CurvesPane(Pane):
             value = self._mean(group, metric).value_at(cursor)
             is_training = any(trial.status == "running" for trial in group.trials)
             if metric == "val_score" and cursor is None and not is_training:
-                value = mean_scores(group.trials, "val").get(group.run.metric.name, value)
+                so_far = None if all(trial.ended for trial in group.trials) else value
+                value = mean_scores(group.trials, "val").get(group.run.metric.name, so_far)
             return value
 
         loss, score = partial(reading, self.loss), partial(reading, "val_score")

@@ -13,6 +13,7 @@ from hsx_tui.widgets.rows import RowsColumn
 
 Item = TypeVar("Item")
 WIDTHS = {"seeds": 5, "val": 6, "test": 6, "delta": 6, "interval": 18}
+REMARK_WIDTH, ROOM_FOR_REMARKS = 24, 64
 SORT_KEYS = {"interval": "low"}
 
 
@@ -38,18 +39,28 @@ def forest_column(
     room: int,
     width: int,
     row_of: Callable[[Item], Row],
-    instead: Callable[[Item], Text],
+    remark: Callable[[Item], Text],
 ) -> tuple[RowsColumn[Item], list[Text]]:
     """Make the last column of a table of this width, and the axis to draw beneath it.
 
-    An item that has no bar shows the text that `instead` gives.
+    An item's remark stands in place of a bar that it lacks. With room, it also follows a bar.
     """
-    lines, axis = forest.lines(room) if forest.rows else ([], [])
+    beside = REMARK_WIDTH * (room >= ROOM_FOR_REMARKS)
+    lines, axis = forest.lines(room - beside) if forest.rows else ([], [])
     bars = {row["variant"]: line for row, line in zip(forest.rows, lines, strict=True)}
+    widest = max((line.cell_len for line in lines), default=0)
+
+    def drawn(item: Item) -> Text:
+        if (bar := bars.get(row_of(item)["variant"])) is None:
+            return remark(item)
+        return (
+            Text.assemble(bar, " " * (widest + 2 - bar.cell_len), remark(item)) if beside else bar
+        )
+
     column: RowsColumn[Item] = RowsColumn(
         f"from {forest.reference_name}, 95%" * bool(bars),
         room,
-        lambda item: bars.get(row_of(item)["variant"]) or instead(item),
+        drawn,
         key=lambda item: row_of(item)["delta"],
         descending=True,
     )

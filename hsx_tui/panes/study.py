@@ -1,32 +1,39 @@
-"""A study at a glance: the curves, and each variant's difference from the baseline."""
+"""A study at a glance: the curves, and each variant's difference from the reference."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 
 from engine.experiments.study.conclusion import conclusion
-from engine.records.run import Run
-from engine.results.study import STUDY_COLUMNS
+from engine.records.run import Run, Trial
+from engine.results.forest import Span
+from engine.results.tables import Row
 from engine.store.folder import RunFolder
 from hsx_tui.dialogs.export import NETWORK_FORMATS, export
 from hsx_tui.keys import bind
 from hsx_tui.panes.curves import CurvesPane, TrialGroup, name_column
+from hsx_tui.panes.forest_columns import figure_columns, forest_column
 from hsx_tui.tasks import task
 from hsx_tui.views.forest import Forest
-from hsx_tui.views.tables import cell
+from hsx_tui.views.standing import chosen_values, gets_seeds, standing, standing_line
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import RowsColumn, room_left
 
-WIDTHS = {"seeds": 5, "test": 6, "delta": 6, "interval": 18}
-SORT_KEYS = {"interval": "low"}
+WIDEST_TUNED_VALUES = 24
 
 
 class StudyPane(CurvesPane):
     HELP = (
         "Curves are means over the seeds that have got that far. Each bar is a variant's "
-        "difference from the baseline in test accuracy, with a 95% interval that holds for all "
-        "variants at once: ▲ better, ▼ worse, ○ within seed noise, ✗ unstable, as it diverged."
+        "difference from the reference in test score, with a 95% interval that holds for all "
+        "variants at once: ▲ better, ▼ worse, ◆ equivalent, as it lies within the margin ┊, "
+        "○ inconclusive, ✗ unstable, as it diverged. • is one seed's difference, and an arrow "
+        "says that more lies beyond the scale. + marks a variant that is still getting seeds. "
+        "The Result tab has the tuning table and every note."
     )
     DEFAULT_CSS = "StudyPane #verdict { height: auto; padding: 0 1; }"
     BINDINGS = [bind("x", "export_variant", "Export this variant's network")]
@@ -35,6 +42,8 @@ class StudyPane(CurvesPane):
         super().__init__([run])
         self._folder, self._run = folder, run
         self._axis: list[Text] = []
+        self._span: Span | None = None
+        self._probes: dict[str, list[Trial]] = {}
         self._verdict = Drawing(self._draw_verdict, id="verdict")
 
     def compose(self) -> ComposeResult:
@@ -42,48 +51,70 @@ class StudyPane(CurvesPane):
         yield self._verdict
 
     def groups(self) -> list[TrialGroup]:
+        self._probes = self._run.trials_by_variant(probes=True)
         variants = self._run.trials_by_variant().items()
         return [TrialGroup(n, name, trials, self._run) for n, (name, trials) in enumerate(variants)]
 
+    def drawn_groups(self) -> Sequence[TrialGroup]:
+        """Until a seed has a curve, the charts have the probes of the variant under the cursor."""
+        current = self.rows.current
+        has_curves = any(trial.losses for group in self.rows.items for trial in group.trials)
+        if has_curves or not (current and self._probes[current.name]):
+            return super().drawn_groups()
+        return [replace(current, name=x.id, trials=[x]) for x in self._probes[current.name]]
+
+    def on_rows_moved(self) -> None:
+        self._verdict.redraw()
+
     def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
         """Choose the columns. A narrow table shows the curves' values or the test's, not both."""
-        rows = [group.figures for group in self.rows.items]
+        run, groups = self._run, self.rows.items
+        rows = [group.figures for group in groups]
         tested, compared = (any(row[key] is not None for row in rows) for key in ("test", "delta"))
         roomy = width >= 110 or not compared
-        columns = [name_column("variant", self.rows.items, width // 3 - 4), *study_columns("seeds")]
+        columns = [name_column("variant", groups, width // 3 - 4), self._seeds_column()]
         if roomy or self.cursor is not None:
             columns += self.readings()
         if tested and (roomy or self.cursor is None):
             columns += study_columns("test", *["delta"] * compared)
         if compared and width >= 140:
             columns += study_columns("interval")
-        self._axis = []
-        if compared:
-            columns.append(self._forest(room_left(width, columns), width))
+        chosen = {name: chosen_values(variant) for name, variant in run.variants.items()}
+        if any(chosen.values()) and width >= (150 if compared else 110):
+            room = min(WIDEST_TUNED_VALUES, max(text.cell_len for text in chosen.values()))
+            columns.append(RowsColumn("tuned", room, lambda group: chosen[group.name]))
+        forest = Forest.of(run, rows, self._span)
+        if any(row["low"] is not None for row in rows):
+            self._span = forest.span
+        room = room_left(width, columns)
+        column, self._axis = forest_column(forest, room, width, _figures, self._standing)
         self._verdict.redraw()
-        return columns
+        return [*columns, column]
 
-    def _forest(self, room: int, width: int) -> RowsColumn[TrialGroup]:
-        """Make a column of the forest plot's bars, and keep its axis to draw under the table."""
-        forest = Forest(group.figures for group in self.rows.items)
-        lines, axis = forest.lines(room)
-        bars = {row["variant"]: line for row, line in zip(forest.rows, lines, strict=True)}
-        self._axis = [Text(" " * (width - room)) + line for line in axis if line]
-        return RowsColumn(
-            "from the baseline, 95%",
-            room,
-            lambda group: bars.get(group.name, ""),
-            key=lambda group: group.figures["delta"],
-            descending=True,
-        )
+    def _seeds_column(self) -> RowsColumn[TrialGroup]:
+        [column] = study_columns("seeds")
+
+        def marked(group: TrialGroup) -> Text:
+            is_growing = gets_seeds(self._run, self._run.variants[group.name], group.trials)
+            return Text.assemble(("+" * is_growing, "cyan"), column.cell(group))
+
+        return replace(column, cell=marked)
+
+    def _standing(self, group: TrialGroup) -> Text:
+        run = self._run
+        return standing(run, run.variants[group.name], group.trials, self._probes[group.name])
 
     def _draw_verdict(self, width: int, height: int) -> RenderableType:
-        run = self._run
+        run, current = self._run, self.rows.current
         if run.error:
             return plain(run.error, "red")
         waiting = not any(trial.ended for trial in run.trials.values())
         words = plain(run.progress.activity, "dim") if waiting else plain(conclusion(run), "bold")
-        return Group(*(self._axis or [Text()]), words)
+        about = Text()
+        if current:
+            variant, probes = run.variants[current.name], self._probes[current.name]
+            about = standing_line(run, variant, current.trials, probes)
+        return Group(*self._axis, about, words)
 
     @task
     async def action_export_variant(self) -> None:
@@ -92,17 +123,8 @@ class StudyPane(CurvesPane):
 
 
 def study_columns(*keys: str) -> list[RowsColumn[TrialGroup]]:
-    """Adapt these columns of the study's table to rows that are groups of trials."""
+    return figure_columns(keys, _figures)
 
-    def of(key: str) -> RowsColumn[TrialGroup]:
-        source = STUDY_COLUMNS[key]
-        return RowsColumn(
-            source.heading,
-            WIDTHS[key],
-            lambda group: cell(source, group.figures),
-            right=True,
-            key=lambda group: group.figures[SORT_KEYS.get(key, key)],
-            descending=True,
-        )
 
-    return list(map(of, keys))
+def _figures(group: TrialGroup) -> Row:
+    return group.figures

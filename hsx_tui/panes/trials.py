@@ -11,13 +11,17 @@ from engine.records.run import Run
 from hsx_tui.panes.curves import CurvesPane, TrialGroup
 from hsx_tui.views.listing import name_order, status_order
 from hsx_tui.views.meters import progress_bar
+from hsx_tui.views.standing import probe_values
 from hsx_tui.views.text import plain, status_text
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import RowsColumn, room_left
 
 
 class TrialsPane(CurvesPane):
-    HELP = "A trial trains one network with one seed. The charts show the one under the cursor."
+    HELP = (
+        "A trial trains one network with one seed. A probe tries one recipe for tuning, on "
+        "validation data only. The charts show the trial under the cursor."
+    )
     DEFAULT_CSS = """
     TrialsPane Rows { max-height: 50%; }
     TrialsPane #cause { height: auto; max-height: 3; padding: 0 1; }
@@ -63,7 +67,7 @@ class TrialsPane(CurvesPane):
         if width >= 120:
             columns.insert(1, RowsColumn("", 16, _bar))
             columns.append(RowsColumn("device", 14, _device, key=lambda x: _device(x) or None))
-        room = min(36, room_left(width, columns))
+        room = min(48, room_left(width, columns))
         return [RowsColumn("trial", room, _name, key=_name_order), *columns]
 
     def _draw_cause(self, width: int, height: int) -> Text:
@@ -71,6 +75,8 @@ class TrialsPane(CurvesPane):
         trial = current.trials[0] if current else None
         if trial and (warning := warning_about(trial, self._run)):
             return plain(warning, "yellow")
+        if trial and trial.reused_from:
+            return plain(f"Taken from run {trial.reused_from}, which had the same trial.", "dim")
         return plain((trial and trial.error) or "", "red")
 
 
@@ -78,7 +84,10 @@ def _name(group: TrialGroup) -> Text:
     trial = group.trials[0]
     if group.run.spec.kind == "search":
         return plain(trial.id)
-    return Text.assemble(plain(trial.variant), (f" seed {trial.seed}", "dim"))
+    which = (
+        f"probe {probe_values(group.run, trial)}" if trial.role == "probe" else f"seed {trial.seed}"
+    )
+    return Text.assemble(plain(trial.variant), plain(f" {which}", "dim"))
 
 
 def _name_order(group: TrialGroup) -> object:
@@ -87,8 +96,9 @@ def _name_order(group: TrialGroup) -> object:
 
 def _status(group: TrialGroup) -> Text:
     [trial] = group.trials
-    is_suspect = trial.variant in group.run.variants and warning_about(trial, group.run)
-    return plain("! suspect", "yellow") if is_suspect else status_text(trial.status)
+    if trial.variant in group.run.variants and warning_about(trial, group.run):
+        return plain("! suspect", "yellow")
+    return plain("↺ reused", "green") if trial.reused_from else status_text(trial.status)
 
 
 def _epochs_ended(group: TrialGroup) -> int:

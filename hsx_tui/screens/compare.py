@@ -1,4 +1,4 @@
-"""Several runs at once: their curves, their results, and the settings in which they differ."""
+"""Several runs at once: their curves, results and differing settings, and verdicts across them."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -16,6 +16,7 @@ from engine.store.reading import Follower
 from hsx_tui.panes.curves import CurvesPane, TrialGroup, name_column
 from hsx_tui.panes.pane import PagePane
 from hsx_tui.panes.study import study_columns
+from hsx_tui.panes.verdicts import VerdictsPane
 from hsx_tui.screens.tabbed import TabbedScreen
 from hsx_tui.views.tables import cell, spaced
 from hsx_tui.views.text import plain, status_text, table
@@ -29,11 +30,12 @@ LONGEST_VALUE = 200
 class CompareScreen(TabbedScreen):
     def __init__(self, followers: Sequence[Follower]) -> None:
         names = [each.folder.notes().name or each.run.spec.name for each in followers]
-        self._runs = runs = {
-            name if names.count(name) == 1 else f"{name} {each.run.id}": each.run
+        named = {
+            name if names.count(name) == 1 else f"{name} {each.run.id}": each
             for name, each in zip(names, followers, strict=True)
         }
-        side_by_side = "Each variant's test accuracy, and its difference from its own baseline."
+        self._runs = runs = {name: each.run for name, each in named.items()}
+        side_by_side = "Each variant's scores, and its difference from its own run's reference."
         super().__init__(
             followers,
             {
@@ -42,6 +44,7 @@ class CompareScreen(TabbedScreen):
                 "Settings": lambda: PagePane(
                     lambda *_: differences_view(runs), "Only the settings that differ."
                 ),
+                "Verdicts": lambda: VerdictsPane(named),
             },
         )
 
@@ -77,6 +80,7 @@ def results_view(runs: NamedRuns) -> RenderableType:
     results.add_row("status", *(status_text(run.status) for run in runs.values()))
     results.add_row("result", *(plain(run.progress.headline) for run in runs.values()))
     results.add_section()
+    results.add_row("", *(Text("val %  test %", "dim") for _ in runs))
     for name in dict.fromkeys(name for run in runs.values() for name in run.variants):
         results.add_row(plain(name), *(_score(run, name) for run in runs.values()))
     tested = [run for run in runs.values() if run.data]
@@ -93,11 +97,11 @@ def _score(run: Run, name: str) -> Text:
     if name not in run.variants:
         return Text(MISSING, "dim")
     row = variant_row(run, name, run.trials_by_variant()[name])
-    test, delta, verdict = (
-        cell(STUDY_COLUMNS[key], row) for key in ("test", "delta", "verdict_text")
+    val, test, delta, verdict = (
+        cell(STUDY_COLUMNS[key], row) for key in ("val", "test", "delta", "verdict_text")
     )
     test.stylize("bold")
-    return Text(" ").join(filter(None, [test, delta, verdict]))
+    return Text(" ").join(filter(None, [val + " ", test, delta, verdict]))
 
 
 def differences_view(runs: NamedRuns) -> RenderableType:

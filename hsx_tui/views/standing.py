@@ -29,9 +29,11 @@ def standing(run: Run, variant: Variant, trials: Sequence[Trial], probes: Sequen
         if probes and all(probe.status == "diverged" for probe in probes):
             return Text("every probe diverged", "red")
         ended = sum(probe.ended for probe in probes)
-        return Text(f"tuning: {ended}/{len(variant.recipes)} probes", "cyan" if run.live else "")
+        return Text(f"tuning, {ended}/{len(variant.recipes)} probes", "cyan" if run.live else "")
     if gets_seeds(run, variant, trials):
         is_first = len(trials) <= run.spec.first_seeds and not all(x.ended for x in trials)
+        if is_first and all(trial.status != "running" for trial in trials):
+            return Text("queued", "dim")
         return Text("training" if is_first else "adding seeds", "cyan")
     if failed := sum(trial.status == "failed" for trial in trials):
         return Text(f"{failed} of {len(trials)} failed", "red")
@@ -40,7 +42,7 @@ def standing(run: Run, variant: Variant, trials: Sequence[Trial], probes: Sequen
     if comparison.test_set_limits:
         return Text("test set is the limit", "yellow")
     needed = comparison.seeds_needed
-    return Text(f"needs about {needed} seeds" if needed else "needs over 1,000 seeds")
+    return Text(f"needs ~{needed} seeds" if needed else "needs over 1,000 seeds")
 
 
 def chosen_values(variant: Variant) -> Text:

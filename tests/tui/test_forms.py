@@ -28,11 +28,11 @@ async def test_the_study_form_leads_to_a_finished_run_that_takes_more_seeds(tui,
         await user.sees("✓ finished", "gelu@all")
         await user.until(lambda: not any(RunFolder(path).is_alive() for path in runs.iterdir()))
         await user.press("a")
-        await user.answer("How many seeds", "1")
+        await user.answer("How many seeds", "2")
         await user.sees("✓ finished", "├")
     run = only_run(runs)
     assert list(run.variants) == ["baseline", "hardswish@all", "gelu@all"]
-    assert [trial.status for trial in run.trials.values()] == ["finished"] * 6
+    assert [trial.status for trial in run.trials.values()] == ["finished"] * 9
 
 
 async def test_the_search_form_leads_to_a_finished_run(tui, runs, tmp_path):
@@ -69,7 +69,7 @@ async def test_the_map_counts_sites_and_its_cells_become_variants(tui):
         await user.click("17 relu")
         await user.sees("tick at least one place")
         await user.press("up", "up", "right", "space")
-        await user.sees("2 variants × 3 seeds", "swap.groups=middle")
+        await user.sees("2 variants × 3 to 10 seeds", "swap.groups=middle")
         await user.press("pageup")
         await user.sees("hardswish@middle/a", "layer2.0.relu#1")
 

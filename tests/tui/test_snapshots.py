@@ -9,7 +9,8 @@ SCREENS = {
     "study": ("a0000001", [], "No variant"),
     "phases": ("b0000002", [], "smoothed"),
     "search": ("c0000003", [], "fittest"),
-    "study_form": (None, ["n"], "6 trials"),
+    "study_form": (None, ["n"], "6 to 20 trials"),
+    "variants_form": (None, ["n", "pagedown"], "6 to 20 trials"),
     "search_form": (None, ["N"], "generations."),
 }
 

@@ -101,6 +101,7 @@ async def test_variants_are_added_renamed_and_removed_without_toml(tui, spec_fil
         lines = user.screen.split("\n")
         assert "✗ should be a valid number" in lines[lines.index(user.line("0.01, x")) + 1]
         await user.press("backspace", *"0.1")
+        await user.sees("3 variants ×")
 
         await user.click("+ a named variant")
         await user.answer("Name the variant", "adam")
@@ -115,10 +116,12 @@ async def test_variants_are_added_renamed_and_removed_without_toml(tui, spec_fil
         await user.answer("Give a label to", "adam")
         await user.sees("its name in tables")
         await user.press(*"Ours")
+        await user.sees("✓ 4 variants")
         await user.click("adam ")
         await user.answer("Name the variant", "mine")
         await user.sees("mine ▾", "mine  Ours")
 
+        await user.sees("✓ 4 variants")
         await user.click("+ tune")
         await user.answer("Tune", "data.size")
         await user.until(lambda: "only settings of [train]" in user.messages)

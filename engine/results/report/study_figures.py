@@ -64,5 +64,11 @@ def _draw_row(axes: Axes, place: int, row: Row, seeds: list[float], edges: Span)
         if any(sign * (value - edge) > 0 for value in (*ends, *seeds)):
             axes.plot([edge], [place], arrow, color=colour, clip_on=False)
         if sign * (row["delta"] - edge) > 0:
-            shift = {"xytext": (-6 * sign, 2), "textcoords": "offset points", "ha": side}
-            axes.annotate(f"{row['delta']:+.1f}", (edge, place), color=colour, **shift)
+            axes.annotate(
+                f"{row['delta']:+.1f}",
+                (edge, place),
+                xytext=(-6 * sign, 2),
+                textcoords="offset points",
+                ha=side,
+                color=colour,
+            )

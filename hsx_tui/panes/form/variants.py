@@ -116,8 +116,9 @@ class TableField(_NamingField):
         if self.setting.key == "labels":
             return "its name in tables"
         setting = setting_of(key)
-        choices = ("true", "false") if setting and setting.type is bool else ()
-        choices = (setting and setting.choices) or choices
+        choices = setting.choices if setting else ()
+        if setting and setting.type is bool:
+            choices = ("true", "false")
         wanted = "a value" if self.setting.key == "variants" else "values, with commas between"
         return f"{wanted}: {' '.join(choices)}" if choices else wanted
 
@@ -178,8 +179,8 @@ class TableField(_NamingField):
             self.screen.set_focus(None)
             await holder.remove_children()
             await holder.mount_all(self._lines())
-            named = [line for line in holder.query(_Line) if line.place == focus]
-            stops = [each for each in (named or [holder])[0].query("*") if each.can_focus]
+            within = next((line for line in holder.query(_Line) if line.place == focus), holder)
+            stops = [each for each in within.query("*") if each.can_focus]
             self.screen.set_focus(stops[min(height, len(stops) - 1)])
         self._changed()
 
