@@ -29,10 +29,11 @@ class Member:
         return f"{self.run_name}: {self.variant}"
 
     def identities(self) -> set[Hashable]:
-        """A trial that was reused, or trained again to the same score, is one trial."""
+        """A trial that was reused, or trained again to the same numbers, is one trial."""
         return {
             (
-                _key(trial),
+                trial_key(trial.config, environment="") if trial.config else trial.seed,
+                tuple(trial.losses),
                 trial.outcome and trial.outcome.test[self.run.metric.name],
             )
             for trial in self.trials
@@ -162,13 +163,6 @@ def _evidence(trials: list[tuple[Member, Trial]], reference: Run) -> Evidence:
     )
 
 
-def _key(trial: Trial) -> Hashable:
-    """A trial of format 1 has no config, so its losses stand for one."""
-    if trial.config is None:
-        return (trial.seed, *trial.losses)
-    return trial_key(trial.config, trial.environment or "")
-
-
 def _has_result(trial: Trial) -> bool:
     return trial.outcome is not None or trial.status == "diverged"
 
@@ -194,8 +188,8 @@ def _caveat(comparison: Comparison) -> str:
     if comparison.covers == "seeds":
         return "covers seed noise only, as its predictions cannot be paired example by example"
     if comparison.test_set_limits:
-        return "the test set is the limit"
-    return f"about {comparison.seeds_needed} seeds would settle it" * bool(comparison.seeds_needed)
+        return "test set is the limit"
+    return f"needs ~{comparison.seeds_needed} seeds" * bool(comparison.seeds_needed)
 
 
 def _notes(reference: Member, compared: list[Member]) -> list[str]:

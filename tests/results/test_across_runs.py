@@ -78,6 +78,13 @@ def test_reused_trials_count_once(study):
     assert rows["b: baseline"]["remark"] == "same trials as a: baseline"
 
 
+def test_equal_scores_from_other_training_are_other_trials(study):
+    again = study("b", baseline=BASE)
+    for trial in again[0].trials.values():
+        trial.losses = [0.5]
+    assert rows_of(study("a", baseline=BASE), again)["b: baseline"]["delta"] == 0
+
+
 def test_a_variant_gains_the_further_seeds_of_its_twin(study):
     rows = rows_of(study("a", baseline=BASE), study("b", baseline=[*BASE, 70], good=[*GOOD, 90]))
     assert rows["b: good"]["delta"] == pytest.approx(fmean([*GOOD, 90]) - fmean([*BASE, 70]))

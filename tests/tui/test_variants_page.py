@@ -128,7 +128,7 @@ async def test_variants_are_added_renamed_and_removed_without_toml(tui, spec_fil
         await user.click("0.01, 0.1")
         await user.press("ctrl+d")
         await user.sees("2 variants ×", "3 reused, ~90 s+")
-        await user.press("ctrl+y", "pageup", "pageup")
+        await user.press("ctrl+y", "pageup", "pageup", "end")
         await user.sees("Reuses 3 trials of run a0000001")
         spec = spec_of_command(user.app.clipboard)
     assert (spec.vary, spec.variants) == ({}, {"mine": {"train.optimizer": "adamw"}})
