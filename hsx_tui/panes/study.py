@@ -98,7 +98,7 @@ class StudyPane(CurvesPane):
             is_growing = gets_seeds(self._run, self._run.variants[group.name], group.trials)
             return Text.assemble(("+" * is_growing, "cyan"), column.cell(group))
 
-        return replace(column, cell=marked)
+        return replace(column, cell=marked, width=column.width + self._run.live)
 
     def _standing(self, group: TrialGroup) -> Text:
         run = self._run

@@ -17,6 +17,7 @@ from hsx_tui.panes.forest_columns import figure_columns, forest_column
 from hsx_tui.panes.pane import Pane
 from hsx_tui.tasks import read_in_thread, task
 from hsx_tui.views.forest import Forest
+from hsx_tui.views.listing import name_order
 from hsx_tui.views.text import paragraph, plain
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import Rows, RowsColumn, room_left
@@ -62,6 +63,7 @@ class VerdictsPane(Pane):
             if self.is_attached:
                 self.rows.show(self._found.rows)
                 self._notes.redraw()
+                self.refresh_bindings()
 
     def action_refer(self) -> None:
         if self.rows.current:
@@ -78,7 +80,7 @@ class VerdictsPane(Pane):
         rows, reference = self.rows.items, self._found and self._found.reference
         longest = max((plain(row["variant"]).cell_len for row in rows), default=0)
         name_width = min(max(longest, len("run: variant")), width // 3)
-        columns = [RowsColumn("run: variant", name_width, _name)]
+        columns = [RowsColumn("run: variant", name_width, _name, key=_name_order)]
         keys = ["seeds"] * (width >= 100) + ["val", "test", "delta"] + ["interval"] * (width >= 120)
         columns += figure_columns(keys, lambda row: row)
         room = room_left(width, columns)
@@ -105,6 +107,10 @@ class VerdictsPane(Pane):
 
 def _name(row: Row) -> Text:
     return plain(row["variant"])
+
+
+def _name_order(row: Row) -> object:
+    return name_order(row["variant"])
 
 
 def _remark(row: Row) -> Text:

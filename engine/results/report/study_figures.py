@@ -40,7 +40,7 @@ def forest(run: Run) -> SavedFigure | None:
     verdicts = axes.secondary_yaxis("right")
     verdicts.set_yticks(places, [row["verdict_text"] for row in rows])
     for side in (axes, verdicts):
-        side.tick_params(axis="y", length=0)
+        side.tick_params(axis="y", length=0, pad=8)
         side.spines[["left", "right"]].set_visible(False)
     axes.grid(axis="x")
     name = label(reference_text(run.reference))
