@@ -29,12 +29,18 @@ class Forecast:
 
 
 def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
-    """Look through the runs in `root`. Data is read only if one of them has data of its name."""
+    """Look through the runs in `root`.
+
+    Data is decoded only at sizes that they have trained on, so the cache most likely holds it.
+    """
     run = plan.as_run("")
     run.variants = {name: x.model_copy(deep=True) for name, x in run.variants.items()}
     reuser = Reuser(root, run)
-    if Path(plan.spec.data.source).name not in reuser.data_names:
+    shapes = {name: _shape(run, variant) for name, variant in run.variants.items()}
+    known = [shapes[k] for k, x in run.variants.items() if reuser.similar(x.network, shapes[k])]
+    if Path(plan.spec.data.source).name not in reuser.data_names or plan.data.shape not in known:
         return Forecast()
+    run.variants = {name: x for name, x in run.variants.items() if shapes[name] in known}
     cache_root().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
         run.copies = copy_user_files(RunFolder(Path(scratch)), plan.spec, plan.code)
@@ -42,7 +48,7 @@ def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
 
     found, first = Forecast(), plan.spec.first_seeds
     most = plan.spec.most_seeds if len(plan.variants) > 1 else first
-    certain: list[float | None] = []
+    certain: list[float | None] = [None] * (len(plan.variants) - len(run.variants))
     possible: list[float | None] = []
     for variant in run.variants.values():
         probes = probes_of(run, inputs, variant)
@@ -63,6 +69,12 @@ def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
     found.seconds = _total(certain, workers)
     found.most_seconds = _total(certain + possible, workers)
     return found
+
+
+def _shape(run: Run, variant: Variant) -> list[int]:
+    spec = run.spec_of(variant)
+    assert spec.data.size
+    return [3, *[spec.phases.clip_length] * spec.is_video, spec.data.size, spec.data.size]
 
 
 def _seconds_an_epoch(

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Source:
-    """A finished trial of another run."""
+    """A trial of another run that has finished or diverged."""
 
     folder: RunFolder
     trial: Trial
@@ -46,7 +46,11 @@ class Source:
     def needed_files(self) -> list[str]:
         """The files that every trial of its kind keeps."""
         kept = [PREDICTIONS, *[PROBABILITIES] * (self.trial.phases is not None)]
-        return kept if self.trial.role == "seed" else []
+        return kept if self.can_be_exported else []
+
+    @property
+    def can_be_exported(self) -> bool:
+        return self.trial.role == "seed" and self.trial.outcome is not None
 
 
 class Reuser:
@@ -70,7 +74,7 @@ class Reuser:
         """The source of each of these trials that need not be trained, by the trial's id."""
         found = {trial.id: source for trial in trials if (source := self._source_of(trial))}
         if self._run.spec.keep == "all":
-            return {k: x for k, x in found.items() if x.has_weights or x.trial.role == "probe"}
+            return {k: x for k, x in found.items() if x.has_weights or not x.can_be_exported}
         if self._run.spec.keep == "best":
             # The seed that would be exported must come with its weights, or be trained again.
             known = self._run.trials_by_variant()
@@ -111,7 +115,7 @@ class Reuser:
         whole = None
         for source in self._sources(keys):
             if all(is_zipfile(source.place / name) for name in source.needed_files):
-                if source.has_weights or config.role == "probe":
+                if source.has_weights or not source.can_be_exported:
                     return source
                 whole = whole or source
         return whole

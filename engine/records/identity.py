@@ -29,11 +29,16 @@ def pace_key(network: Network, shape: list[int], environment: str) -> str:
 
 
 def keyed_trials(run: Run) -> Iterator[tuple[str, Trial]]:
-    """Each finished trial of a study under both of its keys."""
+    """Each of a study's trials that has a result, under its keys.
+
+    Divergence is a result too. To train only those trials again would favour an unstable variant.
+    """
     for trial in run.trials.values() if run.spec.kind == "study" else ():
-        if trial.outcome and trial.environment and (config := trial.config):
-            yield trial_key(config, trial.environment), trial
-            yield pace_key(config.network, config.input.shape, trial.environment), trial
+        config, environment = trial.config, trial.environment
+        if config and environment and not run.is_due(trial.id):
+            yield trial_key(config, environment), trial
+            if trial.outcome:
+                yield pace_key(config.network, config.input.shape, environment), trial
 
 
 def _without_places(network: Network) -> dict[str, Any]:

@@ -66,4 +66,4 @@ def verdicts(
     else:
         from hsx_tui.views.verdicts import verdicts_view
 
-        console().print(verdicts_view(summary, steps))
+        console().print(verdicts_view(summary, margin, steps))

@@ -33,6 +33,7 @@ class StudyPane(CurvesPane):
         "variants at once: ▲ better, ▼ worse, ◆ equivalent, as it lies within the margin ┊, "
         "○ inconclusive, ✗ unstable, as it diverged. • is one seed's difference, and an arrow "
         "says that more lies beyond the scale. + marks a variant that is still getting seeds. "
+        "The dotted band is ±1 standard deviation over the seeds of the variant under the cursor. "
         "The Result tab has the tuning table and every note."
     )
     DEFAULT_CSS = "StudyPane #verdict { height: auto; padding: 0 1; }"

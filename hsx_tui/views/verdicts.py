@@ -11,7 +11,7 @@ from hsx_tui.views.forest import Forest
 from hsx_tui.views.tables import spaced
 
 
-def verdicts_view(summary: Summary, next_steps: list[str]) -> Group:
+def verdicts_view(summary: Summary, margin: float, next_steps: list[str]) -> Group:
     def delta(row: Row) -> str:
         return "" if row["delta"] is None else summary.figure(row["delta"], "+")
 
@@ -24,7 +24,8 @@ def verdicts_view(summary: Summary, next_steps: list[str]) -> Group:
         replace(STUDY_COLUMNS["interval"], show=summary.interval),
         STUDY_COLUMNS["verdict_text"],
     ]
-    forest = Forest(map(_as_gain, summary.rows) if summary.lower_is_better else summary.rows)
+    gains = map(_as_gain, summary.rows) if summary.lower_is_better else summary.rows
+    forest = Forest(gains, summary.reference, margin, score=summary.score)
     direction = ["Lower is better, so the plot shows how far the score falls."]
     return spaced(
         Table(columns, summary.rows),

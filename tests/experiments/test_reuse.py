@@ -22,7 +22,7 @@ device = "cpu"
 data.source = "pets"
 model.name = "nets.py:build"
 train = { epochs = 2, batch_size = 8 }
-tune.train.lr = [0.01, 0.1]
+tune.train.lr = [0.01, 0.1, 1e30]
 """
 
 
@@ -50,13 +50,13 @@ def test_an_added_variant_trains_alone_and_outlives_the_older_run(hsx, first, pr
     (project / "acts.py").write_text("from torch import nn\nclass Mine(nn.Softsign): pass")
     command = ["run", "s.toml", "--set", "swap.to=acts.py:Mine", "--runs", "runs"]
     forecast = hsx.json(*command, "--dry-run", cwd=project)["forecast"]
-    assert forecast["reused"] == {first[1].id: 4}
+    assert forecast["reused"] == {first[1].id: 5}
     assert forecast["seconds"] > 0
 
     second = hsx.json(*command, cwd=project)
     for variant, source in zip(second["variants"], [first[1].id, None], strict=True):
         trials = [*variant["trials"], *variant["tuning"]["probes"]]
-        assert [trial["reused_from"] for trial in trials] == [source] * 4
+        assert [trial["reused_from"] for trial in trials] == [source] * 5
     assert scores(second)[:2] == scores(first[1].results())
 
     hsx("rm", first[1].id, "--runs", project / "runs")
@@ -70,13 +70,13 @@ def test_an_added_variant_trains_alone_and_outlives_the_older_run(hsx, first, pr
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
-        (["name=another", "margin=2", "seeds=5"], 4),
+        (["name=another", "margin=2", "seeds=5"], 5),
         (["seed=1"], 0),  # Its probes have another seed, so its rate is not yet known.
         (["reuse=false"], 0),
         (["train.precision=fp32"], 0),
         (["threads=2"], 0),
         (["data.val_share=0.2"], 0),
-        (["keep=all"], 3),  # Only one of the two seeds has weights.
+        (["keep=all"], 4),  # Only one of the two seeds has weights.
     ],
 )
 def test_only_equal_trials_are_reused(project, settings, count):
@@ -102,4 +102,4 @@ def test_other_software_or_another_processor_trains_again(project, monkeypatch, 
 def test_the_seed_to_export_is_trained_again_if_its_weights_are_damaged(project):
     [weights] = project.glob("runs/*/trials/*/weights.safetensors")
     weights.write_bytes(b"damaged")
-    assert reused(project) == 3
+    assert reused(project) == 4
