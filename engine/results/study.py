@@ -45,16 +45,17 @@ def variant_row(run: Run, name: str, trials: list[Trial]) -> Row:
     }
 
 
-def _seeds(row: Row) -> str:
+def seeds_text(row: Row) -> str:
     return str(row["seeds"]) + f"/{row['planned']}" * (row["seeds"] < row["planned"])
 
 
-def _interval(row: Row) -> str:
+def interval_text(row: Row, digits: int = 2) -> str:
     if row["low"] is None:
         return ""
-    # More digits where two would round an end to zero, and so seem to gainsay the verdict.
-    digits = 2 if min(abs(row["low"]), abs(row["high"])) >= 0.005 else 4
-    return f"{row['low']:+.{digits}f} to {row['high']:+.{digits}f}"
+    # More digits where an end would round to zero, and so seem to gainsay the verdict.
+    ends = row["low"], row["high"]
+    digits += 2 * any(round(end, digits) == 0 for end in ends)
+    return " to ".join(f"{end:+.{digits}f}" for end in ends)
 
 
 def _latency(row: Row) -> str:
@@ -64,12 +65,12 @@ def _latency(row: Row) -> str:
 
 _COLUMNS = [
     Column("variant", "variant"),
-    Column("seeds", "seeds", show=_seeds),
+    Column("seeds", "seeds", show=seeds_text),
     Column("val", "val %", "{:.2f}".format),
     Column("test", "test %", "{:.2f}".format),
     Column("sd", "sd", "{:.2f}".format),
     Column("delta", "Δ", show=lambda row: "" if row["delta"] is None else f"{row['delta']:+.2f}"),
-    Column("interval", "95% interval", show=_interval),
+    Column("interval", "95% interval", show=interval_text),
     Column("verdict_text", "verdict"),
     Column("train_seconds", "train", duration),
     Column("latency_ms", "latency", show=_latency),

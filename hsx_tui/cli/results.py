@@ -50,7 +50,7 @@ def predict(
     from engine.results.export import check_destination, save
     from engine.results.new_files import gather_files
     from engine.results.predictions import predictions_table
-    from engine.results.table_files import to_csv
+    from engine.results.table_exports.table_files import to_csv
     from engine.store.reading import load_run
     from engine.system.devices import roomiest_device
 

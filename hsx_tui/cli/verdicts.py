@@ -41,8 +41,8 @@ def verdicts(
 ) -> None:
     """Judge the scores of any training code: better, worse, equivalent, or more seeds."""
     from engine.experiments.study.outside_scores import judge
-    from engine.results import outside_study
-    from engine.results.score_file import read_scores
+    from engine.results.table_exports import outside_study
+    from engine.results.table_exports.score_file import read_scores
 
     file = read_scores(table)
     if file.names_a_loss and not lower_is_better:

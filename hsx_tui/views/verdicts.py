@@ -5,7 +5,7 @@ from dataclasses import replace
 from rich.console import Group
 
 from engine.results.study import STUDY_COLUMNS
-from engine.results.summary import Summary
+from engine.results.table_exports.summary import Summary
 from engine.results.tables import Column, Row, Table, note_of
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.tables import spaced

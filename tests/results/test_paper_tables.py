@@ -13,7 +13,7 @@ from engine.experiments.study.outside_scores import judge
 from engine.records.data import DataInfo
 from engine.records.network import Network
 from engine.records.run import Epoch, Outcome, Run, Trial, Tuning, Variant
-from engine.results.latex_text import latex_text
+from engine.results.table_exports.latex_text import latex_text
 from engine.spec import Spec, Train
 from engine.store.folder import RunFolder
 from engine.store.journal import write_database

@@ -15,7 +15,7 @@ from engine.records.network import Network
 from engine.records.run import Comparison, Epoch, Outcome, Run, Trial, Variant
 from engine.results.document import document
 from engine.results.study import study_table
-from engine.results.table_files import to_csv, to_latex, to_markdown
+from engine.results.table_exports.table_files import to_csv, to_latex, to_markdown
 from engine.results.tables import Column, Table
 from engine.spec import Spec, Train
 from engine.store.folder import RunFolder

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from engine.base.text import one_line
-from engine.results.latex_table import to_latex
+from engine.results.table_exports.latex_table import to_latex
 from engine.results.tables import Cell, Table
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from engine.base.errors import BadInput
 from engine.records.run import Run
-from engine.results import flat_tables
-from engine.results.paper_table import paper_table
-from engine.results.side_by_side import flat_side_by_side, headings, side_by_side
-from engine.results.summary import choose_labels, summarise
+from engine.results.table_exports import flat_tables
+from engine.results.table_exports.paper_table import paper_table
+from engine.results.table_exports.side_by_side import flat_side_by_side, headings, side_by_side
+from engine.results.table_exports.summary import choose_labels, summarise
 from engine.results.tables import Table
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from engine.results.latex_text import CODE_POINT, latex_text
+from engine.results.table_exports.latex_text import CODE_POINT, latex_text
 from engine.results.tables import Cell, Column, Row, Table
 
 # Lengths are in points, for Computer Modern at the footnote size of a 10-point article.

@@ -6,9 +6,9 @@ from statistics import stdev
 
 from engine.base.text import listed
 from engine.records.run import Comparison
-from engine.results.flat_tables import flat_table
-from engine.results.score_file import ScoreFile
-from engine.results.summary import Summary, tally
+from engine.results.table_exports.flat_tables import flat_table
+from engine.results.table_exports.score_file import ScoreFile
+from engine.results.table_exports.summary import Summary, tally
 from engine.results.tables import Row, Table
 from engine.spec.sections import FIRST_SEEDS
 

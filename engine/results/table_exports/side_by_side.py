@@ -5,8 +5,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from engine.base.text import MISSING, counted, listed
-from engine.results.flat_tables import flat_table
-from engine.results.summary import UNFINISHED, Summary, bold_note, caveat_marks, caveats, footnotes
+from engine.results.table_exports.flat_tables import flat_table
+from engine.results.table_exports.summary import (
+    UNFINISHED,
+    Summary,
+    bold_note,
+    caveat_marks,
+    caveats,
+    footnotes,
+)
 from engine.results.tables import Cell, Column, Row, Table
 
 VERDICT_MARKS = {

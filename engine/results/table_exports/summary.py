@@ -9,7 +9,7 @@ from engine.base.text import MISSING, counted, listed
 from engine.experiments.study.tuning import tuned_values
 from engine.records.collapses import suspect_trials
 from engine.records.run import Run, Trial
-from engine.results.study import variant_row
+from engine.results.study import interval_text, variant_row
 from engine.results.tables import Cell, Row
 from engine.results.tuning import values_text
 from engine.results.verdict_notes import coverage_notes
@@ -37,12 +37,7 @@ class Summary:
         return f"{value:{sign}.{self.digits}f}"
 
     def interval(self, row: Row) -> str:
-        if row["low"] is None:
-            return ""
-        # More digits where an end would round to zero, and so seem to gainsay the verdict.
-        ends = row["low"], row["high"]
-        digits = self.digits + 2 * any(round(end, self.digits) == 0 for end in ends)
-        return " to ".join(f"{end:+.{digits}f}" for end in ends)
+        return interval_text(row, self.digits)
 
     def means(self, key: str = "test") -> list[Cell]:
         """Each row's mean. The best is bold, with all that print the same, unless it diverged."""

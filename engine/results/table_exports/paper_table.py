@@ -2,7 +2,14 @@
 
 from engine.base.text import MISSING, compact
 from engine.records.metrics import main_metrics
-from engine.results.summary import UNFINISHED, Summary, bold_note, caveat_marks, footnotes
+from engine.results.study import seeds_text
+from engine.results.table_exports.summary import (
+    UNFINISHED,
+    Summary,
+    bold_note,
+    caveat_marks,
+    footnotes,
+)
 from engine.results.tables import Cell, Column, Row, Table
 
 
@@ -48,7 +55,7 @@ def paper_table(summary: Summary) -> Table:
 def _cells(summary: Summary, row: Row) -> Row:
     return {
         "label": Cell(row["label"], marks=caveat_marks(row)),
-        "seeds": Cell(str(row["seeds"]) + f"/{row['planned']}" * (row["seeds"] < row["planned"])),
+        "seeds": Cell(seeds_text(row)),
         "delta": None if row["delta"] is None else summary.figure(row["delta"], "+"),
         "low": summary.interval(row),
         "verdict": row["verdict"],

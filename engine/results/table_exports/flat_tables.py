@@ -10,7 +10,7 @@ from engine.records.metrics import METRICS, main_metrics
 from engine.records.run import Run
 from engine.results.document import document
 from engine.results.search import finalist_row
-from engine.results.summary import Summary, caveats
+from engine.results.table_exports.summary import Summary, caveats
 from engine.results.tables import Column, Row, Table
 
 _HEADINGS = {name: metric.title for name, metric in METRICS.items()} | {
