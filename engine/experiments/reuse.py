@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from engine.store.folder import RunFolder
 from engine.store.index import LIVE, RunIndex
 from engine.store.reading import load_run
 from engine.store.weights import is_damaged
-from engine.system.devices import Gpu, chosen_gpus
+from engine.system.devices import Gpu, chosen_gpus, one_kind
 from engine.system.environment import environment
 from engine.training.jobs import PREDICTIONS, PROBABILITIES, WEIGHTS
 
@@ -52,9 +52,11 @@ class Source:
 class Reuser:
     """Finds trials for `run` among the other runs in `root`, as they were when it was made."""
 
-    def __init__(self, root: Path, run: Run) -> None:
+    def __init__(self, root: Path, run: Run, gpu: Callable[[], Gpu | None] | None = None) -> None:
+        """`gpu` gives a GPU of the kind in use, or None for the CPU. By default it is foreseen."""
         self._root, self._run = root, run
-        self._gpus: list[Gpu | None] = [*chosen_gpus(run.spec.device)] or [None]
+        likely = None if gpu else next(iter(one_kind(chosen_gpus(run.spec.device))), None)
+        self._gpu = gpu or (lambda: likely)
         rows = [row for row in RunIndex(root).rows() if row.id != run.id]
         # The index does not follow a live run's trials, so any of them may hold any key.
         self._live = [row.id for row in rows if row.status in LIVE]
@@ -100,30 +102,30 @@ class Reuser:
 
     def similar(self, network: Network, shape: list[int]) -> Source | None:
         """The latest trial of this network, on this kind of input and device."""
-        keys = [pace_key(network, shape, each) for each in self._environments(network)]
-        return next(self._sources(keys), None)
+        return next(self._sources(pace_key(network, shape, self._environment(network))), None)
 
     def _source_of(self, trial: Trial) -> Source | None:
         config = self._run.trials.get(trial.id, trial).config or trial.config
         if config is None or not self._run.spec.reuse:
             return None
-        keys = [trial_key(config, each) for each in self._environments(config.network)]
+        precision = self._run.precision if config.train.precision == "auto" else None
         whole = None
-        for source in self._sources(keys):
+        for source in self._sources(trial_key(config, self._environment(config.network))):
+            if precision and source.trial.precision != precision:
+                continue  # This run began on another device, and keeps to its precision.
             if all(is_zipfile(source.place / name) for name in source.needed_files):
                 if source.has_weights or config.role == "probe":
                     return source
                 whole = whole or source
         return whole
 
-    def _environments(self, network: Network) -> list[str]:
-        return list({environment(gpu, users_code=network.uses_code): 0 for gpu in self._gpus})
+    def _environment(self, network: Network) -> str:
+        return environment(self._gpu(), users_code=network.uses_code)
 
-    def _sources(self, keys: list[str]) -> Iterator[Source]:
-        for key in keys:
-            for run_id in (*self._holders.get(key[:LENGTH_IN_THE_INDEX], ()), *self._live):
-                if source := self._open(run_id).get(key):
-                    yield source
+    def _sources(self, key: str) -> Iterator[Source]:
+        for run_id in (*self._holders.get(key[:LENGTH_IN_THE_INDEX], ()), *self._live):
+            if source := self._open(run_id).get(key):
+                yield source
 
     def _open(self, run_id: str) -> dict[str, Source]:
         if run_id not in self._opened:

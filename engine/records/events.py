@@ -84,6 +84,14 @@ class ProvenanceNoted(Record):
             run.provenance[key] = ", ".join(dict.fromkeys([*known, *value.split(", ")]))
 
 
+class DeviceNoted(Record):
+    event: Literal["device"] = "device"
+    note: str
+
+    def apply(self, run: Run) -> None:
+        run.device_notes = [*run.device_notes, self.note]
+
+
 class DataPrepared(Record):
     event: Literal["data"] = "data"
     data: DataInfo
@@ -111,6 +119,7 @@ class TrialStarted(Record):
     event: Literal["start"] = "start"
     trial: str
     device: str
+    gpu: str | None = None
     precision: str
     environment: str | None = None
     epochs: list[Epoch] = []
@@ -119,6 +128,7 @@ class TrialStarted(Record):
     def apply(self, run: Run) -> None:
         trial = run.trials[self.trial]
         trial.status, trial.device, trial.precision = "running", self.device, self.precision
+        trial.gpu = self.gpu
         is_mixed = self.epochs and trial.environment != self.environment
         trial.environment, trial.reused_from = None if is_mixed else self.environment, None
         trial.epochs = list(self.epochs)
@@ -240,6 +250,7 @@ Event = (
     | SpecChanged
     | FilesCopied
     | ProvenanceNoted
+    | DeviceNoted
     | DataPrepared
     | TrialsAdded
     | TrialStarted

@@ -136,6 +136,8 @@ class Trial(Record):
     status: TrialStatus = "queued"
     error: str | None = None
     device: str | None = None
+    gpu: str | None = None
+    """The name of the GPU that `device` stands for."""
     precision: str | None = None
     environment: str | None = None
     """A digest of the software and the kind of device, or None if they changed as it trained."""
@@ -208,6 +210,8 @@ class Run(Record):
     """The stock network whose activations a search evolves."""
     left_out: list[str] = []
     """Variants that the spec asks for but that are not trained, each with its reason."""
+    device_notes: list[str] = []
+    """The devices that it could not or did not use, and what followed from that."""
     seeds_for_choices: int | None = None
     """`choice_seeds`, as it stood when a resume changed to or from automatic seeds."""
     variants: dict[str, Variant] = {}
@@ -230,6 +234,15 @@ class Run(Record):
     def metric(self) -> Metric:
         """The metric behind its choices and its verdicts."""
         return ACCURACY
+
+    @property
+    def precision(self) -> str | None:
+        """What `train.precision = "auto"` stands for, once a trial has trained with it."""
+        for trial in self.trials.values():
+            is_automatic = (trial.config or self.spec).train.precision == "auto"
+            if is_automatic and trial.precision and (trial.epochs or trial.ended):
+                return trial.precision
+        return None
 
     @property
     def reference(self) -> str:

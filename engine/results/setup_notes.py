@@ -100,6 +100,11 @@ def normalisation_text(statistics: Sequence[list[float]] | None) -> str:
 
 
 def run_notes(run: Run) -> list[str]:
+    return [*run.device_notes, *method_notes(run)]
+
+
+def method_notes(run: Run) -> list[str]:
+    """The notes that bear on the method, without the troubles of the machine."""
     lost = [f"This hsx cannot follow the stored setting {x}." for x in dict.fromkeys(run.outdated)]
     return [*(run.data.notes if run.data else ()), *adaptation_notes(run.networks()), *lost]
 

@@ -15,7 +15,7 @@ from engine.experiments.inputs import RunInputs, gather
 from engine.experiments.plan import most_trials
 from engine.experiments.reuse import Reuser
 from engine.experiments.scheduler import Scheduler
-from engine.records.events import DataPrepared, ProvenanceNoted, StatusChanged
+from engine.records.events import DataPrepared, DeviceNoted, ProvenanceNoted, StatusChanged
 from engine.records.run import Status
 from engine.runner.dispatch import DiskFull, Dispatcher
 from engine.runner.logs import log_to_stderr
@@ -45,6 +45,7 @@ class Coordinator:
         self._progress = ProgressReporter(self._journal)
         self._reserve = folder.path / ".reserve"
         """A file that is deleted when the run ends, so that a full disk has room for the cause."""
+        self._hardware = ""
         self.signalled = threading.Event()
 
     def conduct(self) -> None:
@@ -75,11 +76,11 @@ class Coordinator:
         if self._ray:
             from engine.runner.ray_pool import RayPool
 
-            return RayPool(self._run.spec, self._folder, self._ray)
+            return RayPool(self._run, self._folder, self._ray)
         from engine.runner.local import LocalPool
 
         assert self._entry
-        return LocalPool(self._run.spec, self._folder, self._entry)
+        return LocalPool(self._run.spec, self._folder, self._entry, self._run)
 
     def _gather(self, pool: Pool) -> RunInputs:
         """Prepare the inputs in a thread, so that a stop need not wait for a download."""
@@ -96,27 +97,35 @@ class Coordinator:
             except Exception as error:
                 done.set_exception(error)
 
-        spec = self._run.spec
-        most_at_once = (
-            most_trials(spec, self._run.variants.values()) if spec.kind == "study" else 10**6
-        )
-        self._arrange(pool, most_at_once)
+        self._arrange(pool, self._most_at_first())
         threading.Thread(target=work, daemon=True).start()
-        facts = provenance() | {"device": pool.describe()}
-        self._journal.record(ProvenanceNoted(provenance=facts))
+        self._journal.record(ProvenanceNoted(provenance=provenance()))
         while not wait([done], TICK).done:
-            self._arrange(pool, most_at_once)
+            self._arrange(pool, self._most_at_first())
             if self._progress.due():
                 self._progress.report_activity(activity)
         inputs, event = done.result()
         self._journal.record(event)
         return inputs
 
-    def _train(self, pool: Pool, inputs: RunInputs) -> None:
+    def _most_at_first(self) -> int:
+        spec = self._run.spec
+        return most_trials(spec, self._run.variants.values()) if spec.kind == "study" else 10**6
+
+    def _open_reuser(self, pool: Pool) -> Reuser | None:
+        """Wait until a device is known to work, since only trials of its kind can be reused."""
         # The devices of a Ray cluster are unknown here, so no trial is known to be equal.
-        reuses = self._run.spec.kind == "study" and self._run.spec.reuse and not self._ray
-        reuser = Reuser(self._folder.path.parent, self._run) if reuses else None
-        scheduler = Scheduler(self._journal, inputs, reuser)
+        if self._run.spec.kind != "study" or not self._run.spec.reuse or self._ray:
+            return None
+        while not pool.describe():
+            waiting_for = self._arrange(pool, self._most_at_first())
+            if self._progress.due():
+                self._progress.report_activity(waiting_for or "trying the GPU")
+            time.sleep(TICK)
+        return Reuser(self._folder.path.parent, self._run, pool.gpu)
+
+    def _train(self, pool: Pool, inputs: RunInputs) -> None:
+        scheduler = Scheduler(self._journal, inputs, self._open_reuser(pool))
         experiment, dispatcher = scheduler.experiment, Dispatcher(self._journal, scheduler, pool)
         most_at_once = experiment.most_at_once()
         try:
@@ -141,10 +150,26 @@ class Coordinator:
         if self.signalled.is_set() or self._folder.stop_request.exists():
             raise Stopped
         waiting_for = pool.arrange(most_at_once)
+        self._note_devices(pool)
         status: Status = "queued" if waiting_for else "running"
         if status != self._run.status:
             self._journal.record(StatusChanged(status=status, at=time.time()))
         return waiting_for
+
+    def _note_devices(self, pool: Pool) -> None:
+        notes = list(pool.notes)
+        if (hardware := pool.describe()) and hardware != self._hardware:
+            self._hardware = hardware
+            self._journal.record(ProvenanceNoted(provenance={"device": hardware}))
+            if (precision := self._run.precision) and self._run.provenance["device"] != hardware:
+                notes.append(
+                    f"The run moved to {hardware}. It keeps to {precision}, which may be slow "
+                    "there, and its training times come from more than one device."
+                )
+        for note in notes:
+            if note not in self._run.device_notes:
+                log.warning("%s", note)
+                self._journal.record(DeviceNoted(note=note))
 
     def _activity(self, dispatcher: Dispatcher) -> str:
         trials = [self._run.trials[job] for job in dispatcher.running if job in self._run.trials]

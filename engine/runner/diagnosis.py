@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import util
 from pathlib import Path
@@ -13,6 +14,10 @@ from engine.runner.provenance import provenance
 from engine.store.index import RunIndex
 from engine.system import devices
 from engine.system.devices import Gpu
+from engine.system.nvml import has_nvidia_card
+from engine.system.proof import prove_in_child
+from engine.system.remedies import SILENT_DRIVER, SILENT_DRIVER_REMEDY, remedy
+from engine.system.sharing import no_room
 
 LEAST_FREE_BYTES = 2e9
 EXTRAS = {"ray": "ray", "timm": "timm", "onnx": "onnxruntime"}
@@ -70,8 +75,8 @@ def diagnose(root: Path) -> Diagnosis:
         cause = str(error).partition(" failed ")[2].rpartition(";")[0]
         problems.append(Problem(f"torch does not load {cause}", "reinstall torch and torchvision"))
     present, visible = devices.present_gpus(), devices.visible_gpus()
-    has_card = any(Path("/dev").glob("nvidia[0-9]*")) or _nvidia_on_the_bus()
-    problems += gpu_problems(has_card, present, visible, devices.torch_cuda_version(), view)
+    if not problems:
+        problems += gpu_problems(has_nvidia_card(), present, visible)
     problems += [*_space_problems(root), *_space_problems(cache_root()), *_run_problems(root)]
     return Diagnosis(
         versions={key: value for key, value in provenance().items() if key != "git"},
@@ -85,30 +90,28 @@ def diagnose(root: Path) -> Diagnosis:
     )
 
 
-def gpu_problems(
-    has_card: bool, present: list[Gpu], visible: list[Gpu], cuda: str | None, view: TorchStatus
-) -> list[Problem]:
-    """Check the card, the driver and torch in turn, and report the first problem."""
+def gpu_problems(has_card: bool, present: list[Gpu], visible: list[Gpu]) -> list[Problem]:
+    """Check the driver, then try each GPU in a process of its own, as a run would."""
     if not present:
-        what = "there is an NVIDIA card, but its driver does not answer"
-        remedy = "see what `nvidia-smi` says; after a driver update, reboot; in Docker, add --gpus"
-        return [Problem(what, remedy)] if has_card else []
-    name = present[0].name
+        return [Problem(SILENT_DRIVER, SILENT_DRIVER_REMEDY)] if has_card else []
     if not visible:
-        hidden = f"CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES')!r} hides the {name}"
+        allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+        hidden = f"CUDA_VISIBLE_DEVICES={allowed!r} hides the {present[0].name}"
         return [Problem(hidden, "unset it, or ask your scheduler for a GPU")]
-    if cuda is None:
-        what = f"the installed torch is built for the CPU only, so it cannot use the {name}"
-        return [Problem(what, "install a CUDA build of torch and torchvision")]
-    if not view.gpus:
-        what = f"torch, built for CUDA {cuda}, cannot use the {name}: {view.error}"
-        return [Problem(what, "install a torch built for the CUDA version that `nvidia-smi` shows")]
-    return []
+    cuda = devices.torch_cuda_version()
+    with ThreadPoolExecutor(len(devices.cores())) as threads:
+        errors = list(threads.map(_try_gpu, visible))
+    torch = f"torch, built for CUDA {cuda}," if cuda else "hsx"
+    return [
+        Problem(f"{torch} cannot use {gpu}: {error}", remedy(gpu, cuda, error))
+        for gpu, error in zip(visible, errors, strict=True)
+        if error
+    ]
 
 
-def _nvidia_on_the_bus() -> bool:
-    vendors = Path("/sys/bus/pci/devices").glob("*/vendor")
-    return any(vendor.read_text().strip() == "0x10de" for vendor in vendors)
+def _try_gpu(gpu: Gpu) -> str:
+    """One that others leave no room on would fail through no fault of its own."""
+    return devices.why_unusable(gpu) or ("" if no_room(gpu) else prove_in_child(gpu.uuid))
 
 
 def _space_problems(folder: Path) -> list[Problem]:

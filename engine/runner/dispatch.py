@@ -68,6 +68,9 @@ class Dispatcher:
             raise DiskFull
         if end.fault == "bad_input" and (job.config.is_tested or job.config.role == "probe"):
             raise BadInput(end.cause)
+        if end.fault == "device":
+            log.info("%s goes to another worker: %s", job.id, end.cause)
+            return True
         if end.fault == "out_of_memory" and self._pool.reduce_concurrency(job):
             log.info("%s ran out of memory; running fewer trials at once", job.id)
             return True

@@ -12,13 +12,16 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from engine.base.leases import renewing
+from engine.records.run import Run
 from engine.runner import queue
 from engine.runner import worker as worker_main
-from engine.runner.pool import JobEnded, Message
-from engine.runner.slots import Slot, filled_gpus, find_slots, most_workers
+from engine.runner.commitments import Commitments, commitments_of
+from engine.runner.placement import Placement
+from engine.runner.pool import GpuTried, JobEnded, Message, blames_hardware
+from engine.runner.slots import Slot, most_workers, slots_on, workers_in
 from engine.spec import Spec
 from engine.store.folder import RunFolder
-from engine.system.devices import cpu_name
+from engine.system.devices import Gpu, cpu_name
 from engine.training.jobs import Job
 
 log = logging.getLogger(__name__)
@@ -65,13 +68,21 @@ class Worker:
 
 
 class LocalPool:
-    def __init__(self, spec: Spec, folder: RunFolder, entry: queue.QueueEntry) -> None:
-        self._spec, self._folder, self._entry = spec, folder, entry
-        self._slots = find_slots(spec)
+    def __init__(
+        self, spec: Spec, folder: RunFolder, entry: queue.QueueEntry, run: Run | None = None
+    ) -> None:
+        self._spec, self._folder, self._entry, self._run = spec, folder, entry, run
+        self._placement = Placement(spec.device)
+        self._choose_devices()
         self._most_workers = most_workers(spec)
         self._granted: list[Slot] = []
         self._workers: dict[Slot, Worker] = {}
         self._slot_of_job: dict[str, Slot] = {}
+        self._unproven: dict[Slot, int] = {}
+        """The slots whose worker is trying its GPU, and how many workers have died of that."""
+        self._in_doubt: dict[Slot, JobEnded] = {}
+        """Failures that wait for a new worker's proof to show whether the GPU is to blame."""
+        self._messages: list[Message] = []
         self._claimed = {queue.EVERYTHING}
         self._silent_since: float | None = None
         """When a busy worker was last heard from. None while no worker is busy."""
@@ -83,7 +94,19 @@ class LocalPool:
         self._renewals = ExitStack()
         self._renewals.enter_context(renewing(self._renew_entry))
 
+    @property
+    def notes(self) -> list[str]:
+        return self._placement.notes
+
+    def gpu(self) -> Gpu | None:
+        return self._gpu
+
     def arrange(self, most_at_once: int) -> str | None:
+        for slot in list(self._unproven):
+            self._read(slot)
+        if not self._slots:
+            self._choose_devices()
+            self._queue_again()
         wanted = min(most_at_once, self._most_workers, len(self._slots))
         if len(self._granted) < wanted and time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS_AT_THE_QUEUE
@@ -91,7 +114,8 @@ class LocalPool:
         if len(self._granted) >= wanted:
             for slot in self._idle()[::-1][: len(self._granted) - wanted]:
                 self._release(slot)
-            self._slots = list(self._granted)
+            if not self._unproven:  # Until then the other slots may yet be needed.
+                self._slots = list(self._granted)
         claims = {device for slot in self._slots for device in slot.devices}
         if claims != self._claimed:
             self._claimed = claims
@@ -104,38 +128,56 @@ class LocalPool:
     def submit(self, job: Job) -> None:
         slot = self._slot_of_job[job.id] = self._idle()[0]
         if slot not in self._workers:
-            self._workers[slot] = Worker(slot, self._spec.threads)
+            self._start_worker(slot)
         worker = self._workers[slot]
         worker.job = job
+        precision = self._run.precision if self._run else None
         with suppress(OSError):  # If the worker has just died, `poll` finds out.
-            worker.connection.send((job, self._folder.trial(job.id)))
+            worker.connection.send((job, self._folder.trial(job.id), precision))
 
     def poll(self, timeout: float) -> list[Message]:
         ready = wait([worker.connection for worker in self._workers.values()], timeout)
-        messages: list[Message] = []
         for slot, worker in list(self._workers.items()):
             if worker.connection in ready:
-                messages += self._read(slot, worker)
+                self._read(slot)
         self._watch_for_hangs(heard=bool(ready))
+        messages, self._messages = self._messages, []
         return messages
 
     def reduce_concurrency(self, job: Job) -> bool:
         slot = self._slot_of_job[job.id]
-        if sum(other.label == slot.label for other in self._granted) < 2:
+        if slot not in self._granted:
+            return True  # It has been given up since the job ended.
+        if self._has_neighbours(slot):
+            self._drop(slot)
+        elif slot.gpu and self._placement.is_crowded(slot.gpu):
+            self._release(slot)  # The job was not alone, so it waits for the memory.
+        else:
             return False
-        self._release(slot)
-        self._slots = [each for each in self._slots if each != slot]
         return True
 
     def describe(self) -> str:
-        names = [slot.gpu.name if slot.gpu else cpu_name() for slot in self._slots]
-        return ", ".join(dict.fromkeys(names))
+        return self._hardware
 
     def close(self) -> None:
         self._renewals.close()
         for worker in self._workers.values():
             worker.end()
         self._workers.clear()
+
+    def _choose_devices(self) -> None:
+        gpus = self._placement.choose(commitments_of(self._run) if self._run else Commitments())
+        self._slots = slots_on(gpus, self._spec)
+        self._gpu = gpus[0] if gpus else None
+        self._hardware = "" if gpus else cpu_name()
+
+    def _queue_again(self) -> None:
+        """Go to the back of the queue, since later runs may have the devices now needed."""
+        self._renewals.close()
+        self._entry.claim(set())
+        self._entry, self._claimed = queue.join_queue(self._folder.id), {queue.EVERYTHING}
+        self._renewals.enter_context(renewing(self._renew_entry))
+        self._next_look = 0.0
 
     def _renew_entry(self) -> None:
         self._entry.claim(self._claimed, self._silent_since)
@@ -162,41 +204,120 @@ class LocalPool:
             log.warning("run %s seems hung or stopped; not waiting for its devices", run)
         self._skipped_runs |= stalled
         ours = {device for slot in self._granted for device in slot.devices}
-        filled = filled_gpus(self._spec) - ours if open_slots[0].gpu else set()
+        # On a GPU that has this run's workers, the driver's report would be of them.
+        others = {x.gpu for x in open_slots if x.gpu and x.gpu.uuid not in ours | taken.keys()}
+        now = self._placement.reread(list(others))
+        reasons = {uuid: self._placement.reason_to_wait(gpu) for uuid, gpu in now.items()}
         for slot in open_slots:
-            if len(self._granted) < wanted and not (taken.keys() | filled) & set(slot.devices):
+            gpu = now.get(slot.devices[0])
+            if taken.keys() & set(slot.devices) or (gpu and reasons[gpu.uuid]):
+                continue
+            fits = not gpu or self._spec.workers or slot.place < workers_in(gpu.free_bytes)
+            if not fits and self._has_neighbours(slot):
+                self._slots.remove(slot)
+            elif len(self._granted) < wanted:
                 self._granted.append(slot)
                 # Started now, a worker imports torch while the data is being prepared.
-                self._workers[slot] = Worker(slot, self._spec.threads)
+                self._start_worker(slot)
         labels = " or ".join(dict.fromkeys(slot.label for slot in open_slots))
-        runs = ", ".join(dict.fromkeys(taken.values()))
-        reason = f"in use by run {runs}" if taken else "whose memory others have filled"
+        if taken:
+            reason = f"in use by run {', '.join(dict.fromkeys(taken.values()))}"
+        else:
+            reason = f"as {reasons.get(open_slots[0].devices[0])}"
         self._waiting_for = f"waiting for {labels}, {reason}"
 
     def _idle(self) -> list[Slot]:
         workers = self._workers
         return [slot for slot in self._granted if slot not in workers or workers[slot].job is None]
 
+    def _has_neighbours(self, slot: Slot) -> bool:
+        return any(other != slot and other.label == slot.label for other in self._granted)
+
+    def _start_worker(self, slot: Slot) -> None:
+        self._workers[slot] = Worker(slot, self._spec.threads)
+        if slot.gpu:
+            self._unproven.setdefault(slot, 0)
+
     def _release(self, slot: Slot) -> None:
         self._granted.remove(slot)
+        self._unproven.pop(slot, None)
         if slot in self._workers:
             self._workers.pop(slot).end()
 
-    def _read(self, slot: Slot, worker: Worker) -> list[Message]:
-        messages: list[Message] = []
-        try:
-            while worker.connection.poll():
+    def _drop(self, slot: Slot) -> None:
+        self._release(slot)
+        self._slots.remove(slot)
+
+    def _read(self, slot: Slot) -> None:
+        worker = self._workers[slot]
+        while self._workers.get(slot) is worker:
+            try:
+                if not worker.connection.poll():
+                    return
                 message = worker.connection.recv()
-                if message is None:  # a heartbeat
-                    continue
-                messages.append(message)
-                if isinstance(message, JobEnded):
-                    worker.job = None
-                    if message.fault:  # After an error a GPU's context may be unusable.
-                        self._workers.pop(slot).end()
-                        break
-        except (EOFError, OSError):
-            cause = self._workers.pop(slot).end()
-            if worker.job:
-                messages.append(JobEnded(worker.job.id, "lost", cause))
-        return messages
+            except (EOFError, OSError):
+                self._worker_died(slot)
+                return
+            if isinstance(message, GpuTried):
+                self._gpu_tried(slot, message.error)
+            elif isinstance(message, JobEnded):
+                self._job_ended(slot, message)
+            elif message is not None:  # None is a heartbeat.
+                self._messages.append(message)
+
+    def _job_ended(self, slot: Slot, end: JobEnded) -> None:
+        worker = self._workers[slot]
+        if slot.gpu and blames_hardware(end):
+            self._retire(slot, end.cause)
+        elif slot.gpu and end.fault in ("crash", "lost"):
+            self._workers.pop(slot).end()
+            self._start_worker(slot)
+            self._workers[slot].job, self._in_doubt[slot] = worker.job, end
+        else:
+            worker.job = None
+            self._messages.append(end)
+            if end.fault:  # After an error a GPU's context may be unusable.
+                self._workers.pop(slot).end()
+
+    def _worker_died(self, slot: Slot) -> None:
+        worker = self._workers[slot]
+        cause = worker.end()
+        if self._unproven.get(slot):
+            self._retire(slot, f"{cause} as it tried the GPU")
+        elif slot in self._unproven:  # It may have been killed, so the GPU gets another chance.
+            self._unproven[slot] += 1
+            self._start_worker(slot)
+            if slot in self._in_doubt:
+                self._workers[slot].job = worker.job
+            elif worker.job:
+                self._messages.append(JobEnded(worker.job.id, "device", cause))
+        elif worker.job:
+            self._job_ended(slot, JobEnded(worker.job.id, "lost", cause))
+        else:
+            del self._workers[slot]
+
+    def _gpu_tried(self, slot: Slot, error: str) -> None:
+        assert slot.gpu
+        if error:
+            self._retire(slot, error)
+            return
+        del self._unproven[slot]
+        self._hardware = slot.gpu.name
+        if end := self._in_doubt.pop(slot, None):
+            self._workers[slot].job = None
+            self._messages.append(end)
+
+    def _retire(self, slot: Slot, error: str) -> None:
+        """Give up a slot, and hand back its job. A GPU is given up with the last slot in use."""
+        assert slot.gpu
+        log.warning("a worker cannot use %s: %s", slot.gpu, error)
+        if job := self._workers[slot].job:
+            self._messages.append(JobEnded(job.id, "device", f"{slot.label} failed"))
+        self._in_doubt.pop(slot, None)
+        if self._has_neighbours(slot):
+            self._drop(slot)
+            return
+        self._release(slot)
+        if not self._placement.is_crowded(slot.gpu):  # Else others came first, and the run waits.
+            self._slots = [each for each in self._slots if each.gpu != slot.gpu]
+            self._placement.retire(slot.gpu, error)

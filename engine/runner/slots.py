@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import psutil
 
 from engine.spec import Spec
-from engine.system.devices import Gpu, chosen_gpus, cores
+from engine.system.devices import Gpu, chosen_gpus, cores, one_kind
 
 HOST_BYTES_FOR_A_WORKER = 1.5e9
 GPU_BYTES_FOR_A_WORKER = 6e9
 MOST_WORKERS_ON_A_GPU = 3
-LEAST_FREE_SHARE_OF_A_GPU = 0.2
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,13 @@ class Slot:
 
 
 def find_slots(spec: Spec) -> list[Slot]:
+    """List the slots that a new run would have, if its GPUs work."""
+    return slots_on(one_kind(chosen_gpus(spec.device)), spec)
+
+
+def slots_on(gpus: list[Gpu], spec: Spec) -> list[Slot]:
     """List the slots, emptiest GPU first. Every GPU gets one job before any gets a second."""
-    gpus = sorted(chosen_gpus(spec.device), key=lambda gpu: -gpu.free_bytes)
+    gpus = sorted(gpus, key=lambda gpu: -gpu.free_bytes)
     names = [f"cpu:{core}" for core in cores()]
     teams = max(1, len(names) // spec.threads)
     if not gpus:
@@ -40,10 +44,11 @@ def find_slots(spec: Spec) -> list[Slot]:
         ]
 
     def workers_on(gpu: Gpu) -> int:
+        if gpu.is_exclusive:
+            return 1
         if spec.workers:
             return -(-spec.workers // len(gpus))
-        fitting = int(gpu.total_bytes // GPU_BYTES_FOR_A_WORKER)
-        return max(1, min(MOST_WORKERS_ON_A_GPU, fitting, teams // len(gpus)))
+        return max(1, min(MOST_WORKERS_ON_A_GPU, workers_in(gpu.total_bytes), teams // len(gpus)))
 
     slots = [Slot((gpu.uuid,), gpu, place) for gpu in gpus for place in range(workers_on(gpu))]
     return sorted(slots, key=lambda slot: slot.place)
@@ -53,12 +58,5 @@ def most_workers(spec: Spec) -> int:
     return spec.workers or max(1, int(psutil.virtual_memory().available // HOST_BYTES_FOR_A_WORKER))
 
 
-def filled_gpus(spec: Spec) -> set[str]:
-    """Return the UUIDs of GPUs that others have filled, unless the spec names its GPUs."""
-    if ":" in spec.device:
-        return set()
-    return {
-        gpu.uuid
-        for gpu in chosen_gpus(spec.device)
-        if gpu.free_bytes < LEAST_FREE_SHARE_OF_A_GPU * gpu.total_bytes
-    }
+def workers_in(gpu_bytes: int) -> int:
+    return max(1, int(gpu_bytes // GPU_BYTES_FOR_A_WORKER))

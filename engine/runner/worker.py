@@ -1,4 +1,4 @@
-"""A worker process: it imports torch once, then does one job after another."""
+"""A worker process: it imports torch and proves its GPU once, then does one job after another."""
 
 import gc
 import os
@@ -9,19 +9,28 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from engine.runner.logs import log_to_stderr
-from engine.runner.pool import attempt
+from engine.runner.pool import GpuTried, attempt
 from engine.system.heartbeat import heartbeat
+from engine.system.proof import prove_gpu_or_die
 from engine.training.jobs import Job, WorkerContext
+
+Order = tuple[Job, Path, str | None]
+"""A job, its folder, and the precision that its run keeps to."""
 
 
 def main(descriptor: int, device_label: str) -> None:
     log_to_stderr()
     connection = Connection(descriptor)
-    jobs: queue.SimpleQueue[tuple[Job, Path]] = queue.SimpleQueue()
+    jobs: queue.SimpleQueue[Order] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(connection, jobs), daemon=True).start()
 
     # The imports make a million objects that live for good; collecting them is wasted time.
     gc.disable()
+    if device_label != "cpu":
+        error = prove_gpu_or_die()
+        connection.send(GpuTried(error))
+        if error:
+            return
     import engine.training.trial  # noqa: F401
 
     gc.freeze()
@@ -30,11 +39,12 @@ def main(descriptor: int, device_label: str) -> None:
     heartbeat.listener = lambda: connection.send(None)
     device = "cpu" if device_label == "cpu" else "cuda"  # A worker sees only its own GPU.
     while True:
-        job, folder = jobs.get()
-        connection.send(attempt(job, WorkerContext(folder, device, device_label, connection.send)))
+        job, folder, precision = jobs.get()
+        context = WorkerContext(folder, device, device_label, connection.send)
+        connection.send(attempt(job, context, precision))
 
 
-def _listen(connection: Connection, jobs: queue.SimpleQueue[tuple[Job, Path]]) -> None:
+def _listen(connection: Connection, jobs: queue.SimpleQueue[Order]) -> None:
     """Queue incoming jobs, and exit when the connection closes as the coordinator dies."""
     try:
         while True:

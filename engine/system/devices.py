@@ -1,30 +1,25 @@
 """The devices that this process may use. Nothing here imports torch."""
 
 import importlib.util
+import logging
 import math
 import os
 import platform
 import runpy
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from engine.base.cache import cache_root
 from engine.base.errors import BadInput
 from engine.spec.names import check_device
+from engine.system import sharing
+from engine.system.nvml import Gpu, present_gpus
+from engine.system.proof import prove_in_child
+from engine.system.remedies import remedy
 
-
-@dataclass(frozen=True)
-class Gpu:
-    label: str
-    """The name `cuda:N`, counted among the visible GPUs."""
-    uuid: str
-    name: str
-    total_bytes: int
-    free_bytes: int
-    load: int
-    """The utilisation in percent."""
+log = logging.getLogger(__name__)
 
 
 def machine_folder() -> Path:
@@ -67,64 +62,89 @@ def visible_gpus() -> list[Gpu]:
         return present
     visible: list[Gpu] = []
     for entry in map(str.strip, allowed.split(",")):
-        found = [
-            gpu
-            for number, gpu in enumerate(present)
-            if entry == str(number) or (entry.startswith("GPU-") and gpu.uuid.startswith(entry))
-        ]
-        if entry.startswith("MIG-") and present:  # A slice, whose memory the driver keeps private.
+        found = [gpu for gpu in present if _is_meant(gpu, entry)]
+        if not found and entry.startswith("MIG-") and present:  # one that the driver keeps private
             found = [Gpu("", entry, f"{present[0].name} slice", 0, 0, 0)]
         if not found:
             break  # CUDA, too, stops at the first entry that it does not know.
-        visible.append(replace(found[0], label=f"cuda:{len(visible)}"))
+        visible += [replace(gpu, label=f"cuda:{n}") for n, gpu in enumerate(found, len(visible))]
     return visible
 
 
-def present_gpus() -> list[Gpu]:
-    """List every GPU that the driver reports, in the order of `nvidia-smi`."""
-    import pynvml as nvml
+def _is_meant(gpu: Gpu, entry: str) -> bool:
+    """An entry is a card's number, or the start of a card's or a slice's UUID."""
+    if entry.startswith(("GPU-", "MIG-")):
+        return gpu.uuid.startswith(entry) or gpu.card_uuid.startswith(entry)
+    return entry == str(gpu.card_number)
 
-    try:
-        nvml.nvmlInit()
-    except nvml.NVMLError:
+
+def allowed_gpus(device: str) -> list[Gpu]:
+    """List the visible GPUs that a spec's `device` names, whether or not they can be used."""
+    if device == "cpu":
         return []
-    gpus = []
-    for number in range(nvml.nvmlDeviceGetCount()):
-        total = free = load = 0
-        with suppress(nvml.NVMLError):
-            handle = nvml.nvmlDeviceGetHandleByIndex(number)
-            uuid, name = nvml.nvmlDeviceGetUUID(handle), nvml.nvmlDeviceGetName(handle)
-            with suppress(nvml.NVMLError):  # Some GPUs do not report these.
-                memory = nvml.nvmlDeviceGetMemoryInfo(handle)
-                total, free = memory.total, memory.free
-                load = nvml.nvmlDeviceGetUtilizationRates(handle).gpu
-            gpus.append(Gpu(f"cuda:{number}", uuid, name, total, free, load))
-    nvml.nvmlShutdown()
-    return gpus
+    gpus = {gpu.label: gpu for gpu in visible_gpus()}
+    numbers = [int(number) for number in device.partition(":")[2].split(",") if number]
+    labels = list(dict.fromkeys(f"cuda:{number}" for number in numbers)) or list(gpus)
+    if device != "auto" and not (gpus and gpus.keys() >= set(labels)):
+        raise BadInput(
+            f"device: {device} was asked for, but torch can use {', '.join(gpus) or 'no GPU'} "
+            'here; `hsx doctor` says why, and device = "auto" takes what there is'
+        )
+    return [gpus[label] for label in labels]
+
+
+def why_unusable(gpu: Gpu) -> str:
+    """Say what rules a GPU out without trying it, if anything does."""
+    return gpu.closed if torch_cuda_version() else "the installed torch is built for the CPU only"
 
 
 def chosen_gpus(device: str) -> list[Gpu]:
-    """List the GPUs that a spec's `device` stands for. An empty list means the CPU."""
-    if device == "cpu":
-        return []
-    gpus = visible_gpus() if torch_cuda_version() else []
-    if device == "auto":
-        return gpus
-    numbers = [int(number) for number in device.partition(":")[2].split(",") if number]
-    if not gpus or any(number >= len(gpus) for number in numbers):
-        usable = ", ".join(gpu.label for gpu in gpus) or "no GPU"
-        raise BadInput(
-            f"device: {device} was asked for, but torch can use {usable} here; "
-            '`hsx doctor` says why, and device = "auto" takes what there is'
-        )
-    return [gpus[number] for number in dict.fromkeys(numbers)] or gpus
+    """List the GPUs worth trying for a spec's `device`. An empty list means the CPU."""
+    allowed = allowed_gpus(device)
+    gpus = [gpu for gpu in allowed if not why_unusable(gpu)]
+    if allowed and not gpus and device != "auto":
+        raise BadInput(_refusal(device, allowed[0], why_unusable(allowed[0])))
+    return gpus
+
+
+def one_kind(gpus: list[Gpu], preferred: str | None = None) -> list[Gpu]:
+    """Keep the GPUs of one name: the preferred, or that with most memory on cards not in use."""
+
+    def rank(name: str) -> tuple[bool, int, int]:
+        alike = [gpu for gpu in gpus if gpu.name == name]
+        free = sum(gpu.free_bytes for gpu in alike if not sharing.busy(gpu))
+        return name == preferred, free, sum(gpu.total_bytes for gpu in alike)
+
+    best = max((gpu.name for gpu in gpus), key=rank, default=None)
+    return [gpu for gpu in gpus if gpu.name == best]
 
 
 def roomiest_device(device: str) -> str:
-    """Return torch's name for the device with most free memory among those `device` allows."""
+    """Return torch's name for the emptiest working device among those that `device` allows.
+
+    A GPU becomes the only one that this process and its children see.
+    """
     try:
-        gpus = chosen_gpus(check_device(device))
+        device = check_device(device)
     except ValueError as error:
         raise BadInput(str(error)) from None
-    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # so that torch counts as we do
-    return max(gpus, key=lambda gpu: gpu.free_bytes).label if gpus else "cpu"
+    failed: list[tuple[Gpu, str]] = []
+    for gpu in sorted(chosen_gpus(device), key=lambda x: (bool(sharing.busy(x)), -x.free_bytes)):
+        if not (cause := sharing.no_room(gpu) or prove_in_child(gpu.uuid)):
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpu.uuid
+            return "cuda"
+        failed.append((gpu, cause))
+    if failed and device != "auto":
+        raise BadInput(_refusal(device, *failed[0]))
+    if failed:
+        log.warning("using the CPU, since %s", _fault(*failed[0]))
+    return "cpu"
+
+
+def _refusal(device: str, gpu: Gpu, cause: str) -> str:
+    return f"device: {device} was asked for, but {_fault(gpu, cause)}"
+
+
+def _fault(gpu: Gpu, cause: str) -> str:
+    way_out = "try later" if sharing.no_room(gpu) else remedy(gpu, torch_cuda_version(), cause)
+    return f"{gpu} cannot be used: {cause.rstrip('.')}; {way_out}"

@@ -25,7 +25,8 @@ def doctor(runs: Runs = None, as_json: Json = False) -> None:
     devices.add_row("cpu", plain(f"{found.cpu}, {counted(found.cores, 'core')}"))
     for gpu in found.gpus:
         memory = f"{size_on_disk(gpu.free_bytes)} of {size_on_disk(gpu.total_bytes)} free"
-        devices.add_row(gpu.label, plain(f"{gpu.name}, {memory}, {gpu.load}% busy"))
+        mode = ", one process at a time" * gpu.is_exclusive
+        devices.add_row(gpu.label, plain(f"{gpu.name}, {memory}, {gpu.load}% busy{mode}"))
     if not found.gpus:
         devices.add_row("cuda", "none")
     devices.add_row("precision", found.precision)

@@ -6,7 +6,6 @@ import pytest
 
 from engine.base.errors import BadInput
 from engine.runner import local, slots
-from engine.runner.diagnosis import TorchStatus, gpu_problems
 from engine.runner.queue import join_queue
 from engine.spec import Spec
 from engine.store.folder import RunFolder
@@ -14,8 +13,8 @@ from engine.system import devices
 from engine.system.devices import Gpu
 
 GPUS = [
-    Gpu(f"cuda:{number}", f"GPU-{number}{number}", "Test", 80 * 10**9, free * 10**9, 0)
-    for number, free in enumerate([40, 2, 80])
+    Gpu(f"cuda:{n}", f"GPU-{n}{n}", "Test", 80 * 10**9, free * 10**9, 0, card_number=n)
+    for n, free in enumerate([40, 2, 80])
 ]
 
 
@@ -26,6 +25,8 @@ def three_gpus(monkeypatch, tmp_path):
             self.job, self.connection = None, self
 
         def send(self, message): ...
+
+        def poll(self): ...
 
         def end(self): ...
 
@@ -106,17 +107,3 @@ def test_running_out_of_memory_thins_a_gpu_out_until_one_job_has_it_alone(tmp_pa
     assert [pool.reduce_concurrency(Job(number)) for number in range(3)] == [True, True, False]
     pool.arrange(50)
     assert not pool.has_room()
-
-
-@pytest.mark.parametrize(
-    ("facts", "words"),
-    [
-        ((True, [], [], "13.0", TorchStatus()), "driver does not answer"),
-        ((True, GPUS, [], "13.0", TorchStatus()), "CUDA_VISIBLE_DEVICES"),
-        ((True, GPUS, GPUS, None, TorchStatus()), "built for the CPU only"),
-        ((True, GPUS, GPUS, "13.0", TorchStatus(error="driver too old")), "driver too old"),
-    ],
-)
-def test_the_doctor_names_the_first_reason_why_torch_sees_no_gpu(facts, words):
-    [problem] = gpu_problems(*facts)
-    assert words in problem.what

@@ -21,6 +21,8 @@ OUTCOME = Outcome(
 
 
 class PlayedPool:
+    notes = ()
+
     def __init__(self, faults, neighbours=0):
         self.faults, self.neighbours, self.jobs, self.messages = faults, neighbours, [], []
 
@@ -70,6 +72,11 @@ def conduct(tiny_study, runs, monkeypatch):
 def test_a_lost_trial_restarts_three_times_at_most(conduct, losses, status):
     run, statuses = conduct(PlayedPool({"v0-seed0": ["lost"] * losses}))
     assert (run.status, statuses) == ("finished", [status, "finished"])
+
+
+def test_a_fault_of_the_device_never_counts_as_a_restart(conduct):
+    _, statuses = conduct(PlayedPool({"v0-seed0": ["device"] * 9 + ["lost"] * 3}))
+    assert statuses == ["finished", "finished"]
 
 
 def test_a_trial_out_of_memory_is_tried_again_with_the_same_recipe_until_it_was_alone(conduct):
