@@ -177,7 +177,9 @@ class Coordinator:
         if not names:
             return "measuring latency" if dispatcher.running and not trials else "starting"
         names = list(dict.fromkeys(names))
-        return f"training {', '.join(names[:3])}{', ...' if names[3:] else ''}"
+        fell_back = self._run.device_notes and any(trial.device == "cpu" for trial in trials)
+        where = " on the CPU" if fell_back else ""
+        return f"training {', '.join(names[:3])}{', ...' if names[3:] else ''}{where}"
 
     def _end(self, status: Status, error: str | None = None, *, bad_input: bool = False) -> None:
         self._reserve.unlink(missing_ok=True)

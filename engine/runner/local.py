@@ -17,7 +17,7 @@ from engine.runner import queue
 from engine.runner import worker as worker_main
 from engine.runner.commitments import Commitments, commitments_of
 from engine.runner.placement import Placement
-from engine.runner.pool import GpuTried, JobEnded, Message, blames_hardware
+from engine.runner.pool import NO_ROOM, GpuTried, JobEnded, Message, blames_hardware
 from engine.runner.slots import Slot, most_workers, slots_on, workers_in
 from engine.spec import Spec
 from engine.store.folder import RunFolder
@@ -73,6 +73,7 @@ class LocalPool:
     ) -> None:
         self._spec, self._folder, self._entry, self._run = spec, folder, entry, run
         self._placement = Placement(spec.device)
+        self._slots: list[Slot] = []
         self._choose_devices()
         self._most_workers = most_workers(spec)
         self._granted: list[Slot] = []
@@ -318,6 +319,7 @@ class LocalPool:
             self._drop(slot)
             return
         self._release(slot)
-        if not self._placement.is_crowded(slot.gpu):  # Else others came first, and the run waits.
-            self._slots = [each for each in self._slots if each.gpu != slot.gpu]
-            self._placement.retire(slot.gpu, error)
+        if any(words in error for words in NO_ROOM) and self._placement.is_crowded(slot.gpu):
+            return  # Others came first, so the run waits for them.
+        self._slots = [each for each in self._slots if each.gpu != slot.gpu]
+        self._placement.retire(slot.gpu, error)

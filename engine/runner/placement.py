@@ -62,9 +62,9 @@ class Placement:
         alike.append(gpu)
 
     def reread(self, gpus: list[Gpu]) -> dict[str, Gpu]:
-        """The present state of these GPUs, by UUID. One that no longer reports is as it was."""
+        """The present state of these GPUs, by UUID. One that is gone seems free, and so fails."""
         now = {gpu.uuid: gpu for gpu in devices.present_gpus()} if gpus else {}
-        return {gpu.uuid: now.get(gpu.uuid, gpu) for gpu in gpus}
+        return {x.uuid: now.get(x.uuid) or Gpu(x.label, x.uuid, x.name, 0, 0, 0) for x in gpus}
 
     def reason_to_wait(self, gpu: Gpu) -> str:
         """Say how others are in the way on a GPU that has none of this run's workers, if so."""

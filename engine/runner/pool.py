@@ -19,6 +19,7 @@ Fault = Literal["crash", "lost", "out_of_memory", "disk_full", "bad_input", "dev
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 # cuBLAS, cuDNN and cuFFT allocate outside torch's allocator, and report a status of their own.
 OUT_OF_MEMORY = ("out of memory", "allocate memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
+NO_ROOM = (*OUT_OF_MEMORY, "busy or unavailable")
 BROKEN_HARDWARE = ("uncorrectable ECC error", "uncorrectable NVLink error")
 
 

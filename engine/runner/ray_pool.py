@@ -43,6 +43,7 @@ class RayPool:
         self._refusals: dict[Any, Refused] = {}
         """The tasks that each hold a GPU which the run cannot use."""
         self._failed_types: set[str | None] = set()
+        self._first: Accepted | None = None
         self._capacity = 0
         self._next_look = 0.0
         self._choose_devices()
@@ -148,11 +149,11 @@ class RayPool:
                 "A run keeps to one kind of device, so this one left out the nodes with "
                 f"{listed(others)}."
             )
-        self._first: Accepted | None = None
+        self._first = None
         self._task = ray.remote(
             num_cpus=self._spec.threads,
             num_gpus=int(self._on_gpus),
-            resources={self._gpu_type: 0.001} if self._gpu_type else None,
+            resources={self._gpu_type: 0.001} if self._gpu_type else {},
             # The coordinator restarts a lost job itself, since it holds the newest checkpoint.
             max_retries=0,
             # A process stays on the first GPU that it uses, whichever Ray gives its next task.

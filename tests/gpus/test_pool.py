@@ -138,6 +138,15 @@ def test_after_a_crash_a_new_proof_decides_who_is_to_blame(gpus, open_pool, work
     assert answer(pool, workers[1], GpuTried(error)) == [fault]
 
 
+def test_a_gpu_that_was_once_busy_and_then_vanishes_is_not_waited_for(gpus, open_pool, workers):
+    gpus.install(Card(free_gb=2))
+    pool = open_pool()
+    assert pool.arrange(1)
+    gpus.install()
+    assert answer(at_work(pool), workers[0], GpuTried("No CUDA GPUs are available")) == ["device"]
+    assert at_work(pool).gpu() is None
+
+
 def test_an_ecc_error_retires_a_gpu_at_once(gpus, open_pool, workers):
     gpus.install(Card())
     pool = at_work(open_pool())

@@ -2,6 +2,7 @@
 
 import pytest
 
+from engine.experiments.reuse import Reuser
 from engine.store.index import find_run
 from engine.store.reading import load_run
 from tests.gpus.mock import Card, gpus  # noqa: F401
@@ -63,6 +64,16 @@ def test_with_an_old_driver_auto_trains_on_the_cpu_and_says_how_to_mend_it(gpus,
 
     hsx("run", specs / "study.toml", "--headless")
     assert used(finished(runs), "reused_from") == {first.id}
+
+    done = hsx("predict", "last", specs / "pets/cat/0.png")
+    assert "using the CPU" in done.stderr and "0.png" in done.stdout
+
+    begun, due = first.trials.values()
+    for precision, found in [("fp32", [due.id]), ("bf16", [])]:
+        trials = {begun.id: begun.model_copy(update={"precision": precision})}
+        resumed = first.model_copy(update={"id": "resumed", "trials": trials})
+        resumed.spec = first.spec.model_copy(update={"keep": "none"})
+        assert list(Reuser(runs, resumed, gpu=lambda: None).find([due])) == found
 
 
 def test_with_an_old_driver_cuda_is_refused(gpus, hsx, specs, runs):
