@@ -261,7 +261,8 @@ class LocalPool:
                 return
             if isinstance(message, GpuTried):
                 self._gpu_tried(slot, message.error)
-            elif isinstance(message, JobEnded):
+                return  # The rest is for `poll`, so that a job's end is seen before the next job.
+            if isinstance(message, JobEnded):
                 self._job_ended(slot, message)
             elif message is not None:  # None is a heartbeat.
                 self._messages.append(message)

@@ -68,7 +68,7 @@ def trained(gpu, precision, **measured):
 def answer(pool, worker, *messages):
     for message in messages:
         worker.theirs.send(message)
-    return [message.fault for message in pool.poll(0)]
+    return [end.fault for _ in messages or [None] for end in pool.poll(0)]
 
 
 def at_work(pool):
