@@ -169,6 +169,7 @@ def main() -> None:
             continue
         with tempfile.TemporaryDirectory() as scratch:
             os.environ |= {"HSX_CACHE": f"{scratch}/cache", "OPENBLAS_NUM_THREADS": "1"}
+            os.environ["HSX_LOCKS"] = f"{scratch}/locks"
             small, large = (job(Path(scratch, str(n)), n) for n in (count, 10 * count))
         for (what, seconds, memory), (_, more_seconds, more_memory) in zip(
             small, large, strict=True

@@ -52,6 +52,7 @@ def pytest_runtest_setup(item):
 def _own_cache(tmp_path_factory):
     """No test touches the user's cache, or waits in line behind the user's runs."""
     os.environ["HSX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["HSX_LOCKS"] = str(tmp_path_factory.mktemp("locks"))
 
 
 @pytest.fixture(autouse=True)

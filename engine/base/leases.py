@@ -30,14 +30,13 @@ class Lease:
         self.path = path
         self._descriptor: int | None = None
 
-    def acquire(self, *, shared: bool = False, waiting: Callable[[], None] = lambda: None) -> None:
+    def acquire(self, *, waiting: Callable[[], None] = lambda: None) -> None:
         """Block until the lease is held, calling `waiting` between tries."""
-        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         self.release()
         descriptor = self._descriptor = locks.open_lock(self.path)
         renewed, deadline = None, 0.0
         while True:
-            is_locked = locks.try_lock(descriptor, mode)
+            is_locked = locks.try_lock(descriptor, fcntl.LOCK_EX)
             if not self.is_valid():
                 self.release()
                 descriptor = self._descriptor = locks.open_lock(self.path)

@@ -1,93 +1,118 @@
-"""The queue in which runs wait for devices, kept in lock files so that it needs no daemon.
+"""The queue in which the runs of all users wait for devices. It needs no daemon.
 
-Each run holds a numbered entry that lists the devices it claims, and may use a device that no
-earlier entry claims. A new entry claims everything, and claims only ever shrink, so a device
-once granted is never taken away. An entry counts only while its file is locked and its run is
-active: a run that is hung or stopped is skipped, and shares its devices if it wakes.
+Each run posts a notice that lists the devices it claims, and may use a device that no earlier entry
+claims. A new entry claims everything, and claims only ever shrink, so a device once granted is
+never taken away. An entry counts only while its run is active: one that is hung or stopped is
+skipped, and shares its devices if it wakes. Another user's entry counts only for GPUs, and since it
+may say anything, only until the GPU has stood idle for long.
 """
 
-import json
-import math
-import os
+import pwd
+import re
 import time
 from collections.abc import Collection
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
-from engine.base import locks
-from engine.base.leases import Lease, holding
-from engine.system.devices import machine_folder
+from engine.system import devices as machine
+from engine.system.notices import Content, Notice, Reading, read_notices
 
+TOPIC = "queue"
 EVERYTHING = "*"
 PATIENCE = 60.0
 """The seconds without a sign of life after which a run is passed over."""
+IDLE_PATIENCE = 300.0
+"""The seconds for which another user may keep a GPU idle, as while their data is prepared."""
 
 
-@dataclass(frozen=True)
-class QueueEntry:
-    path: Path
-    descriptor: int
-    run: str
+@dataclass
+class _IdleWatch:
+    """Finds the users who are first in line for a GPU and leave it idle."""
+
+    passed_over: set[int] = field(default_factory=set)
+    _first_since: dict[int, float] = field(default_factory=dict)
+
+    def observe(self, line: list[Reading], *, is_busy: bool) -> None:
+        if is_busy:
+            self.passed_over.clear()
+            self._first_since.clear()
+            return
+        # One user at a time, or all who wait behind an idle GPU would start on it together.
+        first = next((entry for entry in line if entry.uid not in self.passed_over), None)
+        if first and not first.is_own:
+            now = time.monotonic()
+            if now - self._first_since.setdefault(first.uid, now) > IDLE_PATIENCE:
+                self.passed_over.add(first.uid)
+
+
+class QueueEntry(Notice):
+    def __init__(self, path: Path, descriptor: int, run: str) -> None:
+        super().__init__(path, descriptor)
+        self.run = run
+        self._watches: dict[str, _IdleWatch] = {}
+        self._first_stalled: dict[int, str] = {}
 
     def claim(self, devices: Collection[str], active_at: float | None = None) -> None:
         """Claim `devices`. `active_at` is the run's last activity on the monotonic clock."""
-        with _guard(self.path.parent):
-            self._write(devices, active_at)
+        self.write(_content(self.run, devices, active_at))
 
     def taken(self, devices: Collection[str]) -> tuple[dict[str, str], set[str]]:
         """Map each of `devices` that an earlier entry claims to the first run that claims it.
 
         Also returns the runs that claim some of them but are passed over.
         """
+        ahead = [entry for entry in read_notices(TOPIC) if entry.place < self.place]
+        busy = set() if all(entry.is_own for entry in ahead) else _busy_gpus()
         taken: dict[str, str] = {}
         stalled: set[str] = set()
-        with _guard(self.path.parent):
-            for path in _live_entries(self.path.parent):
-                if path.name >= self.path.name:
-                    break
-                try:
-                    entry = json.loads(path.read_bytes())
-                except ValueError:
-                    continue  # Its run was stopped before it had written the entry.
-                claims = entry["claims"]
-                claimed = [name for name in devices if name in claims or EVERYTHING in claims]
-                if time.monotonic() - entry.get("active_at", math.inf) <= PATIENCE:
-                    taken |= {name: entry["run"] for name in claimed if name not in taken}
-                elif claimed:
-                    stalled.add(entry["run"])
+        for device in devices:
+            line = [entry for entry in ahead if _claims(entry, device)]
+            active = [entry for entry in line if entry.is_active(PATIENCE)]
+            watch = self._watches.setdefault(device, _IdleWatch())
+            watch.observe(active, is_busy=device in busy)
+            waited_for = {each.place for each in active if each.uid not in watch.passed_over}
+            for entry in line:
+                if entry.place in waited_for:
+                    taken.setdefault(device, _name(entry))
+                elif entry.is_own:
+                    stalled.add(_name(entry))
+                else:  # One name for each user, so that nobody can fill this run's log.
+                    stalled.add(self._first_stalled.setdefault(entry.uid, _name(entry)))
         return taken, stalled
-
-    def _write(self, devices: Collection[str], active_at: float | None = None) -> None:
-        fields = {"claims": list(devices), "active_at": active_at or time.monotonic()}
-        # Padded rather than cut, so that on a full disk the file stays whole.
-        content = json.dumps({"run": self.run, **fields}).encode()
-        os.pwrite(self.descriptor, content.ljust(os.fstat(self.descriptor).st_size), 0)
 
 
 def join_queue(run: str) -> QueueEntry:
-    folder = machine_folder()
-    with _guard(folder):
-        last = max((int(path.stem) for path in _live_entries(folder)), default=0)
-        path = folder / f"{last + 1:012}.ticket"
-        descriptor = locks.try_hold(path)
-        assert descriptor is not None
-        entry = QueueEntry(path, descriptor, run)
-        entry._write([EVERYTHING])
-    return entry
+    notice = Notice.post(TOPIC, _content(run, [EVERYTHING]))
+    return QueueEntry(notice.path, notice.descriptor, run)
 
 
-def _live_entries(folder: Path) -> list[Path]:
-    """List the entries in order, and delete those of dead runs."""
-    live = []
-    for path in sorted(folder.glob("*.ticket")):
-        if locks.is_held(path):
-            live.append(path)
-        else:
-            path.unlink(missing_ok=True)
-    return live
+def _content(run: str, devices: Collection[str], active_at: float | None = None) -> Content:
+    return Content(run=_printable(run), claims=[*devices], active_at=active_at or time.monotonic())
 
 
-def _guard(folder: Path) -> AbstractContextManager[Lease]:
-    folder.mkdir(parents=True, exist_ok=True)  # The cache may have been cleared meanwhile.
-    return holding(folder / "queue.lock")
+def _claims(entry: Reading, device: str) -> bool:
+    if device.startswith("cpu") and not entry.is_own:
+        return False  # The system shares cores fairly among users.
+    return device in entry.content.claims or EVERYTHING in entry.content.claims
+
+
+def _busy_gpus() -> set[str]:
+    return {gpu.uuid for gpu in machine.visible_gpus() if gpu.load}
+
+
+def _name(entry: Reading) -> str:
+    run = _printable(entry.content.run)
+    return run if entry.is_own else f"{run} of user {_user_name(entry.uid)}"
+
+
+@cache
+def _user_name(uid: int) -> str:
+    try:
+        return _printable(pwd.getpwuid(uid).pw_name)
+    except KeyError:
+        return str(uid)
+
+
+def _printable(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.@-]", "?", name[:32])

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from engine.base.cache import cache_root
 from engine.base.errors import BadInput
 from engine.spec.names import check_device
 
@@ -25,13 +24,6 @@ class Gpu:
     free_bytes: int
     load: int
     """The utilisation in percent."""
-
-
-def machine_folder() -> Path:
-    """Return the folder of this machine's locks. One cache may serve several machines."""
-    folder = cache_root() / "locks" / platform.node()
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def cores() -> list[int]:

@@ -16,7 +16,7 @@ from engine.records.events import LatencyMeasured, TrialEnded
 from engine.records.metrics import score
 from engine.records.predictions import Predictions, write_predictions
 from engine.records.run import Outcome
-from engine.system.timing_lock import TimingLock
+from engine.system.timing_lock import TimingLock, machine_wide_name
 from engine.training import jobs
 from engine.training.checkpoint import snapshot, write_tensors
 from engine.training.footprint import multiply_adds
@@ -36,7 +36,7 @@ def execute_job(job: Job, context: WorkerContext) -> None:
     on_gpu = context.device.startswith("cuda")
     torch.backends.cudnn.benchmark = on_gpu
     settle = torch.cuda.synchronize if on_gpu else lambda: None
-    with closing(TimingLock(context.device_label, settle)) as timing_lock:
+    with closing(TimingLock(machine_wide_name(context.device_label), settle)) as timing_lock:
         if isinstance(job, LatencyJob):
             context.send(_measure_costs(job, context.device, timing_lock))
             return

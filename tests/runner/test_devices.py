@@ -29,7 +29,7 @@ def three_gpus(monkeypatch, tmp_path):
 
         def end(self): ...
 
-    monkeypatch.setenv("HSX_CACHE", str(tmp_path))
+    monkeypatch.setenv("HSX_LOCKS", str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(devices, "present_gpus", lambda: GPUS)
     monkeypatch.setattr(devices, "torch_cuda_version", lambda: "13.0")

@@ -93,7 +93,7 @@ def test_stop_kills_a_coordinator_that_does_not_answer_but_not_through_a_copy_of
 
 @pytest.fixture
 def own_queue(tmp_path, monkeypatch):
-    monkeypatch.setenv("HSX_CACHE", str(tmp_path))
+    monkeypatch.setenv("HSX_LOCKS", str(tmp_path))
 
 
 @pytest.mark.usefixtures("own_queue")

@@ -4,8 +4,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from engine.base import leases, locks
-from engine.system.devices import machine_folder
+from engine.base import leases
+from engine.system.notices import Content, Notice, read_notices
 from engine.system.timing_lock import TimingLock
 
 DISTURBED = "without the others on test standing still"
@@ -13,7 +13,7 @@ DISTURBED = "without the others on test standing still"
 
 @pytest.fixture(autouse=True)
 def _own_locks(tmp_path, monkeypatch):
-    monkeypatch.setenv("HSX_CACHE", str(tmp_path))
+    monkeypatch.setenv("HSX_LOCKS", str(tmp_path))
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_a_hung_worker_is_waited_for_once_and_each_timing_beside_it_is_logged(
     with ExitStack() as hang:
         if hung_while == "waiting":
             hung.close()
-            hang.enter_context(leases.holding(machine_folder() / "test.door"))
+            hang.callback(Notice.post("test.door", Content(active_at=time.monotonic())).withdraw)
         elif hung_while == "timing":
             hang.enter_context(hung.alone())
         for _ in range(3):
@@ -73,6 +73,7 @@ def test_a_hung_worker_is_waited_for_once_and_each_timing_beside_it_is_logged(
         assert caplog.text.count("going on without waiting") == 1
         assert caplog.text.count(DISTURBED) == 3
     hung.close()
+    monkeypatch.setattr(leases, "PATIENCE", 600)
     caplog.clear()
     time_a_network(worker())
     assert caplog.text == ""
@@ -83,8 +84,10 @@ def test_a_worker_that_wakes_from_a_hang_takes_its_turn_again(worker, monkeypatc
     sleeper = worker()
     with closing(worker()) as other:
         time_a_network(other)
+    woke_at = time.monotonic()
     sleeper.give_way()
-    assert locks.try_hold(machine_folder() / "test.room") is None
+    assert read_notices("test.room")[0].content.active_at >= woke_at
+    monkeypatch.setattr(leases, "PATIENCE", 600)
     caplog.clear()
     time_a_network(sleeper)
     assert caplog.text == ""
