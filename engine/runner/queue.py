@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from engine.system import devices as machine
+from engine.system import sharing
+from engine.system.devices import visible_gpus
 from engine.system.notices import Content, Notice, Reading, read_notices
 
 TOPIC = "queue"
@@ -98,7 +99,7 @@ def _claims(entry: Reading, device: str) -> bool:
 
 
 def _busy_gpus() -> set[str]:
-    return {gpu.uuid for gpu in machine.visible_gpus() if gpu.load}
+    return {gpu.uuid for gpu in visible_gpus() if sharing.busy(gpu)}
 
 
 def _name(entry: Reading) -> str:

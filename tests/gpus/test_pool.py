@@ -40,7 +40,7 @@ def workers(monkeypatch):
 
 @pytest.fixture
 def open_pool(gpus, workers, monkeypatch, tmp_path):
-    monkeypatch.setenv("HSX_CACHE", str(tmp_path))
+    monkeypatch.setenv("HSX_LOCKS", str(tmp_path))
     monkeypatch.setattr(slots, "cores", lambda: list(range(12)))
     monkeypatch.setattr(local, "most_workers", lambda spec: spec.workers or 99)
     monkeypatch.setattr(local, "SECONDS_BETWEEN_LOOKS_AT_THE_QUEUE", 0)
