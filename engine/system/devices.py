@@ -11,7 +11,6 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from engine.base.cache import cache_root
 from engine.base.errors import BadInput
 from engine.spec.names import check_device
 from engine.system import sharing
@@ -20,13 +19,6 @@ from engine.system.proof import prove_in_child
 from engine.system.remedies import remedy
 
 log = logging.getLogger(__name__)
-
-
-def machine_folder() -> Path:
-    """Return the folder of this machine's locks. One cache may serve several machines."""
-    folder = cache_root() / "locks" / platform.node()
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def cores() -> list[int]:
