@@ -4,81 +4,147 @@ from __future__ import annotations
 
 import gc
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from engine.accelerate.replayable import ReplayCheck
+from engine.accelerate.step_state import StepState, disagreement, moves_weights
+from engine.base.errors import describe_error
 
 log = logging.getLogger(__name__)
 
+CAPTURED = "captured the training step as a CUDA graph, whose replay matched an eager step"
 # The first step lets cuDNN and Triton choose kernels. The others must run the same operations.
 STEPS_BEFORE_CAPTURE = 3
+LAST_STEP_TO_CAPTURE = 32
+"""Loss scaling skips steps until its scale has come down, and a skipped step proves nothing."""
+PROOF_RATE = 1.0
+"""The proof's steps are undone, so they can be large. A warm-up's would be lost in rounding."""
+LOSS_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class _Graph:
+    graph: torch.cuda.CUDAGraph
+    inputs: tuple[Tensor, ...]
+    loss: Tensor
+
+    def __call__(self, inputs: tuple[Tensor, ...]) -> Tensor:
+        for recorded, given in zip(self.inputs, inputs, strict=True):
+            recorded.copy_(given)
+        self.graph.replay()
+        return self.loss.clone()
 
 
 class CapturedStep:
     """Computes `learn(loss(*inputs))` once a call, for inputs of fixed shapes.
 
-    The steps before the capture are real ones, and capturing runs nothing. So there is no dummy
-    step whose effect on weights, statistics or random state would have to be undone.
+    A graph is used only after a replay has matched an eager step from the same state. Both are
+    undone, so all that a step changes must be in `model` or `optimiser_state`.
     """
 
     def __init__(
-        self, loss: Callable[..., Tensor], learn: Callable[[Tensor], Tensor], device: torch.device
+        self,
+        loss: Callable[..., Tensor],
+        learn: Callable[[Tensor], Tensor],
+        model: nn.Module,
+        optimiser_state: Mapping[str, Tensor],
+        rate: Tensor,
     ) -> None:
         self._loss, self._learn = loss, learn
-        self._check = ReplayCheck(device)
-        self._stream = torch.cuda.Stream(device)
+        self._state = StepState(model, optimiser_state, rate)
+        self._check = ReplayCheck(rate.device)
+        self._stream = torch.cuda.Stream(rate.device)
         self._calls = 0
-        self._graph: torch.cuda.CUDAGraph | None = None
+        self._objection: str | None = None
+        self._graph: _Graph | None = None
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         self._calls += 1
-        if self._calls <= STEPS_BEFORE_CAPTURE:
-            return self._warm_up(inputs)
-        if self._calls == STEPS_BEFORE_CAPTURE + 1:
-            if objection := self._check.objection or self._capture(inputs):
-                log.info("training without a CUDA graph: %s", objection)
-            else:
-                log.info("captured the training step as a CUDA graph")
-        if self._graph is None:
-            return self._step(inputs)
-        for recorded, given in zip(self._inputs, inputs, strict=True):
-            recorded.copy_(given)
-        self._graph.replay()
-        return self._output.clone()
+        if self._calls == 1:
+            return self._step_aside(inputs)
+        if self._calls <= STEPS_BEFORE_CAPTURE and not self._objection:
+            return self._rehearse(inputs)
+        if not (self._graph or self._objection):
+            try:
+                self._capture(inputs)
+            except RuntimeError as error:
+                self._refuse(f"the capture failed ({describe_error(error)})")
+        return self._graph(inputs) if self._graph else self._step(inputs)
+
+    def _refuse(self, objection: str, level: int = logging.INFO) -> None:
+        self._objection = objection
+        log.log(level, "training without a CUDA graph: %s", objection)
 
     def _step(self, inputs: tuple[Tensor, ...], watch: bool = False) -> Tensor:
         with self._check.watching() if watch else nullcontext():
             loss = self._loss(*inputs)
         return self._learn(loss)
 
-    def _warm_up(self, inputs: tuple[Tensor, ...]) -> Tensor:
+    def _step_aside(self, inputs: tuple[Tensor, ...], watch: bool = False) -> Tensor:
         """Run an eager step on the capture's stream, so libraries set up their workspaces."""
         torch.cuda.synchronize()
-        with torch.cuda.stream(self._stream):
-            loss = self._step(inputs, watch=self._calls > 1)
-        torch.cuda.synchronize()
+        try:
+            with torch.cuda.stream(self._stream):
+                return self._step(inputs, watch)
+        finally:
+            torch.cuda.synchronize()
+
+    def _rehearse(self, inputs: tuple[Tensor, ...]) -> Tensor:
+        tensors = self._state.tensors()
+        loss = self._step_aside(inputs, watch=True)
+        if self._check.objection:
+            self._refuse(self._check.objection)
+        elif name := self._state.replaced_since(tensors):
+            self._refuse(f"it replaces {name} rather than changing it in place")
         return loss
 
-    def _capture(self, inputs: tuple[Tensor, ...]) -> str | None:
-        """Capture the step as a graph. Returns the reason if that fails."""
-        self._inputs = tuple(each.clone() for each in inputs)
+    def _capture(self, inputs: tuple[Tensor, ...]) -> None:
+        """Record a graph and keep it if it proves right. Training is left where it was."""
+        state = self._state
+        before = state.copy()
+        with state.returning_to(before):
+            # The eager step goes first: the memory may not hold both its maps and the graph's.
+            state.rate.fill_(PROOF_RATE)
+            expected_loss = self._step_aside(inputs).item()
+            expected = state.copy()
+            if not (math.isfinite(expected_loss) and moves_weights(before, expected)):
+                if self._calls >= LAST_STEP_TO_CAPTURE:
+                    self._refuse("no step has made an update to compare a replay with")
+                return
+            # Batch, rate, weights and random state all differ from the replay's, so that a graph
+            # that freezes any of them shows it.
+            state.rate.zero_()
+            graph = self._record(tuple(map(torch.zeros_like, inputs)))
+        with state.returning_to(before):
+            state.rate.fill_(PROOF_RATE)
+            loss = graph(inputs).item()
+            fault = disagreement(before, expected, state.tensors())
+        if not math.isclose(loss, expected_loss, rel_tol=LOSS_TOLERANCE, abs_tol=1e-5):
+            fault = f"the loss was {loss:.4g} and not {expected_loss:.4g}"
+        if fault:
+            self._refuse(f"its replay disagreed with an eager step: {fault}", logging.WARNING)
+        else:
+            self._graph = graph
+            log.info(CAPTURED)
+
+    def _record(self, inputs: tuple[Tensor, ...]) -> _Graph:
         gc.collect()  # An earlier trial's graph must not be destroyed during this capture.
         graph = torch.cuda.CUDAGraph()
         try:
             # The outer block restores the stream, which a failed capture does not.
             with torch.cuda.stream(self._stream), self._recording(graph):
-                self._output = self._step(self._inputs)
-        except RuntimeError as error:
+                return _Graph(graph, inputs, self._step(inputs))
+        except RuntimeError:
             # It also leaves the random generator in capture mode, until a capture ends well.
             with suppress(RuntimeError), self._recording(torch.cuda.CUDAGraph()):
-                self._inputs[0].clone()
-            return f"the capture failed ({error})"
-        self._graph = graph
-        return None
+                inputs[0].clone()
+            raise
 
     def _recording(self, graph: torch.cuda.CUDAGraph) -> torch.cuda.graph:
         return torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")

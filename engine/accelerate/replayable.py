@@ -62,6 +62,8 @@ class _OperatorLog(TorchDispatchMode):
             self.objection = f"{operator} waits for values from the device"
         elif any(self._is_elsewhere(each) for each in [*tensors, *tree_leaves(result)[:1]]):
             self.objection = f"{operator} works on a tensor outside the device"
+        elif _has_own_generator(operator, args, arguments):
+            self.objection = f"{operator} draws from a random generator of its own"
         return result
 
     def _is_elsewhere(self, value: Any) -> bool:
@@ -74,7 +76,18 @@ def _reads_values(operator: Any, tensors: list[Tensor]) -> bool:
     return not _READS_VALUES.isdisjoint(operator.tags)
 
 
+def _has_own_generator(operator: Any, args: Any, arguments: list[Any]) -> bool:
+    if operator is torch.ops.aten._cudnn_rnn.default:
+        # cuDNN keeps its dropout's state in a buffer, which torch replaces after each new seed.
+        dropout, is_training = args[11:13]
+        return bool(dropout and is_training)
+    return any(isinstance(each, torch.Generator) for each in arguments)
+
+
 def _summary(argument: Any) -> Any:
+    # cuDNN's recurrent layers pass their weights' storage, whose repr would read every byte.
+    if isinstance(argument, torch.UntypedStorage | torch.TypedStorage):
+        return argument.nbytes()
     return argument.shape if isinstance(argument, Tensor) else repr(argument)
 
 

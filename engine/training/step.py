@@ -42,7 +42,7 @@ class TrainingStep:
         learn = self.optimiser.step
         self._run: Callable[..., Tensor] = lambda *batch: learn(loss(*batch))
         if on_gpu and train.rewrites:
-            self._run = CapturedStep(loss, learn, device)
+            self._run = CapturedStep(loss, learn, model, self.optimiser.state, self._rate)
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
         """Train on one batch. The loss stays on the device, so nothing waits for it."""
