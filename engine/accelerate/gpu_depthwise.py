@@ -48,23 +48,39 @@ def convolve(clips: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
 def _choose(
     stock: Convolve, clips: Tensor, weight: Tensor, geometry: Geometry
 ) -> tuple[Convolve, str]:
-    expected, stock_seconds = _benchmark(stock, clips, weight)
+    incoming = _incoming_gradient(stock(clips.detach(), weight.detach()))
+    expected, stock_seconds = _benchmark(stock, clips, weight, incoming)
     try:
         from engine.accelerate import depthwise_triton
 
         ours = partial(depthwise_triton.convolve, geometry=geometry)
-        actual, seconds = _benchmark(ours, clips, weight)
+        actual, seconds = _benchmark(ours, clips, weight, incoming)
     except Exception as error:  # Triton may be missing, or find no C compiler for its launcher.
         return stock, f"cuDNN, since Triton failed ({error})"
     for got, wanted in zip(actual, expected, strict=True):
-        if not (got - wanted).norm() <= TOLERANCE * wanted.norm():
+        if not _norm(got - wanted) <= TOLERANCE * _norm(wanted):
             return stock, "cuDNN, since Triton's result differed"
     if seconds < stock_seconds:
         return ours, f"Triton, {stock_seconds / seconds:.1f}x as fast as cuDNN"
     return stock, f"cuDNN, {seconds / stock_seconds:.1f}x as fast as Triton"
 
 
-def _benchmark(route: Convolve, clips: Tensor, weight: Tensor) -> tuple[tuple[Tensor, ...], float]:
+def _incoming_gradient(output: Tensor) -> Tensor:
+    """Scale `output` to a norm of about 1 in each channel.
+
+    The weight's gradient sums over all pixels, and would otherwise overflow fp16.
+    """
+    scale = output.shape[1] ** 0.5 / (_norm(output).item() or 1.0)
+    return output * scale
+
+
+def _norm(values: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(values, dtype=torch.float32)
+
+
+def _benchmark(
+    route: Convolve, clips: Tensor, weight: Tensor, incoming: Tensor
+) -> tuple[tuple[Tensor, ...], float]:
     """Return the output, both gradients and the best time. It draws no random numbers."""
     operands = clips.detach().requires_grad_(), weight.detach().requires_grad_()
     laps = []
@@ -72,7 +88,7 @@ def _benchmark(route: Convolve, clips: Tensor, weight: Tensor) -> tuple[tuple[Te
         torch.cuda.synchronize()
         started = time.perf_counter()
         output = route(*operands)
-        gradients = torch.autograd.grad(output, operands, output.detach())
+        gradients = torch.autograd.grad(output, operands, incoming)
         torch.cuda.synchronize()
         laps.append(time.perf_counter() - started)
     return (output.detach(), *gradients), min(laps)

@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from engine.accelerate import lay_out, rewrite, stock_state
+from engine.accelerate.excitation import ChannelsLastExcitation
 from engine.base.errors import BadInput
 
 
@@ -181,3 +182,10 @@ def test_maps_and_their_gradients_stay_channels_last(build, count, mixed):
         model.train(count > 1)(batch[:count]).sum().backward()
 
     assert strays == []
+
+
+def test_excitation_averages_a_clip_whose_sum_would_overflow_fp16():
+    block = ChannelsLastExcitation()
+    block.block = nn.Identity()
+    maps = torch.full((1, 2, 16, 56, 56), 2.0, dtype=torch.float16)
+    assert_close(block(maps), maps * 2)
