@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -31,8 +32,8 @@ LOSS_TOLERANCE = 0.01
 @dataclass(frozen=True)
 class _Graph:
     graph: torch.cuda.CUDAGraph
-    inputs: tuple[Tensor, ...]
     loss: Tensor
+    inputs: tuple[Tensor, ...]
 
     def __call__(self, inputs: tuple[Tensor, ...]) -> Tensor:
         for recorded, given in zip(self.inputs, inputs, strict=True):
@@ -120,7 +121,9 @@ class CapturedStep:
             # Batch, rate, weights and random state all differ from the replay's, so that a graph
             # that freezes any of them shows it.
             state.rate.zero_()
-            graph = self._record(tuple(map(torch.zeros_like, inputs)))
+            blanks = tuple(map(torch.zeros_like, inputs))
+            recorded = record_graph(partial(self._step, blanks), self._stream, state.rate.device)
+            graph = _Graph(*recorded, blanks)
         with state.returning_to(before):
             state.rate.fill_(PROOF_RATE)
             loss = graph(inputs).item()
@@ -133,18 +136,20 @@ class CapturedStep:
             self._graph = graph
             log.info(CAPTURED)
 
-    def _record(self, inputs: tuple[Tensor, ...]) -> _Graph:
-        gc.collect()  # An earlier trial's graph must not be destroyed during this capture.
-        graph = torch.cuda.CUDAGraph()
-        try:
-            # The outer block restores the stream, which a failed capture does not.
-            with torch.cuda.stream(self._stream), self._recording(graph):
-                return _Graph(graph, inputs, self._step(inputs))
-        except RuntimeError:
-            # It also leaves the random generator in capture mode, until a capture ends well.
-            with suppress(RuntimeError), self._recording(torch.cuda.CUDAGraph()):
-                inputs[0].clone()
-            raise
 
-    def _recording(self, graph: torch.cuda.CUDAGraph) -> torch.cuda.graph:
-        return torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local")
+def record_graph(
+    work: Callable[[], Tensor], stream: torch.cuda.Stream, device: torch.device
+) -> tuple[torch.cuda.CUDAGraph, Tensor]:
+    """Return the graph of `work`, and the tensor that each replay writes its result to."""
+    recording = partial(torch.cuda.graph, stream=stream, capture_error_mode="thread_local")
+    gc.collect()  # An earlier graph must not be destroyed during this capture.
+    graph = torch.cuda.CUDAGraph()
+    try:
+        # The outer block restores the stream, which a failed capture does not.
+        with torch.cuda.stream(stream), recording(graph):
+            return graph, work()
+    except RuntimeError:
+        # It also leaves the random generator in capture mode, until a capture ends well.
+        with suppress(RuntimeError), torch.cuda.stream(stream), recording(torch.cuda.CUDAGraph()):
+            torch.zeros(1, device=device)
+        raise

@@ -1,9 +1,12 @@
 """The `hsx doctor` command."""
 
 from dataclasses import asdict
+from typing import Annotated
 
 from rich.console import Group
+from typer import Option
 
+from engine.base.errors import BadInput
 from engine.base.text import counted, size_on_disk
 from engine.store.folder import runs_root
 from hsx_tui.cli.options import Json, Runs
@@ -11,8 +14,25 @@ from hsx_tui.cli.output import console, print_json
 from hsx_tui.views.text import plain, table
 
 
-def doctor(runs: Runs = None, as_json: Json = False) -> None:
+def doctor(
+    train: Annotated[
+        bool, Option("--train", help="Check training's fast paths against the plain ones instead.")
+    ] = False,
+    device: Annotated[
+        str | None, Option(help="Where --train runs: auto (the default), cpu, cuda or cuda:N.")
+    ] = None,
+    runs: Runs = None,
+    as_json: Json = False,
+) -> None:
     """Check devices, versions and disk space. Each problem comes with a remedy."""
+    if train:
+        from hsx_tui.cli.doctor_train import check_training
+
+        check_training(device or "auto", as_json)
+        return
+    if device:
+        raise BadInput("--device says where --train runs; add --train, or leave it out")
+
     from engine.runner.diagnosis import diagnose
     from hsx_tui.views.tables import spaced
 

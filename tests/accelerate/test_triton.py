@@ -14,6 +14,7 @@ from torch.testing import assert_close
 import engine.accelerate
 from engine.accelerate import gpu_depthwise
 from engine.accelerate.geometry import Geometry
+from engine.training.self_check.comparisons import triton_errors
 
 SMALL = Geometry((2, 3, 3), (3, 3, 3), (1, 1, 1), (1, 1, 1))
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
@@ -42,15 +43,8 @@ def compare_with_stock(geometry, channels):
 
 def compare_in_fp16():
     """The sums are in fp32, so the only error is that of rounding each result once."""
-    from engine.accelerate import depthwise_triton
-
-    halves = [each.detach().half().requires_grad_() for each in operands(SMALL, 8)]
-    exact = [each.detach().double().requires_grad_() for each in halves]
-    actual, expected = depthwise_triton.convolve(*halves, SMALL), right(*exact, SMALL)
-    incoming = torch.randn_like(actual)
-    results = actual, *torch.autograd.grad(actual, halves, incoming)
-    references = expected, *torch.autograd.grad(expected, exact, incoming.double())
-    assert_close(results, tuple(each.half() for each in references))
+    errors = triton_errors(torch.device("cpu"), torch.float16, 8, 2, size=(2, 3, 4))
+    assert max(errors.values()) < torch.finfo(torch.float16).eps / 2
 
 
 @needs_triton
