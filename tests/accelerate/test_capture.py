@@ -4,6 +4,7 @@ import gc
 import logging
 import random
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import pytest
 import torch
@@ -23,6 +24,10 @@ from engine.models.network import build_layer
 from engine.models.x3d import build_x3d
 from engine.spec import Train
 from engine.training.optimiser import TrainingOptimiser
+from engine.training.self_check import comparisons
+from engine.training.self_check.checks import Paths
+from engine.training.self_check.networks import CLASSES, Sample
+from engine.training.step import TrainingStep, _loss, autocast
 
 CPU, ELSEWHERE = torch.device("cpu"), torch.device("meta")
 BATCH = 5
@@ -347,3 +352,41 @@ def test_a_replay_that_runs_out_of_memory_is_undone(simulated_cuda, caplog, monk
 
     assert_trains_as_eagerly()
     assert "the capture failed (OutOfMemoryError: out of memory)" in caplog.text
+
+
+class StepWithGraph(TrainingStep):
+    """The training step as a GPU has it."""
+
+    def __init__(self, model, loader, train, device, precision):
+        super().__init__(model, loader, train, device, precision)
+        loss = partial(_loss, model, loader, train, autocast(device, precision))
+        if train.rewrites:
+            optimiser = self.optimiser
+            self._run = CapturedStep(loss, optimiser.step, model, optimiser.state, self._rate)
+
+
+@pytest.fixture
+def sample(simulated_cuda, monkeypatch):
+    """A network whose gradients overflow fp16 at the first several loss scales."""
+
+    def create():
+        head = nn.Linear(4, CLASSES)
+        nn.init.normal_(head.weight, std=100)
+        return nn.Sequential(nn.Flatten(), nn.Linear(12, 4), nn.BatchNorm1d(4), head)
+
+    monkeypatch.setattr(comparisons, "TrainingStep", StepWithGraph)
+    return Sample(create, (BATCH, 3, 2, 2), CPU)
+
+
+@pytest.mark.parametrize(
+    ("graph", "status", "detail"),
+    [(SimulatedGraph, "passed", "error 0,"), (FrozenRate, "failed", "was not updated")],
+)
+def test_the_self_check_reports_on_the_graph(sample, monkeypatch, graph, status, detail):
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", graph)
+    paths = Paths(sample, "bf16")
+    paths._on_gpu = True
+
+    verdict = paths.graph()
+
+    assert verdict.status == status and detail in verdict.detail
