@@ -15,8 +15,8 @@ Values = dict[tuple[str, str], Tensor]
 
 WEIGHTS = "weights"
 TOLERANCE = 0.1
-"""As a share of the step's change. Sums in another order differ by about a hundredth of it in
-bf16, and a step on another batch by about all of it."""
+"""As a share of the step's change. In bf16, noise in the last place of every convolution's
+gradients makes under 0.03, and another batch about 1."""
 LEAST_CLEAR_CHANGE = 1e-4
 """As a share of a tensor. A smaller change may be rounding, and so be absent the second time."""
 
