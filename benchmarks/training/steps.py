@@ -45,7 +45,7 @@ class Mix:
     """Settings for stock PyTorch."""
 
     mixed: bool = True
-    """bf16 where the hardware has it, and a fused optimiser."""
+    """The mixed precision that hsx would choose, and a fused optimiser."""
     last_input: bool = False
     last_weights: bool = False
     compiled: bool = False
@@ -186,6 +186,7 @@ def _build_step(case: Case, mix: Mix | None, device_name: str) -> Callable[[], o
         return lambda: step((inputs, targets), RECIPE.lr)
 
     optimiser = stock_optimiser(model, RECIPE, fused=mix.mixed or None)
+    scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
     if mix.compiled:
         torch.compiler.reset()
         model.compile(mode="reduce-overhead" if device.type == "cuda" else None)
@@ -194,7 +195,8 @@ def _build_step(case: Case, mix: Mix | None, device_name: str) -> Callable[[], o
         optimiser.zero_grad()
         with autocast(device, precision):
             loss = torch.nn.functional.cross_entropy(model(inputs), targets)
-        loss.backward()
-        optimiser.step()
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
 
     return stock_step

@@ -3,7 +3,8 @@
     python -m benchmarks.training.tuned JOBS DEVICE PROCESSES [compile]
 
 It borrows hsx's resident data and batched augmentation, so both train on the same batches. Unlike
-hsx it tests in mixed precision, and saves no checkpoints, weights or records.
+hsx it tests in mixed precision and in large batches, leaves TF32 on, and saves no checkpoints,
+weights or records.
 """
 
 import copy
@@ -23,11 +24,16 @@ from engine.training.images import ImageLoader
 from engine.training.jobs import TrialJob
 from engine.training.step import autocast, choose_precision
 
+PIXELS_IN_AN_EVALUATION_BATCH = {"cpu": 2**17, "cuda": 2**21}
+
 
 def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
     train, on_gpu = job.config.train, device.type == "cuda"
     torch.backends.cudnn.benchmark = True
-    precision = autocast(device, choose_precision(train, device))
+    chosen = choose_precision(train, device)
+    precision = autocast(device, chosen)
+    scaler = torch.amp.GradScaler(device.type, enabled=chosen == "fp16")
+    at_once = max(1, PIXELS_IN_AN_EVALUATION_BATCH[device.type] // job.config.input.shape[-1] ** 2)
     loader = ImageLoader(job.config, job.files.entry, device)
     # The images are channels-last either way. The CPU's fused optimiser wants contiguous weights.
     layout = torch.channels_last if on_gpu else torch.contiguous_format
@@ -40,9 +46,8 @@ def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
 
     def score(name: str) -> float:
         with precision:
-            return accuracy(
-                model, ((loader.preprocessor.plain(x), y) for x, y in loader.batches(name))
-            )
+            batches = loader.batches(name, at_once)
+            return accuracy(model, ((loader.preprocessor.plain(x), y) for x, y in batches))
 
     steps, best = loader.steps_per_epoch, -1.0
     for epoch in range(train.epochs):
@@ -55,8 +60,9 @@ def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
                 loss = functional.cross_entropy(
                     forward(images), targets, label_smoothing=train.label_smoothing
                 )
-            loss.backward()
-            optimiser.step()
+            scaler.scale(loss).backward()
+            scaler.step(optimiser)
+            scaler.update()
         if (validation := score("val")) >= best:
             best, weights = validation, copy.deepcopy(model.state_dict())
     model.load_state_dict(weights)

@@ -62,7 +62,8 @@ class Scheduler:
             return TrialJob(trial.id, trial.config, files, keeps_weights=run.spec.keep != "none")
         if self._untimed:
             self._untimed = False
-            configs = {name: inputs.config_of(run, x) for name, x in run.variants.items()}
+            names = sorted(run.variants, key=lambda name: name != run.reference)
+            configs = {name: inputs.config_of(run, run.variants[name]) for name in names}
             return LatencyJob("latency", configs, replace(inputs.files, weights={}))
         return None
 

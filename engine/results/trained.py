@@ -22,6 +22,7 @@ from engine.results.choice import Choice
 from engine.results.predictions import ImagePrediction, PredictedSegment, VideoPrediction
 from engine.training.augment import Preprocessor
 from engine.training.jobs import PROBABILITIES
+from engine.training.tf32 import without_tf32
 
 IMAGES_IN_A_BATCH = 64
 
@@ -117,5 +118,5 @@ class Trained:
                 )
 
     def _probabilities(self, inputs: Tensor) -> np.ndarray:
-        with torch.inference_mode():
+        with torch.inference_mode(), without_tf32(self._device):
             return self.module(inputs).softmax(dim=1).cpu().numpy()

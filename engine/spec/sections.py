@@ -118,8 +118,10 @@ class Train(Section):
         ge=0,
     )
     cutout: int = setting(0, "Side of a square blanked in each example, in pixels.", ge=0)
-    precision: Literal["auto", "bf16", "fp32"] = setting(
-        "auto", "Auto: mixed bf16 where the hardware computes it natively, else fp32."
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = setting(
+        "auto",
+        "Auto: mixed bf16 where the hardware computes it natively, else mixed fp16 with loss "
+        "scaling on a GPU, and fp32 on a CPU.",
     )
     rewrites: bool = setting(True, "Use the exact rewrites and graph capture that save time.")
 

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import zlib
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from engine.base.errors import describe_error
+from engine.base.errors import BadInput, describe_error
 from engine.base.files import replacing
 from engine.records.run import Epoch
 from engine.training.jobs import CHECKPOINT, WorkerContext
@@ -21,6 +22,9 @@ from engine.training.jobs import CHECKPOINT, WorkerContext
 log = logging.getLogger(__name__)
 
 State = dict[str, Tensor]
+
+INTERVAL_VARIABLE = "HSX_CHECKPOINT_SECONDS"
+SECONDS_BETWEEN_CHECKPOINTS = 30
 
 
 @dataclass
@@ -34,12 +38,22 @@ class Checkpoint:
     """What the tensors' layout depends on. A checkpoint from another setting is of no use."""
 
 
+def copy_on_device(state: State) -> State:
+    """A copy that later steps leave alone. Nothing waits for it."""
+    return {name: x.clone(memory_format=torch.contiguous_format) for name, x in state.items()}
+
+
 def snapshot(state: State) -> State:
-    """A copy in host memory that later steps leave alone."""
-    return {
-        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+    """A copy in host memory that later steps leave alone. It waits for the device only once."""
+    copies = {
+        name: tensor.detach().to(
+            "cpu", non_blocking=True, copy=True, memory_format=torch.contiguous_format
+        )
         for name, tensor in state.items()
     }
+    for device in {tensor.device for tensor in state.values() if tensor.is_cuda}:
+        torch.cuda.synchronize(device)
+    return copies
 
 
 def write_tensors(path: Path, tensors: State, about: dict[str, str] | None = None) -> None:
@@ -92,6 +106,26 @@ def _checksum(tensors: State, about: dict[str, str]) -> str:
             flat = tensor.as_strided([tensor.numel()], [1])
             checksum = zlib.crc32(flat.view(torch.uint8).numpy().data, checksum)
     return f"{checksum:08x}"
+
+
+class CheckpointTimer:
+    """Spaces checkpoints by time, since an epoch may take less time than writing one."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        given = os.environ.get(INTERVAL_VARIABLE) or str(SECONDS_BETWEEN_CHECKPOINTS)
+        if not re.fullmatch(r"\d+(\.\d+)?", given):
+            raise BadInput(f"{INTERVAL_VARIABLE} should be a number of seconds, not '{given}'")
+        self._interval, self._clock = float(given), clock
+        self._saved = self._epoch_began = clock()
+
+    def is_due(self) -> bool:
+        """Ask at each epoch's end. One is due if another such epoch would overrun the interval."""
+        now = self._clock()
+        next_chance, self._epoch_began = now + (now - self._epoch_began), now
+        if next_chance - self._saved < self._interval:
+            return False
+        self._saved = now
+        return True
 
 
 class CheckpointWriter:

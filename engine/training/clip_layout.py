@@ -46,10 +46,12 @@ class ClipLayout:
         return np.array([self.holding(first, 0, frames) for first in firsts])
 
 
-def label_video(classify: Classify, frames: NDArray[np.uint8], layout: ClipLayout) -> Probabilities:
-    """(frames, phases), from `frames` of shape (frames, H, W, 3)."""
+def label_video(
+    classify: Classify, frames: NDArray[np.uint8], layout: ClipLayout, at_once: int | None = None
+) -> Probabilities:
+    """(frames, phases), from `frames` of shape (frames, H, W, 3), in batches of `at_once` clips."""
     clips = layout.covering(len(frames))
-    batch = max(1, PIXELS_A_BATCH // (layout.length * frames.shape[1] * frames.shape[2]))
+    batch = at_once or max(1, PIXELS_A_BATCH // (layout.length * frames.shape[1] * frames.shape[2]))
     answers = np.concatenate(
         [classify(frames[clips[first : first + batch]]) for first in range(0, len(clips), batch)]
     )

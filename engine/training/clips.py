@@ -52,9 +52,9 @@ class ClipLoader:
         owners = np.repeat(np.arange(len(labels)), [len(frames) for frames in labelled])
         self._anchors = np.column_stack([owners, np.concatenate(labelled)])  # (video, frame)
 
-        self._batch_size = train.batch_size
+        self.batch_size = train.batch_size
         clips = phases.clips_per_epoch or len(self._anchors) // self._layout.length
-        self.steps_per_epoch = max(1, clips // self._batch_size)
+        self.steps_per_epoch = max(1, clips // self.batch_size)
 
     def training_batches(self, epoch: int) -> Iterator[Batch]:
         random = np.random.default_rng([self._seed, epoch])
@@ -72,12 +72,15 @@ class ClipLoader:
         clips = [self._clip(video, frame, 0)[0] for video, frame in self._anchors[[0, -1]]]
         return self._preprocessor.plain(self._on_device(np.stack(clips)))
 
-    def evaluate(self, predict: Predict, *, test: bool = False) -> Evaluation:
+    def evaluate(self, predict: Predict, at_once: int, *, test: bool = False) -> Evaluation:
         """Return the best decoder's predictions, with the loss of the raw probabilities."""
         classify, about = classifier(predict, self._preprocessor, self._device), self._set
         videos = [
             VideoProbabilities(
-                video.name, split, label_video(classify, video.frames(), self._layout), video.labels
+                video.name,
+                split,
+                label_video(classify, video.frames(), self._layout, at_once),
+                video.labels,
             )
             for split in (("val", "test") if test else ("val",))
             for video in about.of_split(split)
@@ -91,10 +94,10 @@ class ClipLoader:
 
     def _draw_anchors(self, random: np.random.Generator) -> NDArray[np.integer]:
         """Draw (steps, batch, 2) anchors, one from each equal stretch of the frames."""
-        count = self.steps_per_epoch * self._batch_size
+        count = self.steps_per_epoch * self.batch_size
         shares = (random.permutation(count) + random.random(count)) / count
         chosen = self._anchors[(shares * len(self._anchors)).astype(np.intp)]
-        return chosen.reshape(self.steps_per_epoch, self._batch_size, 2)
+        return chosen.reshape(self.steps_per_epoch, self.batch_size, 2)
 
     def _clip(self, index: int, frame: int, place: int) -> tuple[NDArray[np.uint8], Labels]:
         video = self._videos[index]

@@ -10,6 +10,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
+from engine.models.tracing import evaluating
+
 
 class _LiveBytes(TorchDispatchMode):
     """Follows each storage from the operation that makes it until it is freed."""
@@ -20,6 +22,8 @@ class _LiveBytes(TorchDispatchMode):
         self.peak = 0
 
     def follow(self, tensor: Tensor) -> None:
+        if tensor.layout != torch.strided:  # A sparse tensor has no storage of its own.
+            return
         storage = tensor.untyped_storage()
         if id(storage) not in self.live:
             self.live[id(storage)] = storage.nbytes()
@@ -40,12 +44,26 @@ def peak_memory(model: nn.Module, example: Tensor) -> int:
     Unlike a process's or an allocator's peak, this does not depend on what ran before. It leaves
     out the scratch space inside a kernel.
     """
+    return _weights_and_peak(model, example, gradients=False)[1]
+
+
+def map_bytes(model: nn.Module, inputs: Tensor, gradients: bool) -> int:
+    """The peak without the weights. With `gradients`, maps stay for a backward pass."""
+    gpus = [inputs.device] if inputs.is_cuda else []
+    with torch.random.fork_rng(gpus):
+        weights, peak = _weights_and_peak(model, inputs.clone(), gradients)
+    return peak - weights
+
+
+def _weights_and_peak(model: nn.Module, inputs: Tensor, gradients: bool) -> tuple[int, int]:
     tracker = _LiveBytes()
-    for tensor in chain([example], model.parameters(), model.buffers()):
+    for tensor in chain(model.parameters(), model.buffers()):
         tracker.follow(tensor)
-    with torch.no_grad(), tracker:
-        model.eval()(example)
-    return tracker.peak
+    weights = sum(tracker.live.values())
+    tracker.follow(inputs)
+    with evaluating(model), torch.set_grad_enabled(gradients), tracker:
+        model(inputs)
+    return weights, tracker.peak
 
 
 def multiply_adds(model: nn.Module, example: Tensor) -> int:

@@ -17,7 +17,6 @@ from engine.training.augment import Preprocessor, draw_augmentation
 from engine.training.loader import Batch, Evaluation, Predict
 
 SHARE_OF_FREE_GPU_MEMORY = 0.25
-PIXELS_IN_AN_EVALUATION_BATCH = {"cpu": 2**17, "cuda": 2**21}
 
 
 class ImageLoader:
@@ -31,17 +30,17 @@ class ImageLoader:
         self.preprocessor = Preprocessor(config.input, device, config.train.cutout)
         self._images = self._store("train")
         count = len(self._splits["train"].rows)
-        self._batch_size = min(config.train.batch_size, count)
-        self.steps_per_epoch = count // self._batch_size
+        self.batch_size = min(config.train.batch_size, count)
+        self.steps_per_epoch = count // self.batch_size
 
     def training_batches(self, epoch: int) -> Iterator[Batch]:
         split = self._splits["train"]
         random = np.random.default_rng([self._seed, epoch])
-        order = random.permutation(len(split.rows))[: self.steps_per_epoch * self._batch_size]
+        order = random.permutation(len(split.rows))[: self.steps_per_epoch * self.batch_size]
         draws = draw_augmentation(random, len(order), self._size, self._train)
         table = torch.from_numpy(np.column_stack([split.rows[order], split.labels[order], draws]))
-        on_device = table.to(self._device).split(self._batch_size)
-        for choice, on_host in zip(on_device, table.split(self._batch_size), strict=True):
+        on_device = table.to(self._device).split(self.batch_size)
+        for choice, on_host in zip(on_device, table.split(self.batch_size), strict=True):
             resident = self._images.device.type == self._device.type
             yield (choice,) if resident else (choice, self._fetch(self._images, on_host[:, 0]))
 
@@ -54,19 +53,20 @@ class ImageLoader:
         rows = torch.from_numpy(self._splits["train"].rows[:2])
         return self.preprocessor.plain(self._fetch(self._images, rows))
 
-    def batches(self, name: str) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(self, name: str, count: int) -> Iterator[tuple[Tensor, Tensor]]:
         """A split in order, as uint8 images (N, H, W, 3) and their labels, on the device."""
         split, images = self._splits[name], self._store(name)
-        count = max(1, PIXELS_IN_AN_EVALUATION_BATCH[self._device.type] // self._size**2)
+        # Moved once, since each copy to a GPU waits for all the work before it.
+        order = torch.from_numpy(split.rows).to(images.device).split(count)
         labels = torch.from_numpy(split.labels).to(self._device).split(count)
-        for rows, targets in zip(torch.from_numpy(split.rows).split(count), labels, strict=True):
+        for rows, targets in zip(order, labels, strict=True):
             yield self._fetch(images, rows), targets
 
-    def evaluate(self, predict: Predict, *, test: bool = False) -> Evaluation:
+    def evaluate(self, predict: Predict, at_once: int, *, test: bool = False) -> Evaluation:
         predictions, loss = {}, torch.zeros((), dtype=torch.float64, device=self._device)
         for name in ("val", "test") if test else ("val",):
             labels = []
-            for images, targets in self.batches(name):
+            for images, targets in self.batches(name, at_once):
                 logits = predict(self.preprocessor.plain(images))
                 labels.append(logits.argmax(1))
                 if name == "val":

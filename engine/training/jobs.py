@@ -35,7 +35,7 @@ class TrialJob:
 
 @dataclass(frozen=True)
 class LatencyJob:
-    """A job that times several networks in turn."""
+    """A job that times each of several networks beside the first, which is their reference."""
 
     id: str
     configs: dict[str, TrialConfig]

@@ -1,12 +1,19 @@
 """Inference latency: one input at a time, in fp32, on the network as a user would deploy it."""
 
+import gc
+import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from engine.system.timing_lock import TimingLock
+from engine.training.replay import Forward, NotReplayable, record
+from engine.training.tf32 import without_tf32
+
+log = logging.getLogger(__name__)
 
 FEWEST_ROUNDS = 3
 MOST_ROUNDS = 50
@@ -17,37 +24,81 @@ def timing_input(shape: list[int], device: torch.device | str) -> Tensor:
     return torch.randn(1, *shape[1:], shape[0], device=device).movedim(-1, 1)
 
 
-def measure_latencies(
-    passes: Mapping[str, tuple[nn.Module, Tensor]],
-    timing_lock: TimingLock,
-    seconds_each: float = 0.1,
-) -> dict[str, float]:
-    """Milliseconds for each model on its input. They run in turn, so that drift hits all alike.
+class ForwardPass:
+    """A network's pass over one input, ready to be timed."""
 
-    The fastest round counts, since whatever else the machine does can only add time.
+    def __init__(self, name: str, model: nn.Module, example: Tensor) -> None:
+        self.device = example.device
+        self.eager: Forward = partial(model.eval(), example)
+        self.replay: Forward | None = None
+        try:
+            with without_tf32(self.device):
+                self.replay = record(model, example)
+        except NotReplayable as reason:
+            log.warning("%s: its latency includes the time in Python, since %s", name, reason)
+
+
+def latencies_beside(
+    reference: str,
+    others: Iterable[str],
+    prepare: Callable[[str], ForwardPass],
+    timing_lock: TimingLock,
+) -> dict[str, float]:
+    """Milliseconds for each network, with only the reference and one other in memory at a time.
+
+    Each keeps the ratio to the reference that it had while the two ran in turn.
     """
-    fastest = dict.fromkeys(passes, float("inf"))
-    with torch.inference_mode():
-        for model, example in passes.values():
-            timing_lock.give_way()
-            _time(model.eval(), example)  # The first pass chooses kernels and allocates.
+    fixed, own_times, ratios = prepare(reference), [], {reference: 1.0}
+    for name in others:
+        own, other = measure_latencies([fixed, prepare(name)], timing_lock, seconds_each=0.125)
+        own_times.append(own)
+        ratios[name] = other / own
+        gc.collect()  # The hooks of a swapped network form cycles.
+    fastest = min(own_times or measure_latencies([fixed], timing_lock, seconds_each=0.25))
+    return {name: ratio * fastest for name, ratio in ratios.items()}
+
+
+def measure_latencies(
+    passes: Sequence[ForwardPass], timing_lock: TimingLock, seconds_each: float = 0.1
+) -> list[float]:
+    """Milliseconds for each pass. They run in turn, so that drift hits all alike.
+
+    If one cannot be replayed, all run eagerly, so that they stay comparable. The fastest round
+    counts, since whatever else the machine does can only add time.
+    """
+    device = passes[0].device
+    forwards = [each.replay for each in passes if each.replay]
+    stopwatch = _time_on_gpu if device.type == "cuda" else _time_on_cpu
+    fastest = [float("inf")] * len(passes)
+    with torch.inference_mode(), without_tf32(device):
+        if len(forwards) < len(passes):
+            forwards = [each.eager for each in passes]
+            for forward in forwards:
+                timing_lock.give_way()
+                forward()  # The first pass chooses kernels and allocates.
         with timing_lock.alone():
             deadline = time.perf_counter() + seconds_each * len(passes)
             for done in range(MOST_ROUNDS):
                 if done >= FEWEST_ROUNDS and time.perf_counter() > deadline:
                     break
-                for name, (model, example) in passes.items():
+                for index, forward in enumerate(forwards):
                     timing_lock.hold_on()
-                    fastest[name] = min(fastest[name], _time(model, example))
-    return {name: 1000 * seconds for name, seconds in fastest.items()}
+                    fastest[index] = min(fastest[index], stopwatch(forward))
+    return fastest
 
 
-def _time(model: nn.Module, example: Tensor) -> float:
+def _time_on_cpu(forward: Forward) -> float:
     # Where one thread does all the work, its own clock leaves out the turns of other programs.
-    is_alone = example.is_cpu and torch.get_num_threads() == 1
-    clock = time.thread_time if is_alone else time.perf_counter
+    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
     started = clock()
-    model(example)
-    if example.is_cuda:
-        torch.cuda.synchronize(example.device)
-    return clock() - started
+    forward()
+    return 1000 * (clock() - started)
+
+
+def _time_on_gpu(forward: Forward) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    forward()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end)

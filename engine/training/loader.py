@@ -25,6 +25,7 @@ class Evaluation:
 
 
 class Loader(Protocol):
+    batch_size: int
     steps_per_epoch: int
 
     def training_batches(self, epoch: int) -> Iterator[Batch]:
@@ -39,5 +40,5 @@ class Loader(Protocol):
     def example(self) -> Tensor:
         """A small batch of inputs like those of `assemble`."""
 
-    def evaluate(self, predict: Predict, *, test: bool = False) -> Evaluation:
-        """Label the validation data, and with `test` the test data too."""
+    def evaluate(self, predict: Predict, at_once: int, *, test: bool = False) -> Evaluation:
+        """Label the validation data, and with `test` the test data too, in batches of `at_once`."""

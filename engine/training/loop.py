@@ -1,6 +1,7 @@
 """The training loop. Studies and searches, on images and on video, all use this one."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +15,23 @@ from engine.spec.recipe import learning_rate
 from engine.system.devices import visible_gpus
 from engine.system.environment import environment
 from engine.system.timing_lock import TimingLock
-from engine.training.checkpoint import Checkpoint, CheckpointWriter, read_checkpoint, snapshot
+from engine.training.checkpoint import (
+    Checkpoint,
+    CheckpointTimer,
+    CheckpointWriter,
+    State,
+    copy_on_device,
+    read_checkpoint,
+    snapshot,
+)
 from engine.training.jobs import TrialJob, WorkerContext
-from engine.training.loader import Loader, Predict
+from engine.training.loader import Evaluation, Loader
 from engine.training.losses import LossReporter
 from engine.training.step import TrainingStep, autocast, choose_precision
+from engine.training.tf32 import without_tf32
+
+FEWEST_STEPS_WORTH_TUNING = 1_000
+"""cuDNN tunes by running many kernels for each shape, which a short trial cannot win back."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,8 @@ class Trainer:
     model: nn.Module
     loader: Loader
     timing_lock: TimingLock
+    evaluation_batches: dict[str, int]
+    """How many inputs an evaluation takes at once, by its precision."""
 
     @property
     def device(self) -> torch.device:
@@ -39,14 +54,15 @@ class Trainer:
     def precision(self) -> str:
         return choose_precision(self.job.config.train, self.device)
 
-    def predictor(self, precision: str) -> Predict:
+    def evaluate(self, precision: str, *, test: bool = False) -> Evaluation:
         def predict(inputs: Tensor) -> Tensor:
             self.timing_lock.give_way()
             with torch.no_grad(), autocast(self.device, precision):
                 return self.model(inputs).float()
 
         self.model.eval()
-        return predict
+        with without_tf32(self.device):
+            return self.loader.evaluate(predict, self.evaluation_batches[precision], test=test)
 
 
 def train(trainer: Trainer) -> list[Epoch]:
@@ -54,9 +70,14 @@ def train(trainer: Trainer) -> list[Epoch]:
     job, context, model, loader = trainer.job, trainer.context, trainer.model, trainer.loader
     recipe, precision = job.config.train, trainer.precision
     step = TrainingStep(model, loader, recipe, trainer.device, precision)
-    losses = LossReporter(job.id, context.send, loader.steps_per_epoch, recipe.epochs)
+    scaler = step.optimiser.scaler
+    losses = LossReporter(
+        job.id, context.send, loader.steps_per_epoch, recipe.epochs, skips_overflows=bool(scaler)
+    )
+    is_long = loader.steps_per_epoch * recipe.epochs >= FEWEST_STEPS_WORTH_TUNING
 
     setting = repr([(name, *tensor.shape) for name, tensor in model.state_dict().items()])
+    setting += " with a loss scale" if scaler else ""
     checkpoint = read_checkpoint(context)
     if checkpoint.setting == setting:
         model.load_state_dict(checkpoint.model)
@@ -75,11 +96,15 @@ def train(trainer: Trainer) -> list[Epoch]:
         )
     )
 
-    first = len(epochs)
+    del checkpoint  # It would hold two more copies of the weights for the whole trial.
+    first, timer = len(epochs), CheckpointTimer(trainer.timing_lock.clock)
     with closing(CheckpointWriter(context)) as writer:
         for index in range(first, recipe.epochs):
-            seconds = _train_one_epoch(trainer, step, losses, index, cold=index == first)
-            evaluation = loader.evaluate(trainer.predictor(precision))
+            with _tuning_kernels(is_long):
+                seconds = _train_one_epoch(trainer, step, losses, index, cold=index == first)
+            if scaler:
+                scaler.require_progress()
+            evaluation = trainer.evaluate(precision)
             epoch = Epoch(
                 number=index + 1,
                 train_loss=losses.take_epoch_mean(),
@@ -90,16 +115,38 @@ def train(trainer: Trainer) -> list[Epoch]:
             epochs = [*epochs, epoch]
             context.send(EpochEnded(trial=job.id, epoch=epoch, phases=evaluation.phases))
 
-            weights = snapshot(model.state_dict())
-            if best_epoch(epochs, job.config.metric) is epoch:
-                best = weights
-            if epoch.number < recipe.epochs:
-                writer.write(
-                    Checkpoint(epochs, weights, snapshot(step.optimiser.state), best, setting)
-                )
+            if is_best := best_epoch(epochs, job.config.metric) is epoch:
+                best = {}  # The old copy goes first, to make room.
+                best = copy_on_device(model.state_dict())
+            if epoch.number < recipe.epochs and timer.is_due():
+                writer.write(_checkpoint(model, step, epochs, best, is_best, setting))
 
     model.load_state_dict(best)
+    model.zero_grad()  # Gradients would keep the memory of the step's graph from being freed.
     return epochs
+
+
+def _checkpoint(
+    model: nn.Module,
+    step: TrainingStep,
+    epochs: list[Epoch],
+    best: State,
+    is_best: bool,
+    setting: str,
+) -> Checkpoint:
+    best = best if all(tensor.is_cpu for tensor in best.values()) else snapshot(best)
+    weights = best if is_best else snapshot(model.state_dict())
+    return Checkpoint(epochs, weights, snapshot(step.optimiser.state), best, setting)
+
+
+@contextmanager
+def _tuning_kernels(enabled: bool) -> Iterator[None]:
+    """Only training steps are tuned. Other passes are too few, and tuning takes much memory."""
+    torch.backends.cudnn.benchmark = enabled
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = False
 
 
 def best_epoch(epochs: list[Epoch], metric: str) -> Epoch:

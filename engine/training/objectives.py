@@ -8,10 +8,12 @@ from torch import Tensor, nn
 
 from engine.data.images import open_splits
 from engine.training.augment import Preprocessor
+from engine.training.batch_sizes import BatchSizes
 from engine.training.footprint import multiply_adds, peak_memory
-from engine.training.latency import measure_latencies, timing_input
+from engine.training.latency import ForwardPass, measure_latencies, timing_input
 from engine.training.loop import Trainer
 from engine.training.robustness import robust_accuracy
+from engine.training.tf32 import without_tf32
 
 MOST_ATTACKED_IMAGES = 2_000
 MOST_ATTACKED_CLIPS = 64
@@ -21,15 +23,21 @@ def measure_objectives(trainer: Trainer, deployed: nn.Module) -> dict[str, float
     """Measure the metrics that the config asks for. Costs are those of the `deployed` network."""
     example = timing_input(trainer.job.config.input.shape, trainer.device)
     measurements = {
-        "latency_ms": lambda: measure_latencies({"": (deployed, example)}, trainer.timing_lock)[""],
+        "latency_ms": lambda: _latency(trainer, deployed, example),
         "memory_mb": lambda: peak_memory(deployed, example) / 1e6,
         "flops": lambda: multiply_adds(deployed, example),
-        "robustness": lambda: _robustness(trainer),
+        "robustness": lambda: _robustness(trainer, deployed),
     }
     return {k: measure() for k, measure in measurements.items() if k in trainer.job.config.measures}
 
 
-def _robustness(trainer: Trainer) -> float:
+def _latency(trainer: Trainer, deployed: nn.Module, example: Tensor) -> float:
+    trainer.timing_lock.give_way()
+    forward = ForwardPass(trainer.job.id, deployed, example)
+    return measure_latencies([forward], trainer.timing_lock)[0]
+
+
+def _robustness(trainer: Trainer, deployed: nn.Module) -> float:
     """Attack in fp32, since bf16 would round an input by about as much as an attack moves it."""
     config = trainer.job.config
     assert config.attack
@@ -41,7 +49,12 @@ def _robustness(trainer: Trainer) -> float:
         return model(preprocessor.plain(images))
 
     batches = _clips(trainer) if config.phases else _images(trainer)
-    return robust_accuracy(classify, batches, config.attack)
+    loader = trainer.loader
+    sizes = BatchSizes(deployed, loader.example(), loader.batch_size, trainer.precision)
+    is_noise = config.attack.method == "noise"
+    at_once = trainer.evaluation_batches["fp32"] if is_noise else sizes.for_attack()
+    with without_tf32(trainer.device):
+        return robust_accuracy(classify, batches, config.attack, at_once)
 
 
 def _evenly(count: int, most: int) -> np.ndarray:
@@ -52,7 +65,6 @@ def _images(trainer: Trainer) -> Iterator[tuple[Tensor, Tensor]]:
     job = trainer.job
     split = open_splits(job.files.entry, job.config.input.split)["val"]
     chosen = _evenly(len(split.rows), MOST_ATTACKED_IMAGES)
-    # A batch that could be trained on leaves room for an attack's backward pass.
     size = job.config.train.batch_size or 1
     for part in np.split(chosen, range(size, len(chosen), size)):
         yield _on_device(trainer, split.pixels[split.rows[part]], split.labels[part])

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from engine.models.tracing import activation_of_module
 from engine.spec import Train
+from engine.training.loss_scaling import LossScaler
 
 _STATE_NAMES = {
     "sgd": {"momentum_buffer": "momentum"},
@@ -19,8 +20,13 @@ _STATE_NAMES = {
 
 
 class TrainingOptimiser:
-    def __init__(self, model: nn.Module, train: Train, rate: Tensor) -> None:
-        """Each step reads its learning rate from `rate`, which lies on the model's device."""
+    def __init__(
+        self, model: nn.Module, train: Train, rate: Tensor, *, scaled: bool = False
+    ) -> None:
+        """Each step reads its learning rate from `rate`, which lies on the model's device.
+
+        With `scaled` it scales the loss, as fp16 needs, and skips a step that overflows.
+        """
         self._weights = {x: _in_order_of(x, x.data) for x in model.parameters() if x.requires_grad}
         modules = [] if train.decay_activations else filter(activation_of_module, model.modules())
         exempt = {parameter for module in modules for parameter in module.parameters()}
@@ -36,7 +42,8 @@ class TrainingOptimiser:
             )
         else:
             self._optimiser = torch.optim.SGD(groups, rate, beta, 0, decay, beta > 0, fused=True)
-        self.state: dict[str, Tensor] = {}
+        self.scaler = LossScaler(model, rate.device) if scaled else None
+        self.state: dict[str, Tensor] = dict(self.scaler.state) if self.scaler else {}
         for index, weight in enumerate(self._weights.values()):
             for key, name in _STATE_NAMES[train.optimizer].items():
                 zeros = weight.new_zeros(() if key == "step" else weight.shape)
@@ -46,11 +53,14 @@ class TrainingOptimiser:
         """Take a step down the gradient of `loss`, and return it detached."""
         for parameter, weight in self._weights.items():
             parameter.grad = weight.grad = None
-        loss.backward()
+        (self.scaler.scaled(loss) if self.scaler else loss).backward()
         for parameter, weight in self._weights.items():
             if parameter.grad is not None:
                 weight.grad = _in_order_of(parameter, parameter.grad)
-        self._optimiser.step()
+        if self.scaler:
+            self.scaler.step(self._optimiser)
+        else:
+            self._optimiser.step()
         return loss.detach()
 
     def load_state(self, saved: dict[str, Tensor]) -> None:

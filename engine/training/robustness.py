@@ -13,7 +13,12 @@ Classify = Callable[[Tensor], Tensor]
 
 
 def perturb(
-    classify: Classify, pixels: Tensor, targets: Tensor, attack: Attack, noise: torch.Generator
+    classify: Classify,
+    pixels: Tensor,
+    targets: Tensor,
+    attack: Attack,
+    noise: torch.Generator,
+    at_once: int,
 ) -> Tensor:
     """Float pixels that are still an image; an attack moves none by more than epsilon."""
     clean, epsilon = pixels.float(), attack.epsilon
@@ -27,24 +32,31 @@ def perturb(
         start = 2 * torch.rand(clean.shape, generator=noise).to(clean.device) - 1
         attacked = (clean + epsilon * start).clamp(lowest, highest)
     for _ in range(steps):
-        attacked = attacked.detach().requires_grad_()
-        loss = functional.cross_entropy(
-            classify(attacked), targets, ignore_index=-1, reduction="sum"
-        )
-        [gradient] = torch.autograd.grad(loss, attacked)
-        attacked = (attacked.detach() + stride * gradient.sign()).clamp(lowest, highest)
+        parts = zip(attacked.split(at_once), targets.split(at_once), strict=True)
+        gradient = torch.cat([_gradient(classify, *part) for part in parts])
+        attacked = (attacked + stride * gradient.sign()).clamp(lowest, highest)
     return attacked
 
 
+def _gradient(classify: Classify, pixels: Tensor, targets: Tensor) -> Tensor:
+    pixels = pixels.detach().requires_grad_()
+    loss = functional.cross_entropy(classify(pixels), targets, ignore_index=-1, reduction="sum")
+    return torch.autograd.grad(loss, pixels)[0]
+
+
 def robust_accuracy(
-    classify: Classify, batches: Iterable[tuple[Tensor, Tensor]], attack: Attack
+    classify: Classify, batches: Iterable[tuple[Tensor, Tensor]], attack: Attack, at_once: int
 ) -> float:
-    """The accuracy under attack, in percent. All networks meet the same noise; -1 is ignored."""
+    """The accuracy under attack, in percent. All networks meet the same noise; -1 is ignored.
+
+    The noise is drawn for a whole batch, and the network gets `at_once` of its inputs at a time.
+    """
     noise = torch.Generator().manual_seed(0)
     right = labelled = 0
     for pixels, targets in batches:
-        perturbed = perturb(classify, pixels, targets, attack, noise)
+        perturbed = perturb(classify, pixels, targets, attack, noise, at_once)
         with torch.no_grad():
-            right += int((classify(perturbed).argmax(1) == targets).sum())
+            logits = torch.cat([classify(part) for part in perturbed.split(at_once)])
+        right += int((logits.argmax(1) == targets).sum())
         labelled += int((targets >= 0).sum())
     return 100 * right / max(labelled, 1)

@@ -11,21 +11,21 @@ from engine.accelerate.capture import CapturedStep
 from engine.spec import Train
 from engine.training.loader import Batch, Loader
 from engine.training.optimiser import TrainingOptimiser
+from engine.training.tf32 import without_tf32
 
 
 def choose_precision(train: Train, device: torch.device) -> str:
-    """`bf16` or `fp32`. Emulated bf16 is many times slower than fp32, so `auto` avoids it."""
+    """`bf16`, `fp16` or `fp32`. `auto` avoids emulated bf16, which is far slower than fp32."""
     if train.precision != "auto":
         return train.precision
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return "bf16" if native else "fp32"
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float16
+    return torch.autocast(device.type, dtype, enabled=precision != "fp32")
 
 
 class TrainingStep:
@@ -38,7 +38,7 @@ class TrainingStep:
             (), dtype=torch.float32 if on_gpu else torch.float64, device=device
         )
         loss = partial(_loss, model, loader, train, autocast(device, precision))
-        self.optimiser = TrainingOptimiser(model, train, self._rate)
+        self.optimiser = TrainingOptimiser(model, train, self._rate, scaled=precision == "fp16")
         learn = self.optimiser.step
         self._run: Callable[..., Tensor] = lambda *batch: learn(loss(*batch))
         if on_gpu and train.rewrites:
@@ -47,7 +47,8 @@ class TrainingStep:
     def __call__(self, batch: Batch, rate: float) -> Tensor:
         """Train on one batch. The loss stays on the device, so nothing waits for it."""
         self._rate.fill_(rate)
-        return self._run(*batch)
+        with without_tf32(self._rate.device):
+            return self._run(*batch)
 
 
 def _loss(

@@ -18,15 +18,17 @@ from engine.records.predictions import Predictions, write_predictions
 from engine.records.run import Outcome
 from engine.system.timing_lock import TimingLock
 from engine.training import jobs
+from engine.training.batch_sizes import BatchSizes
 from engine.training.checkpoint import snapshot, write_tensors
 from engine.training.footprint import multiply_adds
 from engine.training.images import ImageLoader
 from engine.training.jobs import InputFiles, Job, LatencyJob, TrialJob, WorkerContext
-from engine.training.latency import measure_latencies, timing_input
+from engine.training.latency import ForwardPass, latencies_beside, timing_input
 from engine.training.learnt import initial_means, read_learnt
 from engine.training.loader import Loader
 from engine.training.loop import Trainer, best_epoch, train
 from engine.training.losses import Diverged
+from engine.training.step import choose_precision
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,6 @@ log = logging.getLogger(__name__)
 def execute_job(job: Job, context: WorkerContext) -> None:
     torch.set_num_threads(job.config.threads)
     on_gpu = context.device.startswith("cuda")
-    torch.backends.cudnn.benchmark = on_gpu
     settle = torch.cuda.synchronize if on_gpu else lambda: None
     with closing(TimingLock(context.device_label, settle)) as timing_lock:
         if isinstance(job, LatencyJob):
@@ -47,12 +48,18 @@ def execute_job(job: Job, context: WorkerContext) -> None:
 
 
 def _measure_costs(job: LatencyJob, device: str, timing_lock: TimingLock) -> LatencyMeasured:
-    passes = {
-        name: (_build(config, job.files, device), timing_input(config.input.shape, device))
-        for name, config in job.configs.items()
-    }
-    milliseconds = measure_latencies(passes, timing_lock, seconds_each=0.25)
-    flops = {name: multiply_adds(model, example) for name, (model, example) in passes.items()}
+    flops = {}
+
+    def prepare(name: str) -> ForwardPass:
+        config = job.configs[name]
+        timing_lock.give_way()
+        model, example = _build(config, job.files, device), timing_input(config.input.shape, device)
+        flops[name] = multiply_adds(model, example)
+        timing_lock.give_way()
+        return ForwardPass(name, model, example)
+
+    reference, *others = job.configs
+    milliseconds = latencies_beside(reference, others, prepare, timing_lock)
     return LatencyMeasured(milliseconds=milliseconds, flops=flops)
 
 
@@ -78,16 +85,19 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
     params = sum(parameter.numel() for parameter in model.parameters())
     initial = initial_means(model)
     loader = _open_loader(job, context)
+    precision = choose_precision(config.train, torch.device(context.device))
+    sizes = BatchSizes(model, loader.example(), loader.batch_size, precision)
+    evaluation_batches = {each: sizes.for_evaluation(each) for each in (precision, "fp32")}
     if config.train.rewrites:
         for line in rewrite(model, loader.example()):
             log.info("%s: %s", job.id, line)
 
-    trainer = Trainer(job, context, model, loader, timing_lock)
+    trainer = Trainer(job, context, model, loader, timing_lock, evaluation_batches)
     started = time.perf_counter()
     epochs = train(trainer)
 
     # In fp32, so that the saved weights give the recorded scores on any hardware.
-    final = loader.evaluate(trainer.predictor("fp32"), test=config.is_tested)
+    final = trainer.evaluate("fp32", test=config.is_tested)
     if not math.isfinite(final.val_loss):
         raise Diverged("the trained network's outputs are not finite; try a lower train.lr")
     outcome = Outcome(

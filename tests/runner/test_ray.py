@@ -47,6 +47,7 @@ def test_the_tests_below_pass_in_a_namespace():
         pytest.skip("this user cannot make a network namespace")
     environment = os.environ | {
         "HSX_TEST_IN_NAMESPACE": "1",
+        "HSX_CHECKPOINT_SECONDS": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),

@@ -46,9 +46,10 @@ def undisturbed(hsx, tiny_study, tmp_path_factory):
 
 
 def test_a_run_survives_every_kind_of_blow_and_scores_as_if_undisturbed(
-    hsx, tiny_study, runs, undisturbed
+    hsx, tiny_study, runs, undisturbed, monkeypatch
 ):
     """One worker here, two there; and half of the seeds are added afterwards."""
+    monkeypatch.setenv("HSX_CHECKPOINT_SECONDS", "0")
     hsx("run", tiny_study, *LONG, "--set", "workers=1", "--set", "seeds=1", "--detach")
     folder = find_run(runs, "last")
     until_training(folder)

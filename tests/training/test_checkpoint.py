@@ -1,6 +1,8 @@
 import errno
+import itertools
 import resource
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -8,8 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
+from engine.base.errors import BadInput
 from engine.records.run import Epoch
-from engine.training.checkpoint import Checkpoint, CheckpointWriter, read_checkpoint, write_tensors
+from engine.training.checkpoint import (
+    Checkpoint,
+    CheckpointTimer,
+    CheckpointWriter,
+    read_checkpoint,
+    snapshot,
+    write_tensors,
+)
 from engine.training.jobs import CHECKPOINT, WorkerContext
 
 EPOCHS = [Epoch(number=1, train_loss=1, val_loss=2, val_score=3, seconds=4)]
@@ -64,3 +74,26 @@ def test_a_checkpoint_cut_or_garbled_anywhere_counts_as_none(tmp_path_factory, d
     rest = b"" if is_cut else bytes([content[at] ^ 0xFF]) + content[at + 1 :]
     (place.folder / CHECKPOINT).write_bytes(content[:at] + rest)
     assert read_checkpoint(place) == Checkpoint()
+
+
+@pytest.mark.parametrize(("seconds", "every"), [(1, 29), (7, 4), (16, 1), (100, 1)])
+def test_checkpoints_are_as_rare_as_can_be_with_under_30_seconds_between_them(seconds, every):
+    timer = CheckpointTimer(itertools.count(0, seconds).__next__)
+    due = [epoch for epoch in range(1, 100) if timer.is_due()]
+    assert due == list(range(every, 100, every))
+
+
+@pytest.mark.parametrize("given", ["soon", "-1", "nan"])
+def test_an_interval_that_is_no_number_of_seconds_is_refused(given, monkeypatch):
+    monkeypatch.setenv("HSX_CHECKPOINT_SECONDS", given)
+    with pytest.raises(BadInput, match=f"HSX_CHECKPOINT_SECONDS .* not '{given}'"):
+        CheckpointTimer(lambda: 0)
+
+
+def test_a_snapshot_of_a_gpus_tensors_waits_for_it_once(monkeypatch):
+    waits = []
+    monkeypatch.setattr(torch.cuda, "synchronize", waits.append)
+    weight = Mock(is_cuda=True, device="cuda:0")
+    snapshot(dict.fromkeys("abc", weight))
+    assert [call.kwargs["non_blocking"] for call in weight.detach().to.call_args_list] == [True] * 3
+    assert waits == ["cuda:0"]

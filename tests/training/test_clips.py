@@ -75,11 +75,11 @@ def test_test_videos_appear_only_at_the_end(make_loader, tmp_path):
         return 20.0 * torch.nn.functional.one_hot(phases_shown(inputs), 10).movedim(-1, 1)
 
     loader = make_loader()
-    during = loader.evaluate(oracle)
+    during = loader.evaluate(oracle, 4)
     assert (score(during.predictions["val"])["accuracy"], during.phases.test_sweep) == (100, {})
     assert not read_probabilities(tmp_path / PROBABILITIES).of_split("test")
 
-    final = loader.evaluate(oracle, test=True)
+    final = loader.evaluate(oracle, 4, test=True)
     assert (score(final.predictions["test"])["accuracy"], final.phases.decoder) == (100, "raw")
     assert final.phases.test_sweep["causal_w4"] < 100
     assert len(during.phases.timelines) == 5 and len(final.phases.timelines) == 5 + 7

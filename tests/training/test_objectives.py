@@ -28,13 +28,17 @@ def test_an_attack_flips_exactly_the_images_within_epsilon_of_a_linear_boundary(
     pixels = torch.tensor([90, 97, 103, 105, 255]).view(5, 1, 1, 1).expand(5, 2, 2, 3).byte()
     targets = torch.tensor([0, 0, 1, 1, -1])
     settings = Attack(method=attack, epsilon=4, steps=10)
-    assert robust_accuracy(brighter_than_100, [(pixels, targets)], settings) == 50
+    assert robust_accuracy(brighter_than_100, [(pixels, targets)], settings, 2) == 50
 
 
 @pytest.mark.parametrize("attack", ["fgsm", "pgd", "noise"])
 def test_a_perturbed_image_is_still_an_image_and_epsilon_is_in_pixel_levels(attack):
     pixels = torch.tensor([0, 128, 255]).view(3, 1, 1, 1).expand(3, 30, 30, 3).byte()
     settings, targets = Attack(method=attack, epsilon=8, steps=10), torch.tensor([1, 1, 0])
-    moved = perturb(brighter_than_100, pixels, targets, settings, torch.Generator().manual_seed(0))
+    moved, one_by_one = (
+        perturb(brighter_than_100, pixels, targets, settings, torch.Generator().manual_seed(0), n)
+        for n in (3, 1)
+    )
+    assert torch.equal(moved, one_by_one)
     assert moved.min() == 0 and moved.max() == 255
     assert (moved[1] - 128).square().mean().sqrt() == pytest.approx(8, rel=0.05)

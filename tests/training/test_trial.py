@@ -13,8 +13,10 @@ from engine.records.events import EpochEnded, TrialEnded, TrialStarted
 from engine.spec import Train
 from engine.spec.reading import load_spec
 from engine.spec.recipe import learning_rate
+from engine.system.timing_lock import TimingLock
+from engine.training import loop
 from engine.training.augment import Preprocessor, draw_augmentation
-from engine.training.jobs import WEIGHTS, InputFiles, TrialJob, WorkerContext
+from engine.training.jobs import CHECKPOINT, WEIGHTS, InputFiles, TrialJob, WorkerContext
 from engine.training.trial import execute_job
 
 
@@ -25,7 +27,7 @@ def job_for(spec_file, *assignments):
     return TrialJob("t", inputs.config(plan.spec, plan.variants[0]), inputs.files)
 
 
-def events_of(job, folder, interrupt_at=None):
+def events_of(job, folder, interrupt_at=None, device="cpu"):
     events = []
 
     def send(event):
@@ -33,20 +35,63 @@ def events_of(job, folder, interrupt_at=None):
             raise InterruptedError
         events.append(event)
 
-    execute_job(job, WorkerContext(folder, "cpu", "cpu", send))
+    execute_job(job, WorkerContext(folder, device, device, send))
     return events
 
 
-def test_a_small_network_learns_the_digits(tiny_study, tmp_path):
-    *_, end = events_of(job_for(tiny_study, "train.epochs=8", "train.crop=0"), tmp_path)
-    assert end.outcome.test["accuracy"] > 90
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_a_small_network_learns_the_digits(tiny_study, tmp_path, precision):
+    job = job_for(tiny_study, "train.epochs=8", "train.crop=0", f"train.precision={precision}")
+    assert events_of(job, tmp_path)[-1].outcome.test["accuracy"] > 90
+
+
+def test_a_quick_trial_writes_no_checkpoint(tiny_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(TimingLock, "clock", lambda self: 0.0)
+    assert events_of(job_for(tiny_study), tmp_path)[-1].status == "finished"
+    assert not (tmp_path / CHECKPOINT).exists()
+
+
+def test_the_best_weights_outlast_later_epochs_and_a_restart(tiny_study, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "best_epoch", lambda epochs, metric: epochs[0])
+    monkeypatch.setattr(loop.CheckpointTimer, "is_due", lambda self: next(due, False))
+    due = iter([False, True])
+    job = job_for(tiny_study, "train.epochs=5", "train.precision=fp32")
+    with pytest.raises(InterruptedError):
+        events_of(job, tmp_path / "cut", interrupt_at=4)
+    start, *_, end = events_of(job, tmp_path / "cut")
+    assert len(start.epochs) == 2
+    assert end.outcome.val["accuracy"] == start.epochs[0].val_score != start.epochs[1].val_score
+    events_of(job, tmp_path / "whole")
+    whole, cut = (load_file(tmp_path / name / WEIGHTS) for name in ("whole", "cut"))
+    torch.testing.assert_close(cut, whole, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("threshold", "is_tuned"), [(1_000, False), (10, True)])
+def test_kernels_are_tuned_only_for_the_steps_of_a_long_trial(
+    tiny_study, tmp_path, monkeypatch, threshold, is_tuned
+):
+    monkeypatch.setattr(loop, "FEWEST_STEPS_WORTH_TUNING", threshold)
+    seen = set()
+    with torch.nn.modules.module.register_module_forward_pre_hook(
+        lambda module, inputs: seen.add((module.training, torch.backends.cudnn.benchmark))
+    ):
+        events_of(job_for(tiny_study, "train.epochs=1"), tmp_path)
+    assert seen == {(True, is_tuned), (False, False)}
 
 
 @pytest.mark.parametrize(
     "setting",
-    ["train.optimizer=sgd", "train.optimizer=adamw", "model.activations.all=prelu(channels)"],
+    [
+        "train.optimizer=sgd",
+        "train.optimizer=adamw",
+        "model.activations.all=prelu(channels)",
+        "train.precision=fp16",
+    ],
 )
-def test_a_trial_continues_from_its_checkpoint_bit_for_bit(tiny_study, tmp_path, setting):
+def test_a_trial_continues_from_its_checkpoint_bit_for_bit(
+    tiny_study, tmp_path, monkeypatch, setting
+):
+    monkeypatch.setenv("HSX_CHECKPOINT_SECONDS", "0")
     job = job_for(tiny_study, setting, "train.cutout=2")
     events_of(job, tmp_path / "whole")
     with pytest.raises(InterruptedError):
@@ -88,8 +133,10 @@ def test_changing_the_test_labels_changes_no_choice(tiny_study, tmp_path, make_i
     assert weights[0] == weights[1]
 
 
-def test_a_diverging_trial_ends_with_its_cause(tiny_study, tmp_path):
-    end = events_of(job_for(tiny_study, "train.lr=1e30"), tmp_path)[-1]
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_a_diverging_trial_ends_with_its_cause(tiny_study, tmp_path, precision):
+    job = job_for(tiny_study, "train.lr=1e30", f"train.precision={precision}")
+    end = events_of(job, tmp_path)[-1]
     assert isinstance(end, TrialEnded)
     assert end.status == "diverged"
     assert "lower train.lr" in end.error
