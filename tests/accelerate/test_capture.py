@@ -5,6 +5,7 @@ import logging
 import random
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -376,6 +377,30 @@ def sample(simulated_cuda, monkeypatch):
 
     monkeypatch.setattr(comparisons, "TrainingStep", StepWithGraph)
     return Sample(create, (BATCH, 3, 2, 2), CPU)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize(
+    ("graph", "outcome"), [(SimulatedGraph, CAPTURED), (NoUpdate, "disagreed")]
+)
+def test_in_fp16_the_proof_waits_for_a_step_that_is_not_skipped(
+    sample, caplog, monkeypatch, graph, outcome, optimizer
+):
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", graph)
+    loader = SimpleNamespace(assemble=lambda *batch: batch)
+
+    def train_in_fp16(captured):
+        model = sample.build(rewritten=False)
+        recipe = Train(optimizer=optimizer, rewrites=captured)
+        step = StepWithGraph(model, loader, recipe, CPU, "fp16")
+        losses = [step(sample.batch(number), 1e-4) for number in range(20)]
+        return losses, model.state_dict(), step.optimiser.state
+
+    eager = train_in_fp16(captured=False)
+
+    assert eager[2]["loss_scale"] < 2**16 / 2**5  # Each skipped step halves it.
+    assert_close(train_in_fp16(captured=True), eager, rtol=0, atol=0)
+    assert outcome in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from engine.training.self_check.comparisons import TIMED_STEPS, Errors, Training
 from engine.training.self_check.networks import Sample, sample
 from engine.training.self_check.results import FULL_PRECISION, NO_REWRITES, Check, Status
 from engine.training.step import choose_precision
+from engine.training.tf32 import without_tf32
 
 LAYER_TOLERANCE = {"fp32": 1e-3, "bf16": 0.02, "fp16": 0.02}
 OUTPUT_TOLERANCE = 0.1
@@ -48,12 +49,11 @@ def describe_device(name: str) -> dict[str, str]:
 
 
 def check_network(network: str, name: str) -> list[Check]:
-    """Make every comparison on one network. It changes torch's settings for the whole process."""
+    """Make every comparison on one network. It leaves the process on one thread."""
     device = torch.device(name)
     if device.index is not None:
         torch.cuda.set_device(device)
     torch.set_num_threads(1)  # Some rewrites apply only then.
-    torch.backends.cudnn.allow_tf32 = False
     precision = choose_precision(Train(), device)
     paths = Paths(sample(network, device), precision)
     precisions = dict.fromkeys(["fp32", precision])
@@ -67,7 +67,8 @@ def check_network(network: str, name: str) -> list[Check]:
     checks = []
     for path, setting, compare in planned:
         try:
-            verdict = compare()
+            with without_tf32(device):
+                verdict = compare()
         except Exception as error:
             verdict = Verdict("failed", describe_error(error))
         checks.append(Check(network, path, turn_off=setting, **vars(verdict)))
