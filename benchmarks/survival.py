@@ -190,7 +190,7 @@ def main() -> None:
     scratch = Path(tempfile.mkdtemp(prefix="hsx-survival-"))
     print(f"working in {scratch}", flush=True)
     os.environ |= {"HSX_CACHE": str(scratch / "cache"), "HSX_RUNS": str(scratch / "runs")}
-    os.environ["HSX_LOCKS"] = str(scratch / "locks")
+    os.environ |= {"HSX_LOCKS": str(scratch / "locks"), "HSX_CHECKPOINT_SECONDS": "0"}
     for number, (name, text) in enumerate(SPECS.items()):
         (scratch / f"{name}.toml").write_text(f'device = "cpu"\n{text}')
         if kills := len(range(number, options.kills, len(SPECS))):

@@ -40,14 +40,6 @@ class DiskUsage:
 
 
 @dataclass(frozen=True)
-class TorchStatus:
-    gpus: int = 0
-    precision: str = "fp32"
-    error: str = ""
-    """Why torch does not import, or cannot start CUDA."""
-
-
-@dataclass(frozen=True)
 class Diagnosis:
     versions: dict[str, str]
     extras: dict[str, bool]
@@ -60,18 +52,18 @@ class Diagnosis:
 
 
 @in_child
-def probe() -> tuple[int, str, str]:
-    from engine.training.probe import probe
+def probe() -> str:
+    from engine.training.probe import automatic_precision
 
-    return probe()
+    return automatic_precision()
 
 
 def diagnose(root: Path) -> Diagnosis:
     problems = []
     try:
-        view = TorchStatus(*probe())
+        precision = probe()
     except ChildFailed as error:
-        view = TorchStatus()
+        precision = "unknown"
         cause = str(error).partition(" failed ")[2].rpartition(";")[0]
         problems.append(Problem(f"torch does not load {cause}", "reinstall torch and torchvision"))
     present, visible = devices.present_gpus(), devices.visible_gpus()
@@ -83,7 +75,7 @@ def diagnose(root: Path) -> Diagnosis:
         extras={name: util.find_spec(module) is not None for name, module in EXTRAS.items()},
         cpu=devices.cpu_name(),
         cores=len(devices.cores()),
-        precision=view.precision,
+        precision=precision,
         gpus=visible,
         stores=_stores(root),
         problems=list(dict.fromkeys(problems)),

@@ -4,9 +4,7 @@ The hooks that route a swapped site take time that its activation does not. They
 a recording, which on a GPU is a CUDA graph and on the CPU a list of calls.
 """
 
-import gc
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from engine.accelerate.capture import record_graph
 from engine.accelerate.replayable import ReplayCheck
 from engine.base.errors import describe_error
 from engine.models.tracing import activation_of_function, function_name
@@ -98,19 +97,9 @@ def _capture(forward: Forward, device: torch.device) -> Forward:
     if check.objection:
         raise NotReplayable(check.objection)
 
-    def capturing(graph: torch.cuda.CUDAGraph) -> torch.cuda.graph:
-        return torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local")
-
-    gc.collect()  # An earlier graph must not be destroyed during this capture.
-    graph = torch.cuda.CUDAGraph()
     try:
-        # The outer block restores the stream, which a failed capture does not.
-        with torch.cuda.stream(stream), capturing(graph):
-            output = forward()
+        graph, output = record_graph(forward, stream, device)
     except RuntimeError as error:
-        # It also leaves the random generator in capture mode, until a capture ends well.
-        with suppress(RuntimeError), torch.cuda.stream(stream), capturing(torch.cuda.CUDAGraph()):
-            torch.zeros(1, device=device)
         raise NotReplayable(f"the capture failed ({error})") from error
 
     def replay() -> Tensor:

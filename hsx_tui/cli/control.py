@@ -96,7 +96,7 @@ def watch(run: RunName, runs: Runs = None, as_json: Json = False) -> None:
 
 
 def stop(run: RunName, runs: Runs = None) -> None:
-    """Stop a run. `hsx resume` continues it from each trial's last epoch."""
+    """Stop a run. `hsx resume` continues it from each trial's last checkpoint."""
     folder = locate(run, runs)
     if not folder.is_alive():
         print_note(f"run {folder.id} is not running")

@@ -60,7 +60,7 @@ class RunActions(Screen[None]):
 
         target = self.target
         assert target
-        question = f"Stop {target.name}?\nResuming continues each trial from its last epoch."
+        question = f"Stop {target.name}?\nResuming continues each trial from its last checkpoint."
         if await confirm(self, question):
             if not await asyncio.to_thread(target.folder.stop):
                 raise BadInput(f"{target.name} has not stopped yet; its log may say why")

@@ -42,12 +42,13 @@ class StudyExperiment:
         return []
 
     def tell(self, trial: Trial) -> None:
+        self._choose_recipes()
         self._compare()
 
     def most_at_once(self) -> int:
         spec = self._run.spec
         pending = sum(not trial.ended for trial in self._run.trials.values())
-        pending += spec.first_seeds * len(self._being_tuned())
+        pending += spec.first_seeds * len(self._without_seeds())
         return max(1, pending, len(self._run.variants) if spec.seeds is None else 0)
 
     def fraction_done(self) -> float:
@@ -55,7 +56,7 @@ class StudyExperiment:
         run = self._run
         trials = [trial for trial in run.trials.values() if not trial.reused_from]
         planned = sum(trial.planned_epochs for trial in trials)
-        planned += sum(run.spec.first_seeds * x.train.epochs for x in self._being_tuned())
+        planned += sum(run.spec.first_seeds * x.train.epochs for x in self._without_seeds())
         expected = self._expected_seeds()
         for name, own in run.trials_by_variant().items():
             planned += max(0, expected.get(name, 0) - len(own)) * run.variants[name].train.epochs
@@ -69,7 +70,7 @@ class StudyExperiment:
         waiting = (variant for variant in self._run.variants.values() if variant.awaits_tuning)
         return [x for x in waiting if any(p.outcome or not p.ended for p in probes[x.name])]
 
-    def _first_seeds_of_tuned(self) -> Iterator[Trial]:
+    def _choose_recipes(self) -> None:
         run, probes = self._run, self._run.trials_by_variant(probes=True)
         for variant in self._being_tuned():
             own = probes_in_order(probes[variant.name])
@@ -77,7 +78,19 @@ class StudyExperiment:
             is_ready = all(probe.ended and probe.status != "failed" for probe in own)
             if is_ready and (chosen := best_recipe(run, own)) is not None:
                 self._journal.record(Tuned(variant=variant.name, chosen=chosen))
-                yield from seed_trials(run, self._inputs, variant, range(run.spec.first_seeds))
+
+    def _first_seeds_of_tuned(self) -> Iterator[Trial]:
+        self._choose_recipes()
+        run, first = self._run, range(self._run.spec.first_seeds)
+        for variant in self._without_seeds():
+            if not variant.awaits_tuning:
+                yield from seed_trials(run, self._inputs, variant, first)
+
+    def _without_seeds(self) -> list[Variant]:
+        """The variants whose first seeds are yet to be asked for."""
+        seeds = self._run.trials_by_variant()
+        tuned = (x for x in self._run.variants.values() if not (x.awaits_tuning or seeds[x.name]))
+        return [*tuned, *self._being_tuned()]
 
     def _next_round(self) -> list[Trial]:
         """Give each open variant its next seed, and the reference the same one."""

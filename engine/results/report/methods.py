@@ -5,7 +5,7 @@ from pathlib import Path
 from engine.base.text import counted, listed
 from engine.records.metrics import METRICS
 from engine.records.run import Run
-from engine.results.setup_notes import augmentations, difference_notes, run_notes
+from engine.results.setup_notes import augmentations, difference_notes, method_notes
 from engine.results.tuning import tuning_warnings
 from engine.results.verdict_notes import coverage_notes
 from engine.spec.paths import short_name
@@ -21,7 +21,7 @@ _SCHEDULES = {
 
 def methods(run: Run) -> str:
     sentences = [_data(run), _recipe(run), _tuning(run), *difference_notes(run)]
-    sentences += [*run_notes(run), _choices(run)]
+    sentences += [*method_notes(run), _choices(run)]
     sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
 
