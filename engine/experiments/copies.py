@@ -2,54 +2,16 @@
 
 import os
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
-from engine.base.cache import content_digest, stamp
+from engine.base.cache import content_digest
 from engine.base.errors import BadInput
-from engine.models.code_files import MANIFEST, CodeCopy, UserCode
-from engine.records.network import Network
+from engine.models.code_files import CodeCopy, UserCode
 from engine.spec import Spec
 from engine.store.folder import RunFolder
 
 CODE = "code"
 FILES = "files"
-
-
-@dataclass(frozen=True)
-class CodeDigests:
-    """The digests of the files in a run's copy of the user's code."""
-
-    files: dict[Path, str]
-    copies: dict[str, Path]
-    apart: set[Path]
-    """The files that the spec names, but that no other file imports or mentions."""
-
-    @classmethod
-    def of_run(cls, folder: Path, copies: dict[str, Path]) -> Self | None:
-        if (copy := CodeCopy.around(folder / CODE)) is None:
-            return None
-        files = {file: content_digest([file]) for file in copy.files() if file.name != MANIFEST}
-        imported = {name for own in copy.relative_imports.values() for name in own}
-        sources = {file: file.read_bytes() for file in files if file.suffix == ".py"}
-        apart = {
-            file
-            for file in sources.keys() & set(copies.values())
-            if imported.isdisjoint([file.stem, *file.relative_to(copy.folder).parts])
-            and not any(os.fsencode(file.stem) in sources[x] for x in sources if x != file)
-        }
-        return cls(files, copies, apart)
-
-    def of(self, network: Network) -> str | None:
-        """One digest of all that the network could use, which another variant's file leaves be."""
-        if not network.uses_code:
-            return None
-        named = [self.copies.get(str(file), file) for file in sorted(network.code_files)]
-        unused = self.apart - set(named)
-        used = [(file.name, digest) for file, digest in self.files.items() if file not in unused]
-        # Two of the files may have one name, so it also matters which of them the network names.
-        return stamp([], [used, [self.files.get(file) for file in named]])
 
 
 def copy_user_files(folder: RunFolder, spec: Spec, code: UserCode | None) -> dict[str, str]:

@@ -7,7 +7,9 @@ from typing import Any
 from engine.base.cache import OnProgress, content_digest
 from engine.base.errors import BadInput
 from engine.data.sources import Prepared, prepare
-from engine.experiments.copies import CodeDigests
+from engine.experiments.code_digests import CodeDigests
+from engine.experiments.copies import CODE
+from engine.models.code_files import CodeCopy
 from engine.models.pretrained import find_weights, normalisation_of
 from engine.records.config import Input, Setup, TrialConfig
 from engine.records.data import DataInfo
@@ -63,7 +65,10 @@ class RunInputs:
         ).model_copy(update=changes)
 
     def config_of(self, run: Run, variant: Variant) -> TrialConfig:
-        return self.varied.get(variant.name, self).config(run.spec_of(variant), variant)
+        config = self.varied.get(variant.name, self).config(run.spec_of(variant), variant)
+        if variant.built:
+            config.digests["built"] = variant.built
+        return config
 
 
 def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, DataPrepared]:
@@ -74,7 +79,8 @@ def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, Dat
     groups = _by_input(run)
     models = [x.network.model for x in groups.pop(spec.model_dump_json(), [])]
     names = list(dict.fromkeys([*spec.model_names, *models]))
-    code = CodeDigests.of_run(folder, copies)
+    copy = CodeCopy.around(folder / CODE)
+    code = CodeDigests(copy, copies) if copy else None
     inputs, prepared = _gather(spec, names, copies, code, progress, earlier)
     if earlier:
         kept = {"mean": earlier.mean, "std": earlier.std}

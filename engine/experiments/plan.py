@@ -16,7 +16,7 @@ from engine.experiments.networks import variant_of
 from engine.experiments.study.variants import VariantPlanner, Variation, count_asked_for, variations
 from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
-from engine.models.inspection import check_swaps, check_weights
+from engine.models.inspection import built_digest, check_swaps, check_weights
 from engine.models.pretrained import has_pretrained
 from engine.records.network import Network
 from engine.records.run import Run, Variant
@@ -130,6 +130,8 @@ def _plan_networks(spec: Spec, asked: list[Variation], classes: int) -> dict[str
 
         for shape, alike in by_shape.items():
             check_swaps(alike, list(shape), classes)
+        for variant in (x for x in fields.get("variants", ()) if x.network.uses_code):
+            variant.built = built_digest(variant.network, variation_of[variant.name].shape, classes)
         fields["code"] = gather_user_code(dict.fromkeys(named))
     return fields
 

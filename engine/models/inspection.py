@@ -61,6 +61,14 @@ def check_weights(network: Network, shape: Sequence[int], classes: int, file: Pa
     _ask(_load_weights, network.model_copy(update={"swaps": {}}), shape, classes, file)
 
 
+def built_digest(network: Network, shape: Sequence[int], classes: int) -> str:
+    """A digest of the network's layers, first weights and outputs, from one seed.
+
+    Code can depend on more than its files: on a variable of the environment, or a folder's content.
+    """
+    return _ask(_digest_of_built, network, list(shape), classes)
+
+
 def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
     return _ask(_timm_normalisation, name)
 
@@ -96,6 +104,26 @@ def _prove_swaps(networks: dict[str, Network], shape: list[int], classes: int) -
             prove_swaps(build_stock(network, shape, classes), network.swaps, random_batch(shape))
         except BadInput as error:
             raise BadInput(f"{name}: {error}") from None
+
+
+def _digest_of_built(network: Network, shape: list[int], classes: int) -> str:
+    import torch
+
+    from engine.models.catalogue import build, random_batch
+
+    torch.manual_seed(0)
+    model = build(network, shape, classes)
+    with torch.no_grad():
+        outputs = [model.train(mode)(random_batch(shape)) for mode in (True, False)]
+    # A module's own text will not do, as it may hold an address.
+    settings = [
+        {name: x for name, x in vars(module).items() if isinstance(x, int | float)}
+        for module in model.modules()
+    ]
+    digest = hashlib.sha256(repr(settings).encode())
+    for tensor in (*model.parameters(), *model.buffers(), *outputs):
+        digest.update(tensor.detach().to_dense().contiguous().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()[:20]
 
 
 def _load_weights(network: Network, shape: list[int], classes: int, file: Path) -> None:

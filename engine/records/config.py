@@ -47,7 +47,7 @@ class TrialConfig(Setup):
     seed: int
     input: Input
     digests: dict[str, str] = {}
-    """The digests of the starting `weights` and of the user's `code`, where it has them."""
+    """The digests of the starting `weights`, the user's `code` and what it `built`, if any."""
     phases: Phases | None = None
     """The video settings, or None for images."""
     strict_viterbi: bool = False

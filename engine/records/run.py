@@ -32,6 +32,8 @@ class Comparison(Record):
     """The number of seeds that both the variant and the reference finished."""
     seeds_needed: int | None = None
     """About how many seeds would settle an inconclusive verdict, or None if over a thousand."""
+    reference_diverged: int = 0
+    """On how many seeds the reference diverged. They are left out, which flatters it."""
     wants_seed: bool = False
     """Whether another seed, up to `max_seeds`, could settle the verdict."""
     test_set_limits: bool = False
@@ -61,6 +63,8 @@ class Variant(Setup):
     """The activation sites that differ from the baseline's."""
     settings: dict[str, Any] = {}
     """Its values of those settings of the input in which the study's variants differ."""
+    built: str | None = None
+    """If it uses the user's code, a digest of the network that this built for the plan."""
     tuning: Tuning | None = None
     """Once a recipe is chosen, it is the variant's `train`."""
     comparison: Comparison = Comparison()

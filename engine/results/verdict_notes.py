@@ -4,6 +4,7 @@ from engine.base.text import counted, listed, points
 from engine.records.run import Run, Variant
 
 MOST_NAMES = 6
+MOST_SEEDS_ADVISED = 100
 
 
 def coverage_notes(run: Run) -> list[str]:
@@ -28,6 +29,8 @@ def coverage_notes(run: Run) -> list[str]:
             else "that takes two seeds whose trials have stored predictions"
         )
         notes.append(f"For {_names(narrow)} they leave out the draw of the test set: {cause}.")
+    if lost := judged[0].comparison.reference_diverged:
+        notes.append(f"They leave out {counted(lost, 'seed')} on which {run.reference} diverged.")
     return notes
 
 
@@ -45,9 +48,9 @@ def outlook_notes(run: Run) -> list[str]:
         needed = {each.name: each.comparison.seeds_needed for each in hopeful}
         estimates = ", ".join(f"{name} {count or 'over 1,000'}" for name, count in needed.items())
         notes.append(f"Seeds to settle, about: {estimates}.")
-        most = max(count or 0 for count in needed.values())
-        if most and run.status == "finished":
-            limit = max(most, run.spec.most_seeds + 1, run.spec.max_seeds)
+        nearest = min(filter(None, needed.values()), default=0)
+        if 0 < nearest <= MOST_SEEDS_ADVISED and run.status == "finished":
+            limit = max(nearest, run.spec.most_seeds + 1, run.spec.max_seeds)
             notes[-1] += f" `hsx resume {run.id} --max-seeds {limit}` adds them where they help."
     return notes
 

@@ -34,7 +34,9 @@ def load_spec(source: str | Path, assignments: Iterable[str] = ()) -> Spec:
     """Read a file or preset, then apply `KEY=VALUE` assignments."""
     texts = {}
     for assignment in assignments:
-        key, equals, text = assignment.partition("=")
+        # A variant's name may itself hold the sign, as `train.lr=0.1` does.
+        split = str.rpartition if assignment.startswith("labels.") else str.partition
+        key, equals, text = split(assignment, "=")
         if not equals:
             raise BadInput(f"--set {assignment}: write KEY=VALUE, as in train.epochs=5")
         texts[key.strip()] = text.strip()

@@ -66,8 +66,9 @@ def _recipe_view(plan: Plan) -> Table:
     start = {"none": "scratch", "pretrained": "pretrained weights"}
     if any(each.loads_weights for each in plan.networks()[:1]):
         start["none"] = "the weights that its code loads"
+    recipes = plan.variants[0].recipes if plan.variants else []
     optimizer, lr, batch = (
-        "tuned" if f"train.{name}" in spec.tune else getattr(train, name) or own
+        "tuned" if len({getattr(x, name) for x in recipes}) > 1 else getattr(train, name) or own
         for name in ("optimizer", "lr", "batch_size")
     )
     facts = {

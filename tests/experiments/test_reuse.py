@@ -12,15 +12,24 @@ from engine.system import environment
 from tests.runner.observing import scores
 
 NETWORK = """
+import os
 from torch import nn
-def build(num_classes):
-    return nn.Sequential(nn.Flatten(), nn.Linear(192, 16), nn.ReLU(), nn.Linear(16, num_classes))
+from widths import HIDDEN
+
+class Net(nn.Module):
+    def __init__(self, num_classes):
+        super().__init__()
+        self.first, self.last = nn.Linear(192, HIDDEN), nn.Linear(HIDDEN, num_classes)
+        self.act = nn.ReLU()
+
+    def forward(self, x):
+        return self.last(self.act(self.first(x.flatten(1)))) * float(os.environ.get("GAIN", 1))
 """
 SPEC = """
 seeds = 2
 device = "cpu"
 data.source = "pets"
-model.name = "nets.py:build"
+model.name = "nets.py:Net"
 train = { epochs = 2, batch_size = 8 }
 tune.train.lr = [0.01, 0.1, 1e30]
 """
@@ -31,6 +40,7 @@ def first(tmp_path_factory, make_images):
     folder = tmp_path_factory.mktemp("first")
     make_images(folder / "pets", each=20)
     (folder / "nets.py").write_text(NETWORK)
+    (folder / "widths.py").write_text("HIDDEN = 16")
     (folder / "s.toml").write_text(SPEC)
     return folder, api.run(folder / "s.toml", runs=folder / "runs")
 
@@ -47,8 +57,9 @@ def reused(project, *settings):
 
 
 def test_an_added_variant_trains_alone_and_outlives_the_older_run(hsx, first, project, tmp_path):
-    (project / "acts.py").write_text("from torch import nn\nclass Mine(nn.Softsign): pass")
-    command = ["run", "s.toml", "--set", "swap.to=acts.py:Mine", "--runs", "runs"]
+    (project / "act.py").write_text("from bases import Base\nclass Mine(Base): pass")
+    (project / "bases.py").write_text("from torch.nn import Softsign as Base")
+    command = ["run", "s.toml", "--set", "swap.to=act.py:Mine", "--runs", "runs"]
     forecast = hsx.json(*command, "--dry-run", cwd=project)["forecast"]
     assert forecast["reused"] == {first[1].id: 5}
     assert forecast["seconds"] > 0
@@ -83,8 +94,14 @@ def test_only_equal_trials_are_reused(project, settings, count):
     assert reused(project, *settings) == count
 
 
-def test_edited_code_is_trained_again(project):
-    (project / "nets.py").write_text(NETWORK.replace("ReLU()", "ReLU(), nn.Dropout()"))
+@pytest.mark.parametrize("file", ["nets.py", "widths.py"])
+def test_edited_code_is_trained_again_even_if_its_first_outputs_are_the_same(project, file):
+    (project / file).write_text((project / file).read_text() + "\nLATER = 1")
+    assert reused(project) == 0
+
+
+def test_code_that_computes_something_else_from_its_environment_trains_again(project, monkeypatch):
+    monkeypatch.setenv("GAIN", "0.5")
     assert reused(project) == 0
 
 

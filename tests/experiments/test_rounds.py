@@ -23,6 +23,8 @@ ASKED = ["seeds=auto", "max_seeds=20", "swap.to=gelu,mish,elu"]
 class ScoringPool:
     """A score follows from the config. The best rate is 0.1 for the baseline, and else 0.01."""
 
+    notes = ()
+
     def __init__(self, workers=1, stop_after=None, effects=EFFECTS, lost=lambda config: None):
         self.workers, self.stop_after, self.effects, self.lost = workers, stop_after, effects, lost
         self.running, self.order = [], random.Random(workers)

@@ -92,6 +92,13 @@ def test_a_wildly_noisy_variant_does_not_widen_the_others():
     )
 
 
+def test_copies_of_the_baseline_do_not_narrow_another_variants_interval():
+    baseline, mine = [85.0, 85.4, 84.8], [86.3, 86.2, 86.3]
+    alone = api.verdicts({"baseline": baseline, "mine": mine})["mine"]
+    found = api.verdicts({"baseline": baseline, "mine": mine, "a": baseline, "b": baseline})
+    assert found["mine"].interval[0] < alone.interval[0]
+
+
 def test_the_noise_over_units_is_split_into_what_lasts_and_what_passes():
     random = np.random.default_rng(0)
     noise = UnitNoise.of(random.normal(0, 2, 20_000) + random.normal(0, 5, (4, 20_000)))

@@ -70,7 +70,11 @@ def _result(run: Run) -> str:
     rest += [f"{_names(open_ones)} inconclusive"] if open_ones else []
     if not better:
         return f"no variant is shown to beat {reference}, and {listed(rest)}"
-    gain = f"{better[0].comparison.delta:.2f} points"
+    best, trials = better[0].comparison, run.trials_by_variant()
+    gain = f"{best.delta:.2f} points"
+    if any(len(trials[each]) != best.pairs for each in (better[0].name, run.reference)):
+        # The means are over other seeds than the difference, so the figures would not add up.
+        reference, gain = name, f"{gain} on the {best.pairs} seeds that they share"
     others = f", and {_names(better[1:])} also better" if better[1:] else ""
     return f"{better[0].name} beats {reference} by {gain}{others}" + f"; {listed(rest)}" * bool(
         rest

@@ -101,6 +101,7 @@ def _compare(
     differences = [x - base.scores[seed] for seed, x in own.scores.items() if seed in base.scores]
     pairs, delta = len(differences), fmean(differences) if differences else None
     found = Comparison(delta=delta, pairs=pairs, verdict="inconclusive" if pairs > 1 else None)
+    found.reference_diverged = base.diverged
     has_hope = bool(base.scores) or not base.diverged
     if delta is not None and pairs >= FIRST_SEEDS:
         variance, extra_degrees = float(np.var(differences, ddof=1)), -1
@@ -118,12 +119,14 @@ def _compare(
         if found.verdict == "inconclusive":
             # The distance from the estimate to the nearest point at which it would stay unsettled.
             room = max(abs(delta), rules.margin - abs(delta))
-            found.test_set_limits = room < noise.over_test_sets(math.inf)
             found.seeds_needed = _seeds_needed(noise, room, pairs)
             kind = noise.standard_error(pairs)
             kinder = max(abs(delta) + kind, rules.margin - max(0.0, abs(delta) - kind))
             most_pairs = pairs + max(0, rules.max_seeds - own.tried)
             has_hope = noise.half_width(most_pairs) < kinder
+            # While seed noise is the larger part, the estimate is too rough to blame the test set.
+            floor = noise.over_test_sets(math.inf)
+            found.test_set_limits = (room if floor > half_width / math.sqrt(2) else kinder) < floor
     # The seeds that survived cannot show that a variant is better, only that it is worse.
     if own.diverged and found.verdict != "worse":
         found.verdict, found.seeds_needed, found.test_set_limits = "unstable", None, False

@@ -1,6 +1,7 @@
 """How much a difference between two variants varies with the seed, and with the test set."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -32,11 +33,12 @@ def pool_variance(scores: Mapping[str, Mapping[int, float]]) -> VariancePool:
     """Fit `score = variant + seed`, without the variants that are far noisier than the rest."""
     from scipy.special import fdtrc
 
-    names = [name for name in scores if scores[name]]
+    originals = _originals(scores)
+    names = [name for name in scores if originals.get(name) == name]
     seeds = sorted({seed for name in names for seed in scores[name]})
     table = np.array([[scores[name].get(seed, np.nan) for seed in seeds] for name in names])
     if len(names) < 2:
-        return VariancePool(frozenset(names))
+        return VariancePool(frozenset())
     squares, degrees = _residual_squares(table)
     while len(names) > 2:
         present = ~np.isnan(table)
@@ -46,15 +48,32 @@ def pool_variance(scores: Mapping[str, Mapping[int, float]]) -> VariancePool:
         rest = np.delete(table, noisiest, axis=0)
         rest_squares, rest_degrees = _residual_squares(rest)
         own_degrees = degrees - rest_degrees
-        if min(own_degrees, rest_degrees) < 1 or rest_squares.sum() == 0:
+        if min(own_degrees, rest_degrees) < 1:
             break
         own = (squares.sum() - rest_squares.sum()) / own_degrees
-        ratio = own / (rest_squares.sum() / rest_degrees)
+        ratio = own / max(rest_squares.sum() / rest_degrees, 1e-30)
         if not fdtrc(own_degrees, rest_degrees, ratio) < OUTLIER_LEVEL / len(scores):
             break
         del names[noisiest]
         table, squares, degrees = rest, rest_squares, rest_degrees
-    return VariancePool(frozenset(names), 2 * float(squares.sum()) / max(degrees, 1), degrees)
+    members = frozenset(name for name, original in originals.items() if original in names)
+    return VariancePool(members, 2 * float(squares.sum()) / max(degrees, 1), degrees)
+
+
+def _originals(scores: Mapping[str, Mapping[int, float]]) -> dict[str, str]:
+    """Map each variant to itself, or to one with more seeds whose scores it only repeats.
+
+    Tuning can make two variants the same. Counted twice, they would pass for a lack of noise.
+    """
+    originals: dict[str, str] = {}
+    holders: dict[tuple[int, float], list[str]] = defaultdict(list)
+    for name in sorted(filter(scores.get, scores), key=lambda name: -len(scores[name])):
+        own = scores[name].items()
+        twins = (x for x in holders[next(iter(own))] if own <= scores[x].items())
+        originals[name] = next(twins, name)
+        for pair in own if originals[name] == name else ():
+            holders[pair].append(name)
+    return originals
 
 
 def _residual_squares(table: Floats) -> tuple[Floats, int]:
