@@ -30,9 +30,23 @@ def verdicts(
     max_seeds: Annotated[
         int, Option(metavar="N", help="The most seeds that you would train for a variant.")
     ] = 10,
+    variant: Annotated[
+        str | None, Option(metavar="COLUMN", help="The heading of the variants' column.")
+    ] = None,
+    seed: Annotated[
+        str | None, Option(metavar="COLUMN", help="The heading of the seeds' column.")
+    ] = None,
+    score: Annotated[
+        str | None, Option(metavar="COLUMN", help="The heading of the scores' column.")
+    ] = None,
     lower_is_better: Annotated[
-        bool, Option("--lower-is-better", help="The scores are errors or losses.")
-    ] = False,
+        bool | None,
+        Option(
+            "--lower-is-better/--higher-is-better",
+            help="Needed unless the heading plainly names a score or an accuracy.",
+            show_default=False,
+        ),
+    ] = None,
     to: Annotated[
         Path | None, Option(help="Also write the table for a paper: .tex, .md or .csv.")
     ] = None,
@@ -42,14 +56,17 @@ def verdicts(
     """Judge the scores of any training code: better, worse, equivalent, or more seeds."""
     from engine.experiments.study.outside_scores import judge
     from engine.results.table_exports import outside_study
+    from engine.results.table_exports.score_columns import is_surely_a_gain
     from engine.results.table_exports.score_file import read_scores
 
-    file = read_scores(table)
-    if file.names_a_loss and not lower_is_better:
+    given = {"variant": variant, "seed": seed, "score": score}
+    file = read_scores(table, {role: name for role, name in given.items() if name is not None})
+    if lower_is_better is None and not is_surely_a_gain(file.headings["score"]):
         raise BadInput(
-            f"{table}: '{file.heading}' seems to be an error or a loss; add --lower-is-better, or "
-            "head the column 'score' if higher is better"
+            f"{table}: the heading '{file.headings['score']}' does not say that higher is better; "
+            "add --lower-is-better for an error or a loss, or else --higher-is-better"
         )
+    lower_is_better = bool(lower_is_better)
     judged = judge(file.scores, margin, max_seeds, against, lower_is_better)
     summary = outside_study.summarise_scores(file, judged, margin, lower_is_better)
     steps = outside_study.next_steps(summary, max_seeds)
@@ -62,8 +79,10 @@ def verdicts(
     if as_json:
         rules = {"margin": margin, "max_seeds": max_seeds, "lower_is_better": lower_is_better}
         variants, notes = outside_study.variant_documents(summary), [*summary.coverage, *steps]
-        print_json({"against": summary.reference, **rules, "variants": variants, "notes": notes})
+        read = {"against": summary.reference, "columns": file.headings}
+        print_json({**read, **rules, "variants": variants, "notes": notes})
     else:
         from hsx_tui.views.verdicts import verdicts_view
 
-        console().print(verdicts_view(summary, margin, steps))
+        reading = outside_study.reading_note(file, lower_is_better)
+        console().print(verdicts_view(summary, margin, reading, steps))

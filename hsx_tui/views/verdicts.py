@@ -11,7 +11,7 @@ from hsx_tui.views.forest import Forest
 from hsx_tui.views.tables import spaced
 
 
-def verdicts_view(summary: Summary, margin: float, next_steps: list[str]) -> Group:
+def verdicts_view(summary: Summary, margin: float, reading: str, next_steps: list[str]) -> Group:
     def delta(row: Row) -> str:
         return "" if row["delta"] is None else summary.figure(row["delta"], "+")
 
@@ -28,6 +28,7 @@ def verdicts_view(summary: Summary, margin: float, next_steps: list[str]) -> Gro
     forest = Forest(gains, summary.reference, margin, score=summary.score)
     direction = ["Lower is better, so the plot shows how far the score falls."]
     return spaced(
+        note_of([reading], ""),
         Table(columns, summary.rows),
         forest if forest.rows else None,
         note_of((f"✗ {x['variant']}, {x['lost']}" for x in summary.rows if x["lost"]), "trouble"),

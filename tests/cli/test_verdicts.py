@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -84,7 +85,38 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_file_as_people_save_it_gives_the_same_result(verdicts, form):
-    assert verdicts(FORMS[form], "--json") == verdicts(CLEAN, "--json")
+    found, clean = (verdicts(text, "--json") | {"columns": 0} for text in (FORMS[form], CLEAN))
+    assert found == clean
+
+
+@pytest.mark.parametrize("pair", ["train_accuracy,top-1", "val_acc,test", "loss,Top-1 (%)"])
+def test_of_two_columns_of_numbers_the_user_names_the_score(verdicts, pair):
+    other, score = pair.split(",")
+    text = table(f"model,seed,{pair}", "{},{},1,{}")
+    with pytest.raises(api.BadInput, match=re.escape(f"'{other}' and '{score}' could each be")):
+        verdicts(text)
+    found = verdicts(text, "--score", score, "--higher-is-better", "--json")
+    assert found["variants"] == verdicts(CLEAN, "--json")["variants"]
+    assert found["columns"] == {"variant": "model", "seed": "seed", "score": score}
+
+
+@pytest.mark.parametrize("heading", ["top1 errors", "NLL value", "accuracy drop", "Top-1", "1-acc"])
+def test_a_direction_that_the_heading_leaves_open_is_asked_for(verdicts, heading):
+    text = table(f"model,seed,{heading}")
+    with pytest.raises(api.BadInput, match=r"--lower-is-better .* --higher-is-better"):
+        verdicts(text)
+    for way, verdict in (("lower", "worse"), ("higher", "better")):
+        assert verdicts(text, f"--{way}-is-better", "--json")["variants"][1]["verdict"] == verdict
+
+
+def test_columns_can_be_named_and_the_result_says_which_were_read(verdicts):
+    text = table(",name,act,fold,top1_acc,std", "7,x,{},{},{},0.1")
+    said = " ".join(verdicts(text, "--variant", "act", "--seed", "Fold").split())
+    assert "variants from 'act', seeds from 'fold' and scores from 'top1_acc'; higher is" in said
+    with pytest.raises(api.BadInput, match="did you mean 'fold'"):
+        verdicts(text, "--seed", "folds")
+    with pytest.raises(api.BadInput, match="cannot be both seed and score"):
+        verdicts(text, "--seed", "fold", "--score", "fold")
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,12 @@ def summarise_scores(
     # Scores may have any unit, so the reference's keeps four significant digits.
     size = next((abs(row["test"]) for row in rows if row["test"]), 1)
     digits = min(max(2, 3 - math.floor(math.log10(size))), 12)
-    return Summary(rows, reference, file.heading, [coverage], "", lower_is_better, digits)
+    return Summary(rows, reference, file.headings["score"], [coverage], "", lower_is_better, digits)
+
+
+def reading_note(file: ScoreFile, lower_is_better: bool) -> str:
+    columns = listed([f"{role}s from '{heading}'" for role, heading in file.headings.items()])
+    return f"Read {columns}; {'lower' if lower_is_better else 'higher'} is better."
 
 
 def _row(name: str, scores: Mapping[int | str, float], found: Comparison) -> Row:

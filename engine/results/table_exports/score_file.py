@@ -2,32 +2,18 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from engine.base import limits
 from engine.base.errors import BadInput
-from engine.base.text import listed
-from engine.data.labels.columns import words
-from engine.data.labels.table import TITLE_ROWS, TextTable, read_text
+from engine.data.labels.table import TextTable, read_text
+from engine.results.table_exports.score_columns import ROLES, SPREADS, bare_number, find_columns
 
 MOST_VARIANTS = 1_000
 
-_LOWER_IS_BETTER = {"loss", "error", "err", "mse", "rmse", "mae", "perplexity", "wer", "fid"}
-_SYNONYMS = {
-    "variant": {
-        *("variant", "model", "method", "config", "configuration", "experiment", "condition"),
-        *("architecture", "arch", "network", "activation", "algorithm", "name"),
-    },
-    "seed": {"seed", "run", "trial", "repeat", "repetition", "replicate"},
-    "score": {
-        *("score", "accuracy", "acc", "top1", "f1", "auc", "auroc", "map", "iou", "miou", "dice"),
-        *("psnr", "ssim", "result", "value", *_LOWER_IS_BETTER),
-    },
-}
-_BESIDE_NAMES = {"name", "id", "number", "no", "index", "random", "rng"}
-_SPREADS = {"sd", "std", "stdev", "sem", "ci"}
-_SUMMARIES = {"mean", "avg", "average", "median", "total", "all", "best", "min", "max", *_SPREADS}
+_SUMMARIES = {"mean", "avg", "average", "median", "total", "all", "best", "min", "max", *SPREADS}
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -36,25 +22,22 @@ _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}")
 class ScoreFile:
     scores: dict[str, dict[int | str, float]]
     """By variant and then by seed. A seed that diverged has a score that is not finite."""
-    heading: str
-    """The heading of the column of scores."""
-
-    @property
-    def names_a_loss(self) -> bool:
-        return bool(_LOWER_IS_BETTER & {*words(self.heading)})
+    headings: dict[str, str]
+    """The headings of the columns that were read as variant, seed and score."""
 
 
-def read_scores(path: Path) -> ScoreFile:
+def read_scores(path: Path, named: Mapping[str, str]) -> ScoreFile:
+    """`named` has the heading for each role whose column the user has named."""
     table = TextTable(path, read_text(path))
     if table.text.count("\n") > limits.SCORE_CELLS:
         raise BadInput(f"{path}: more than {limits.SCORE_CELLS:,} lines; is it the right file?")
-    index, columns = _find_header(table)
+    index, columns = find_columns(table, named)
     header = table.rows[index][1]
     rows = {line: [cells[x] for x in columns] for line, cells in table.below(index, len(header))}
     if not rows:
         raise table.error(table.rows[index][0], "there are no scores below this header")
     for line, cells in rows.items():
-        for role, cell in zip(_SYNONYMS, cells, strict=True):
+        for role, cell in zip(ROLES, cells, strict=True):
             if not cell:
                 way = "write NaN if the seed diverged, or" if role == "score" else "fill it in, or"
                 raise table.error(line, f"the {role} is empty; {way} remove the row")
@@ -77,48 +60,12 @@ def read_scores(path: Path) -> ScoreFile:
         scores.setdefault(name, {})[seeds[line]] = values[line]
         if len(scores) > MOST_VARIANTS:
             raise table.error(line, f"more than {MOST_VARIANTS:,} variants; is it the right file?")
-    return ScoreFile(scores, header[columns[2]])
+    return ScoreFile(scores, {role: header[x] for role, x in zip(ROLES, columns, strict=True)})
 
 
 def _loosely(name: str) -> str:
     """Names that are equal in this form are surely one variant, typed in two ways."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-
-
-def _find_header(table: TextTable) -> tuple[int, list[int]]:
-    """The index of the header's row, and its columns of variants, seeds and scores."""
-    found = [
-        {role: _columns(cells, role) for role in _SYNONYMS} for _, cells in table.rows[:TITLE_ROWS]
-    ]
-    needed = "it needs the columns variant, seed and score, with a row for each training"
-    if not found:
-        raise BadInput(f"{table.path} is empty; {needed}")
-    # A title may hold a heading's word too, but in one cell.
-    index = max(range(len(found)), key=lambda row: len({x[0] for x in found[row].values() if x}))
-    line, header = table.rows[index]
-    for role, columns in found[index].items():
-        if not columns:
-            raise table.error(line, f"no column is headed {role}; {needed}")
-        if len(columns) > 1:
-            names = listed([f"'{header[column]}'" for column in columns])
-            raise table.error(line, f"{names} could each be the {role}; head just one '{role}'")
-    return index, [columns[0] for columns in found[index].values()]
-
-
-def _columns(header: list[str], role: str) -> list[int]:
-    """The columns headed by the role itself, or failing that by another word for it."""
-    headings = [set(words(cell)) for cell in header]
-    if exact := [x for x, said in enumerate(headings) if said - _BESIDE_NAMES == {role}]:
-        return exact
-    synonyms = _SYNONYMS[role]
-    if role == "score":
-        return [x for x, said in enumerate(headings) if said & synonyms and not said & _SPREADS]
-    # A `run name` is no variant, and is no seed either.
-    return [
-        x
-        for x, said in enumerate(headings)
-        if said & synonyms and said <= synonyms | (_BESIDE_NAMES - {"name"})
-    ]
 
 
 def _seeds(table: TextTable, cells: dict[int, str]) -> dict[int, int | str]:
@@ -137,12 +84,12 @@ def _seeds(table: TextTable, cells: dict[int, str]) -> dict[int, int | str]:
 
 
 def _values(table: TextTable, cells: dict[int, str]) -> dict[int, float]:
-    bare = {line: x.removesuffix("%").strip().replace("−", "-") for line, x in cells.items()}
+    bare = {line: bare_number(x) for line, x in cells.items()}
     has_percent = any(cell.endswith("%") for cell in cells.values())
     marks = {mark for mark in ".," if any(mark in cell for cell in bare.values())}
     values = {}
     for line, cell in bare.items():
-        value = float(cell) if _NOT_FINITE.fullmatch(cell) else table.number(cell.removeprefix("+"))
+        value = float(cell) if _NOT_FINITE.fullmatch(cell) else table.number(cell)
         if value is None or ":" in cell:
             raise table.error(
                 line,
