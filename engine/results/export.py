@@ -14,10 +14,11 @@ from engine.records.selection import best_variant
 from engine.results.choice import Choice, choose, choose_variant
 from engine.results.table_exports.contents import run_table, runs_table
 from engine.results.table_exports.curve_table import curve_table
+from engine.results.table_exports.labels import choose_labels
 from engine.results.table_exports.latex_text import CODE_POINT
 from engine.results.table_exports.outside_study import flat_scores
 from engine.results.table_exports.paper_table import paper_table
-from engine.results.table_exports.summary import Summary, choose_labels
+from engine.results.table_exports.summary import Summary
 from engine.results.table_exports.table_files import TABLE_FORMATS
 from engine.results.tables import Table
 from engine.spec.writing import to_toml

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from engine.records.network import Network
 from engine.records.run import Epoch, Run, Trial, Variant
 from engine.results.report.curve_figures import curves
-from engine.results.report.drawing import new_figure, set_log_y, styled
+from engine.results.report.drawing import new_figure, set_log_y, styled, wrapped_label
 from engine.spec import Spec, Train
 
 
@@ -93,3 +93,15 @@ def test_losses_that_no_log_axis_can_hold_are_still_drawn(variants, loss):
         trial.losses = [loss] * len(trial.losses)
     run.trials["variant-0-0"].status = "diverged"
     assert any("diverged" in text for text in texts(drawn(run)[0]))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["nets.py:wide+Sw(beta=2)", "@all"],
+        ["efficientnet_b0+", "hardswish@initial"],
+        ["train.label_smoothing=", "0.000125"],
+    ],
+)
+def test_a_panels_title_breaks_between_words(lines):
+    assert wrapped_label("".join(lines), 24).split("\n") == lines

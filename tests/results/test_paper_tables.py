@@ -143,12 +143,68 @@ def test_runs_side_by_side_have_a_column_each(study):
     study("a1", name="=x", labels={"baseline": "ReLU"})
     study("b2", {"baseline": [70, 71, 72], "gelu": [60, 61.1, 61.9]}, name="=x")
     rows = cells(export("a1", "b2"))
-    assert rows["variant"] == ["=x (a1)", "=x (b2)"]
-    assert rows["ReLU"] == ["85.00 ± 1.00", "**71.00** ± 1.00"]
-    assert rows["train.lr=0.1"] == ["**91.00** ± 0.95 ↑", "–"]
-    assert rows["gelu"] == ["–", "61.00 ± 0.95 ↓"]
+    assert rows["variant"] == ["=x (a1)", "seeds", "Δ", "=x (b2)", "seeds", "Δ"]
+    assert rows["ReLU"] == ["85.00 ± 1.00", "3", "", "**71.00** ± 1.00", "3", ""]
+    assert rows["train.lr=0.1"] == ["**91.00** ± 0.95", "3", "+6.00 ↑", "–", "", ""]
+    assert rows["gelu"] == ["–", "", "", "61.00 ± 0.95", "3", "-10.00 ↓"]
     last = records(export("a1", "b2", to="t.csv"))[-1]
     assert (last["'=x (a1)"], last["'=x (b2)"], last["'=x (b2): verdict"]) == ("", "61.0", "worse")
+
+
+def test_a_label_heads_no_other_runs_different_variant_and_a_note_says_what_differs(study):
+    def change(run):
+        for variant in run.variants.values():
+            variant.network = Network(model="resnet34")
+        run.variants["train.lr=0.1"].settings = {"data.size": 8}
+
+    study("a1", name="a", data={"size": 12}, labels={"baseline": "ResNet-18"})
+    study("b2", change=change, name="b", data={"size": 12})
+    text = export("a1", "b2")
+    assert "ResNet-18" not in text
+    assert "The runs differ in model.name (resnet18 in a; resnet34 in b). " in text
+    assert "For train.lr=0.1, they differ in data.size (12 in a; 8 in b)." in text
+    assert records(export("a1", "b2", to="t.csv"))[1]["differs_in"] == "data.size; model.name"
+    assert "Mine" in cells(export("a1", "b2", "--label", "baseline=Mine"))
+
+
+def test_side_by_side_a_higher_mean_over_fewer_seeds_shows_its_paired_loss(study):
+    study("a1", {"baseline": [80, 81, 82, 50, 52], "few": [79, 80.5, 80.5]}, name="a")
+    study("b2", name="b")
+    rows = cells(export("a1", "b2"))
+    assert rows["baseline"][0].startswith("69.00") and rows["few"][0].startswith("**80.00")
+    assert (rows["baseline"][1], rows["few"][1], rows["few"][2][:5]) == ("5", "3", "-1.00")
+    assert float(records(export("a1", "b2", to="t.csv"))[1]["a: delta"]) == pytest.approx(-1)
+
+
+def test_a_footnote_counts_no_seed_that_has_yet_to_end(study):
+    def interrupt(run):
+        run.status, run.trials["t0"].outcome.only_class = "interrupted", 0
+        run.trials["next"] = Trial(id="next", variant="baseline", seed=3, planned_epochs=1)
+
+    study("a1", change=interrupt)
+    assert "baseline, 1 of 3 seeds predicted only one class" in export("a1")
+
+
+def test_no_panel_parts_a_verdict_from_its_interval(study):
+    for length in range(8, 44, 3):
+        study(f"w{length}", {"baseline": [84, 85, 86], "x" * length: [9, 39, 8]})
+        assert r"$\Delta$ & 95\% interval & verdict" in export(f"w{length}", to="t.tex")
+
+
+@pytest.mark.parametrize("labels", [("ReLU", "Fast"), ("Same", "Same"), ("ReLU",)])
+def test_the_report_calls_variants_by_their_labels(study, labels):
+    named = dict(zip(SCORES, labels, strict=False))
+
+    def keep_the_labelled(run):
+        run.variants = {name: run.variants[name] for name in named}
+        run.trials = {id: trial for id, trial in run.trials.items() if trial.variant in named}
+
+    study("a1", change=keep_the_labelled, labels=named).report("r.html", "figures")
+    page, figure = Path("r.html").read_text(), Path("figures/curves.svg").read_text()
+    for name, label in named.items():
+        shown = f"{label} ({name})" if label == "Same" else label
+        assert f">{shown}</td>" in page and f">{name}</td>" not in page
+        assert f"{shown} (3 seeds)" in figure
 
 
 def test_curves_have_a_row_for_each_point(study):

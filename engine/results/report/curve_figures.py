@@ -1,6 +1,5 @@
 """The figures of a run's learning curves."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +29,7 @@ from engine.results.report.drawing import (
     new_figure,
     save_figure,
     set_log_y,
+    wrapped_label,
 )
 from engine.results.report.page import SavedFigure
 
@@ -115,7 +115,7 @@ def _apart(summaries: dict[str, _Summary], title: str, *, loss: bool) -> Figure:
         else:
             _draw(axes, summary, {"color": COLOURS[1], "linewidth": 1.3})
             _draw_mean(axes, reference.mean, dashed)
-        axes.set_title(textwrap.fill(label(name), LETTERS_A_PANEL), loc="left", size=8)
+        axes.set_title(wrapped_label(name, LETTERS_A_PANEL), loc="left", size=8)
         height, side = (0.97, "top") if loss else (0.03, "bottom")
         axes.text(
             0.98, height, _seeds(summary), ha="right", va=side, size=7, transform=axes.transAxes

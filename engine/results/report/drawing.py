@@ -1,6 +1,7 @@
 """The style that all figures share, and turning a figure into files."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -71,6 +72,19 @@ def set_log_y(axes: Axes, low: float, high: float, most_ticks: int) -> None:
 def label(name: str) -> str:
     text = one_line(name)
     return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
+
+
+def wrapped_label(name: str, width: int) -> str:
+    """Break a name between its parts, or failing that at punctuation, but never within a word."""
+    lines = [""]
+    for part in re.split(r"(?<=[ +])|(?=@)", label(name)):
+        pieces = re.split(r"(?<=[:=_/,(-])|(?<=\.)(?!\d)", part) if len(part) > width else [part]
+        for piece in pieces:
+            if lines[-1] and len((lines[-1] + piece).rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    trimmed = (line.strip() for line in lines)
+    return "\n".join(x if len(x) <= width else x[: width - 1] + "…" for x in trimmed)
 
 
 def add_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:

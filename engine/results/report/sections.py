@@ -9,6 +9,7 @@ from engine.results.report import curve_figures, phase_figures, search_figures, 
 from engine.results.report.drawing import styled
 from engine.results.report.methods import methods
 from engine.results.report.page import Part, Section
+from engine.results.table_exports.labels import with_labels
 from engine.results.tables import Note
 from engine.spec.writing import to_toml
 
@@ -16,11 +17,17 @@ Draft = list[tuple[str, list[Part | None]]]
 
 
 def sections(run: Run) -> list[Section]:
+    labelled = with_labels(run, run.spec.labels)
     with styled():
-        draft = _search(run) if run.spec.kind == "search" else _study(run)
-        draft.append(("Training", [*curve_figures.curves(run)]))
+        if run.spec.kind == "search":
+            draft = _search(run)
+        else:
+            # The conclusion finds a lone variant by the name baseline.
+            lead = conclusion(labelled if len(run.variants) > 1 else run)
+            draft = [("", [Note(lead, "lead")]), *_study(labelled)]
+        draft.append(("Training", [*curve_figures.curves(labelled)]))
     draft.insert(0, ("", [Note(run.error, "trouble") if run.error else None]))
-    draft.append(("Methods", [Note(methods(run)), Note(to_toml(run.spec), "code")]))
+    draft.append(("Methods", [Note(methods(labelled)), Note(to_toml(run.spec), "code")]))
     kept = [(title, [part for part in parts if part is not None]) for title, parts in draft]
     return [(title, parts) for title, parts in kept if parts]
 
@@ -28,7 +35,7 @@ def sections(run: Run) -> list[Section]:
 def _study(run: Run) -> Draft:
     result: list[Part | None] = [study.study_table(run), study_figures.forest(run)]
     result += [*study.further_tables(run), *study.study_notes(run)]
-    return [("", [Note(conclusion(run), "lead")]), ("Result", result), ("Phases", _phases(run))]
+    return [("Result", result), ("Phases", _phases(run))]
 
 
 def _phases(run: Run) -> list[Part | None]:

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from engine.base.errors import BadInput
 from engine.records.run import Run
 from engine.results.table_exports import flat_tables
+from engine.results.table_exports.labels import choose_labels
 from engine.results.table_exports.paper_table import paper_table
+from engine.results.table_exports.row_settings import difference_notes, differing_keys, row_settings
 from engine.results.table_exports.side_by_side import flat_side_by_side, headings, side_by_side
-from engine.results.table_exports.summary import choose_labels, summarise
+from engine.results.table_exports.summary import summarise
 from engine.results.tables import Table
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
@@ -39,8 +41,12 @@ def runs_table(folders: list[RunFolder], labels: Mapping[str, str], *, flat: boo
         runs.append(run)
         names[folder.id] = folder.notes().name or run.spec.name
     labels = choose_labels(runs, labels)
-    studies = {x: summarise(run, labels) for x, run in zip(headings(names), runs, strict=True)}
-    return flat_side_by_side(studies) if flat else side_by_side(studies)
+    headed = dict(zip(headings(names), runs, strict=True))
+    studies = {heading: summarise(run, labels) for heading, run in headed.items()}
+    if flat:
+        differing = {name: differing_keys(row) for name, row in row_settings(headed).items()}
+        return flat_side_by_side(studies, differing)
+    return side_by_side(studies, difference_notes(headed, labels))
 
 
 def _check_results(run: Run) -> None:

@@ -25,6 +25,10 @@ _WIDTHS = {
 OTHER_WIDTH = 6.7
 
 
+class AttachedColumn(Column):
+    """A column that means little without the one before it, so that no panel parts them."""
+
+
 def to_latex(table: Table) -> str:
     """It is no float, so that the paper gives it a caption and a place."""
     if _width(table.columns, table.rows) > TEXT_WIDTH:
@@ -55,16 +59,37 @@ def _with_constants_in_a_note(table: Table) -> Table:
 
 def _panels(table: Table) -> list[list[Column]]:
     """Split a table that is too wide into panels, each of which repeats the first column."""
+    if _width(table.columns, table.rows) <= TEXT_WIDTH:
+        return [list(table.columns)]
     first, *others = table.columns
-    is_wide = _width(table.columns, table.rows) > TEXT_WIDTH
-    first_detail = next((each for each in others if each.is_detail and is_wide), None)
-    panels = [[first]]
-    for column in others:
-        is_full = _width([*panels[-1], column], table.rows) > TEXT_WIDTH
-        if len(panels[-1]) > 1 and (is_full or (column is first_detail and len(panels) == 1)):
+    details = [each for each in others if each.is_detail]
+    panels: list[list[Column]] = []
+
+    def fits(columns: list[Column]) -> bool:
+        return _width(columns, table.rows) <= TEXT_WIDTH
+
+    def append(group: list[Column], *, apart: bool = False) -> None:
+        if apart or not (panels and fits(panels[-1] + group)):
             panels.append([first])
-        panels[-1].append(column)
+        panels[-1] += group
+
+    for group in _groups([each for each in others if not each.is_detail]):
+        append(group)
+    if len(panels) > 1 and fits(panels[0] + details):
+        panels[0] += details
+    else:
+        for column in details:
+            append([column], apart=len(panels) == 1)
     return panels
+
+
+def _groups(columns: list[Column]) -> list[list[Column]]:
+    groups: list[list[Column]] = []
+    for column in columns:
+        if not (groups and isinstance(column, AttachedColumn)):
+            groups.append([])
+        groups[-1].append(column)
+    return groups
 
 
 def _tabular(columns: list[Column], rows: Sequence[Row], *, fills_line: bool) -> str:

@@ -3,6 +3,7 @@
 from engine.base.text import MISSING, compact
 from engine.records.metrics import main_metrics
 from engine.results.study import seeds_text
+from engine.results.table_exports.latex_table import AttachedColumn
 from engine.results.table_exports.summary import (
     UNFINISHED,
     Summary,
@@ -38,8 +39,8 @@ def paper_table(summary: Summary) -> Table:
         Column("test", summary.score + UNFINISHED * bool(summary.unfinished), str),
         Column("seeds", "seeds", str),
         Column("delta", "Δ", str),
-        Column("low", "95% interval", str),
-        Column("verdict", "verdict"),
+        AttachedColumn("low", "95% interval", str),
+        AttachedColumn("verdict", "verdict"),
         *(Column(metric.name, metric.heading, str, is_detail=True) for metric in on_video),
         *_COSTS,
         Column("tuned", "tuned", is_detail=True),

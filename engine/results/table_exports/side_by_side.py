@@ -1,11 +1,14 @@
-"""Several studies in one table: a row for each variant, and a column for each run."""
+"""Several studies in one table: a row for each variant, and columns for each run."""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from engine.base.text import MISSING, counted, listed
+from engine.base.text import MISSING, listed
+from engine.results.study import seeds_text
 from engine.results.table_exports.flat_tables import flat_table
+from engine.results.table_exports.latex_table import AttachedColumn
+from engine.results.table_exports.row_settings import alike
 from engine.results.table_exports.summary import (
     UNFINISHED,
     Summary,
@@ -30,33 +33,44 @@ Studies = Mapping[str, Summary]
 
 def headings(names: Mapping[str, str]) -> list[str]:
     """From the runs' names by id. A name that would head two columns gets the run's id too."""
-    counts = Counter([*names.values(), "variant", "label"])
+    counts = Counter([*names.values(), "variant", "label", "differs_in"])
     return [name if counts[name] == 1 else f"{name} ({id})" for id, name in names.items()]
 
 
-def side_by_side(studies: Studies) -> Table:
+def side_by_side(studies: Studies, differences: list[str]) -> Table:
+    """A verdict stands beside the paired difference, which the means may seem to gainsay."""
     rows = _rows(studies)
     columns = [Column("label", "variant")]
     for heading, study in studies.items():
+        seeds, delta = f"{heading}: seeds", f"{heading}: delta"
         columns.append(Column(heading, heading + UNFINISHED * bool(study.unfinished), str))
+        columns.append(AttachedColumn(seeds, "seeds", str))
+        columns += [AttachedColumn(delta, "Δ", str)] * (len(study.rows) > 1)
         for row in rows.values():
             row[heading] = Cell(MISSING)
         for own, mean in zip(study.rows, study.means(), strict=True):
-            marks = VERDICT_MARKS.get(own["verdict"], "") + caveat_marks(own)
-            rows[own["variant"]][heading] = replace(mean, marks=marks)
-    return Table(columns, list(rows.values()), notes=_notes(studies))
+            paired = "" if own["delta"] is None else study.figure(own["delta"], "+")
+            rows[own["variant"]] |= {
+                heading: replace(mean, marks=caveat_marks(own)),
+                seeds: Cell(seeds_text(own)),
+                delta: Cell(paired, marks=VERDICT_MARKS.get(own["verdict"], "")),
+            }
+    return Table(columns, list(rows.values()), notes=_notes(studies, differences))
 
 
-def flat_side_by_side(studies: Studies) -> Table:
+def flat_side_by_side(studies: Studies, differing: Mapping[str, list[str]]) -> Table:
     """Each run's column holds bare means, and further columns hold what goes with them."""
     rows, keys = _rows(studies), ["variant", "label", *studies]
-    for heading, study in studies.items():
-        for own in study.rows:
-            more = {key: own[key] for key in ("sd", "seeds", "verdict")} | {"caveats": caveats(own)}
-            named = {f"{heading}: {key}": value for key, value in more.items()}
-            rows[own["variant"]] |= {heading: own["test"], **named}
-            keys += named
-    return flat_table(keys, list(rows.values()))
+    for group in (("sd", "seeds", "verdict", "caveats"), ("delta", "low", "high")):
+        for heading, study in studies.items():
+            keys += [f"{heading}: {key}" for key in group]
+            for own in study.rows:
+                values = own | {"caveats": caveats(own)}
+                named = {f"{heading}: {key}": values[key] for key in group}
+                rows[own["variant"]] |= {heading: own["test"], **named}
+    for name, row in rows.items():
+        row["differs_in"] = "; ".join(differing[name])
+    return flat_table([*keys, "differs_in"], list(rows.values()))
 
 
 def _rows(studies: Studies) -> dict[str, Row]:
@@ -67,21 +81,22 @@ def _rows(studies: Studies) -> dict[str, Row]:
     }
 
 
-def _notes(studies: Studies) -> list[str]:
+def _notes(studies: Studies, differences: list[str]) -> list[str]:
     named = [(f"{row['label']} in {x}", row) for x, study in studies.items() for row in study.rows]
     rows = [row for _, row in named]
-    seeds = sorted({row["seeds"] for row in rows if row["seeds"]})
-    over = f"{seeds[0]} to " * (len(seeds) > 1) + counted(seeds[-1], "seed")
     score = _by_run({heading: study.score for heading, study in studies.items()})
-    sentences = [f"Mean ± sd of {score} over {over}.", bold_note(rows)]
+    sentences = [f"Mean ± sd of {score} over seeds.", bold_note(rows)]
     given = {row["verdict"] for row in rows}
-    if legend := [
-        f"{mark} {verdict}" for verdict, mark in VERDICT_MARKS.items() if verdict in given
-    ]:
+    if any(len(study.rows) > 1 for study in studies.values()):
         reference = _by_run({heading: study.reference for heading, study in studies.items()})
-        sentences.append(f"Against {reference}, within each column: {', '.join(legend)}.")
-    notes = [" ".join(sentences)]
-    coverage = _alike({heading: " ".join(study.coverage) for heading, study in studies.items()})
+        sentences.append(
+            f"Δ is the difference within a run from {reference} on the seeds they share; where "
+            "their seeds differ, it is not the difference of the means."
+        )
+    if legend := [f"{mark} {name}" for name, mark in VERDICT_MARKS.items() if name in given]:
+        sentences.append(f"Verdicts: {', '.join(legend)}.")
+    notes = [" ".join(sentences), *differences]
+    coverage = alike({heading: " ".join(study.coverage) for heading, study in studies.items()})
     notes += [
         f"For {runs}: " * (len(coverage) > 1) + text for text, runs in coverage.items() if text
     ]
@@ -90,11 +105,6 @@ def _notes(studies: Studies) -> list[str]:
     return notes + [f"{UNFINISHED} Not finished: {listed(unfinished)}."] * bool(unfinished)
 
 
-def _alike(texts: Mapping[str, str]) -> dict[str, str]:
-    """Each distinct text, with the runs that have it."""
-    return {text: listed([x for x in texts if texts[x] == text]) for text in texts.values()}
-
-
 def _by_run(texts: Mapping[str, str]) -> str:
-    alike = _alike(texts)
-    return listed([text + f" (in {runs})" * (len(alike) > 1) for text, runs in alike.items()])
+    groups = alike(texts)
+    return listed([text + f" (in {runs})" * (len(groups) > 1) for text, runs in groups.items()])

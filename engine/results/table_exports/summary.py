@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from engine.base.errors import BadInput, suggest
 from engine.base.text import MISSING, counted, listed
 from engine.experiments.study.tuning import tuned_values
 from engine.records.collapses import suspect_trials
 from engine.records.run import Run, Trial
 from engine.results.study import interval_text, variant_row
+from engine.results.table_exports.labels import with_labels
 from engine.results.tables import Cell, Row
 from engine.results.tuning import values_text
 from engine.results.verdict_notes import coverage_notes
@@ -63,17 +63,18 @@ def summarise(run: Run, labels: Mapping[str, str]) -> Summary:
         chosen = {} if variant.awaits_tuning else tuned_values(variant, variant.train)
         doubts = [_doubt(trial) for trial in own if trial.id in suspects]
         losses = [trial.status for trial in own if trial.status in ("diverged", "failed")]
+        finished, ended = sum(bool(x.outcome) for x in own), sum(x.ended for x in own)
         rows.append(
             variant_row(run, name, trials[name])
             | {
                 "label": labels.get(name, name),
                 "tuned": values_text(chosen) or None,
                 "diverged": "diverged" in losses,
-                "suspect": tally(doubts, len(own)),
-                "lost": tally(losses, len(own), "seed" if trials[name] else "tuning probe"),
+                "suspect": tally(doubts, finished),
+                "lost": tally(losses, ended, "seed" if trials[name] else "tuning probe"),
             }
         )
-    labelled = _with_labels(run, labels)
+    labelled = with_labels(run, labels)
     unfinished = "" if run.status == "finished" else run.status
     score = f"test {run.metric.title}"
     return Summary(rows, labelled.reference, score, coverage_notes(labelled), unfinished)
@@ -82,16 +83,6 @@ def summarise(run: Run, labels: Mapping[str, str]) -> Summary:
 def _doubt(trial: Trial) -> str:
     is_constant = trial.outcome and trial.outcome.only_class is not None
     return "predicted only one class" if is_constant else "collapsed in training"
-
-
-def _with_labels(run: Run, labels: Mapping[str, str]) -> Run:
-    """A copy whose notes call the variants by their labels."""
-    spec = run.spec.model_copy(update={"against": labels.get(run.reference, run.reference)})
-    variants = {
-        name: variant.model_copy(update={"name": labels.get(name, name)})
-        for name, variant in run.variants.items()
-    }
-    return run.model_copy(update={"spec": spec, "variants": variants})
 
 
 def tally(causes: Iterable[str], total: int, noun: str = "seed") -> str:
@@ -119,15 +110,3 @@ def footnotes(rows: list[tuple[str, Row]]) -> list[str]:
 def bold_note(rows: Iterable[Row]) -> str:
     among = " of the variants that never diverged" * any(row["diverged"] for row in rows)
     return f"Bold is the best mean{among}."
-
-
-def choose_labels(runs: list[Run], given: Mapping[str, str]) -> dict[str, str]:
-    """The specs' labels, where the runs agree on them, and over those the given ones."""
-    names = dict.fromkeys(name for run in runs for name in run.variants)
-    for name, label in given.items():
-        if name not in names:
-            raise BadInput(f"there is no variant '{name}' to label; {suggest(str(name), names)}")
-        if not (isinstance(label, str) and label.strip()):
-            raise BadInput(f"the label of {name} must be text that is not empty")
-    offered = {name: {run.spec.labels.get(name) for run in runs} - {None} for name in names}
-    return {name: str(*own) for name, own in offered.items() if len(own) == 1} | dict(given)
