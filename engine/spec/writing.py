@@ -12,9 +12,11 @@ from typing import Any
 
 import tomli_w
 
+from engine.base.errors import BadInput
 from engine.spec import variations
 from engine.spec.fields import STUDY_TABLES, Setting, sections, settings
 from engine.spec.paths import relocated, with_each_text
+from engine.spec.reading import build_spec
 from engine.spec.sections import Spec
 
 
@@ -65,8 +67,36 @@ def to_command(spec: Spec, preset: str = "default", base: Spec | None = None) ->
     """The `hsx run` line for `spec`, as changes to `preset`, whose content is `base`."""
     words = ["hsx", "run", preset]
     for key, value in changed(spec, base).items():
-        words += ["--set", f"{key}={as_typed(value)}"]
+        texts = {key: as_typed(value)}
+        # Entries would add to a table that the preset has, where the whole replaces it.
+        if key in STUDY_TABLES and not (base and getattr(base, key)):
+            entries = typed_entries(key, value)
+            texts = entries if _reads_back(entries, key, value) else texts
+        for name, text in texts.items():
+            words += ["--set", f"{name}={text}"]
     return shlex.join(words)
+
+
+def typed_entries(key: str, table: Mapping[str, Any]) -> dict[str, str]:
+    """One of a study's tables as typed values by dotted key, as in `vary.train.lr`."""
+    if key == "variants":
+        table = {f"{name}.{own}": x for name in table for own, x in table[name].items()}
+    return {
+        f"{key}.{name}": ",".join(map(as_typed, x)) if isinstance(x, list) else as_typed(x)
+        for name, x in table.items()
+    }
+
+
+def _reads_back(entries: Mapping[str, str], key: str, table: Mapping[str, Any]) -> bool:
+    """Whether `--set` makes this table of the entries. It strips them, and splits at an `=`."""
+    if any("=" in name or name != name.strip() for name in entries):
+        return False
+    try:
+        return bool(
+            getattr(build_spec({}, {k: x.strip() for k, x in entries.items()}), key) == table
+        )
+    except BadInput:
+        return False
 
 
 def as_typed(value: Any) -> str:

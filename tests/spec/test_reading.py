@@ -113,3 +113,20 @@ def test_the_written_file_and_the_equivalent_command_give_the_same_spec(name, lr
 
 def test_every_setting_has_help():
     assert all(setting.help.endswith(".") for setting in settings().values())
+
+
+@pytest.mark.parametrize(
+    ("table", "written"),
+    [
+        ({"vary": {"train.lr": [0.01, 0.1]}}, "vary.train.lr=0.01,0.1"),
+        ({"variants": {"a": {"train.optimizer": "adamw"}}}, "variants.a.train.optimizer=adamw"),
+        ({"labels": {"baseline": "ReLU, plain"}}, "labels.baseline=ReLU, plain"),
+        ({"labels": {"train.lr=0.1": "Fast"}}, 'labels={"train.lr=0.1" = "Fast"}'),
+        ({"labels": {'a"b': "Fast"}}, 'labels={"a\\"b" = "Fast"}'),
+    ],
+)
+def test_the_command_has_a_tables_entries_where_they_read_back(table, written):
+    spec = build_spec({"name": "x"} | table)
+    assignments = shlex.split(to_command(spec))[4::2]
+    assert written in assignments
+    assert load_spec("default", assignments) == spec
