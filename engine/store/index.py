@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from engine.spec import Spec
 
 LIVE = ("queued", "running")
+ROW_VERSION = 2
+"""It is part of each stamp, so raising it has the stored rows made again."""
 TAIL_BYTES = 256_000
 LOG_START = re.compile(rb'\{"event":"(snapshot","run|status","status|provenance","provenance)":')
 """It tells a run that has lost its `db.json` from another program's folder."""
@@ -46,10 +48,11 @@ class RunRow(NamedTuple):
     """The start of each key of its finished trials, joined by spaces, for other runs to find."""
     best_variant: str = ""
     best_val: float | None = None
-    """The best variant's mean validation score. A live run has neither."""
+    """The mean validation score by which the best variant is chosen. A live run has neither."""
     settings: str = ""
     """A line for each setting that is not at its default: key, value and default, between tabs.
 
+    Each entry of a study's tables has its own line.
     It is one text, since thousands of those load and compare far quicker than tables.
     """
     tags: str = ""
@@ -139,7 +142,7 @@ def _stamp(path: str) -> str | None:
     if not folder or not (database or (log and _is_event_log(Path(path, "events.jsonl")))):
         return None
     record = database and f"{database.st_mtime_ns}:{database.st_size}:{database.st_ino}"
-    return f"{folder.st_mtime_ns}:{record}:{log.st_size if log else 0}"
+    return f"{ROW_VERSION}:{folder.st_mtime_ns}:{record}:{log.st_size if log else 0}"
 
 
 def _stat(path: str) -> os.stat_result | None:
@@ -200,26 +203,29 @@ def _summarise(folder: RunFolder, stamp: str) -> RunRow:
 
 
 def _settings(spec: "Spec") -> str:
-    from engine.spec.fields import settings
-    from engine.spec.writing import as_typed
+    from engine.spec.fields import STUDY_TABLES, settings
+    from engine.spec.writing import as_typed, typed_entries
 
     lines, video = [], spec.is_video
     for key, setting in settings().items():
         value = setting.value_in(spec)
         is_changed = value != setting.default and key not in ("name", "kind")
-        if is_changed and setting.applies(spec.kind, video=video):
-            texts = (key, as_typed(value), as_typed(setting.default))
-            lines.append("\t".join(map(one_line, texts)))
-    return "\n".join(lines)
+        if not (is_changed and setting.applies(spec.kind, video=video)):
+            continue
+        if key in STUDY_TABLES:
+            lines += [(name, text, "none") for name, text in typed_entries(key, value).items()]
+        else:
+            lines.append((key, as_typed(value), as_typed(setting.default)))
+    return "\n".join("\t".join(map(one_line, texts)) for texts in lines)
 
 
 def _best(run: "Run") -> dict[str, Any]:
-    from engine.records.selection import best_variant, mean_scores
+    from engine.records.selection import best_variant, eligible, mean_scores
 
     # A live run's row is kept current from its log's tail, which cannot tell which is best.
     if run.live or (name := best_variant(run)) is None:
         return {}
-    scores = mean_scores(run.trials_by_variant()[name], "val")
+    scores = mean_scores(eligible(run, run.trials_by_variant()[name]), "val")
     return {"best_variant": name, "best_val": scores[run.metric.name]}
 
 

@@ -71,6 +71,11 @@ class TrialGroup:
         )
 
     @property
+    def has_diverged(self) -> bool:
+        """Whether all of its trials did."""
+        return bool(self.trials) and all(trial.status == "diverged" for trial in self.trials)
+
+    @property
     def stable_trials(self) -> list[Trial]:
         """The trials that make up the mean: those that did not diverge, unless all did."""
         return [trial for trial in self.trials if trial.status != "diverged"] or self.trials
@@ -183,6 +188,8 @@ class CurvesPane(Pane):
         cursor = self.cursor
 
         def reading(metric: Quantity, group: TrialGroup) -> float | None:
+            if group.has_diverged and cursor is None:
+                return None
             value = self._mean(group, metric).value_at(cursor)
             is_training = any(trial.status == "running" for trial in group.trials)
             if metric == "val_score" and cursor is None and not is_training:
@@ -191,9 +198,14 @@ class CurvesPane(Pane):
             return value
 
         loss, score = partial(reading, self.loss), partial(reading, "val_score")
+
+        def loss_text(group: TrialGroup) -> Text | str:
+            is_lost = group.has_diverged and loss(group) is None
+            return Text("diverged", "red") if is_lost else number(loss(group), "#.3g")
+
         title = "loss" if self.loss == "loss" else "val loss"
         return [
-            RowsColumn(title, 8, lambda x: number(loss(x), "#.3g"), right=True, key=loss),
+            RowsColumn(title, 8, loss_text, right=True, key=loss),
             RowsColumn(
                 "val %", 6, lambda x: number(score(x)), right=True, key=score, descending=True
             ),
@@ -227,15 +239,17 @@ class CurvesPane(Pane):
             if "each" in self.options:
                 trials = group.trials[: MOST_CURVES // len(groups)]
                 curves = self._prepare(group, trials, metric, _each_smoothed)
+                lost = [x for x, t in zip(curves, trials, strict=True) if t.status == "diverged"]
             else:
                 curves = [self._mean(group, metric)]
-                if group is current:
+                lost = curves * group.has_diverged
+                if group is current and not lost:
                     band = self._prepare(group, group.stable_trials, metric, seed_band)
             if len(groups) <= MOST_COLOURED or group is reference or group is current:
                 letter = series_letter(group.number) * (len(groups) > 1)
-                series.append(Series(letter, group.colour(reference), curves, band))
+                series.append(Series(letter, group.colour(reference), curves, band, lost))
             else:
-                series.append(Series("", BACKGROUND_COLOUR, curves))
+                series.append(Series("", BACKGROUND_COLOUR, curves, diverged=lost))
         return series
 
     def _chart(self, loss: bool, width: int, height: int) -> RenderableType:

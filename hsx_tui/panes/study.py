@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 
-from engine.experiments.study.conclusion import conclusion
+from engine.experiments.study.conclusion import conclusion, headline
 from engine.records.run import Run, Trial
 from engine.results.forest import Span
 from engine.results.tables import Row
@@ -24,6 +24,10 @@ from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import RowsColumn, room_left
 
 WIDEST_TUNED_VALUES = 24
+LEAST_CHART_HEIGHT = 9
+SHORT_PANE = 30
+"""A pane with fewer lines leaves out the caption of the axis, and has less of the conclusion."""
+RULER_LINES = 2
 
 
 class StudyPane(CurvesPane):
@@ -50,6 +54,22 @@ class StudyPane(CurvesPane):
     def compose(self) -> ComposeResult:
         yield from super().compose()
         yield self._verdict
+
+    def on_resize(self) -> None:
+        """The table scrolls rather than squeeze the charts."""
+        height = self.size.height
+        beneath = self._axis_lines + 1 + self._conclusion_lines
+        room = min(height * 2 // 5, height - LEAST_CHART_HEIGHT - beneath)
+        self.rows.styles.max_height = max(3, room)
+        self._verdict.redraw()
+
+    @property
+    def _axis_lines(self) -> int:
+        return RULER_LINES + (self.size.height >= SHORT_PANE)
+
+    @property
+    def _conclusion_lines(self) -> int:
+        return 2 if self.size.height < SHORT_PANE else 4
 
     def groups(self) -> list[TrialGroup]:
         self._probes = self._run.trials_by_variant(probes=True)
@@ -110,12 +130,22 @@ class StudyPane(CurvesPane):
         if run.error:
             return plain(run.error, "red")
         waiting = not any(trial.ended for trial in run.trials.values())
-        words = plain(run.progress.activity, "dim") if waiting else plain(conclusion(run), "bold")
+        words = plain(run.progress.activity, "dim") if waiting else self._conclusion(width)
         about = Text()
         if current:
             variant, probes = run.variants[current.name], self._probes[current.name]
             about = standing_line(run, variant, current.trials, probes)
-        return Group(*self._axis, about, words)
+        return Group(*self._axis[: self._axis_lines], about, words)
+
+    def _conclusion(self, width: int) -> Text:
+        """The whole sentence if it fits, and else the run's headline."""
+        whole = plain(conclusion(self._run), "bold")
+        if len(whole.wrap(self.app.console, width)) <= self._conclusion_lines:
+            return whole
+        brief = plain("So far: " * self._run.live + headline(self._run), "bold")
+        brief.append(" (more in Result)", "not bold dim")
+        lines = brief.wrap(self.app.console, width)
+        return Text("\n").join(lines[: self._conclusion_lines])
 
     @task
     async def action_export_variant(self) -> None:

@@ -39,6 +39,7 @@ from hsx_tui.widgets.drawing import Drawing, Page
 SECONDS_OF_TYPING_PAUSE = 0.15
 SECONDS_BEFORE_A_FORECAST = 0.8
 WIDTH_FOR_A_PLAN_BESIDE = 132
+PLANNING = "Working out the plan…"
 
 
 class _Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
@@ -56,6 +57,7 @@ class FormScreen(Screen[None]):
     FormScreen #body { height: 1fr; }
     FormScreen #plan { padding-left: 1; }
     FormScreen #plan.beside { width: 45%; border-left: solid $rule; }
+    FormScreen #plan.stale { text-style: dim; }
     FormScreen #explanation { height: 3; padding: 0 1; border-top: solid $rule; }
     FormScreen #outlook { height: 2; padding: 0 1; }
     FormScreen.tall #outlook { height: 3; }
@@ -131,13 +133,14 @@ class FormScreen(Screen[None]):
         self._tabs.current = self._tabs.titles.index(title) if title in self._tabs.titles else 0
         for field in self.query(Field):
             field.display = bears_on(self.draft, field.setting) or field.has_focus_within
-        self._outlook.redraw()
+        if self._is_stale != self._plan.has_class("stale"):
+            self._show_preview()
         self._replan()
 
     @task
     async def _replan(self) -> None:
         """Preview the latest draft, again and again until it stops changing."""
-        while self.is_attached and self._previewed != self.draft:
+        while self.is_attached and self._is_stale:
             await asyncio.sleep(SECONDS_OF_TYPING_PAUSE)
             draft = deepcopy(self.draft)
             if draft.kind == "study" and _network(draft) not in self._sites:
@@ -166,9 +169,15 @@ class FormScreen(Screen[None]):
     def forecast(self) -> Forecast | None:
         return self._forecast if self._foreseen is self.preview.plan else None
 
+    @property
+    def _is_stale(self) -> bool:
+        """Whether the preview is of an earlier draft, so that none of it may pass for current."""
+        return self._previewed != self.draft
+
     def _show_preview(self) -> None:
+        self._plan.set_class(self._is_stale, "stale")
         for field in self.query(Field):
-            field.show(self.preview)
+            field.show(Preview() if self._is_stale else self.preview)
         if _network(self.draft) in self._sites:
             for network_map in self.query(NetworkMap):
                 network_map.show(self._sites[_network(self.draft)])
@@ -187,10 +196,10 @@ class FormScreen(Screen[None]):
 
     def _draw_outlook(self, width: int, height: int) -> RenderableType:
         spec, plan, problems = self.preview.spec, self.preview.plan, self._problem_lines()
-        if problems:
+        if problems and not self._is_stale:
             return plain(" ".join(problems), "red")
-        if not (spec and plan):
-            return Text("Working out the plan…", "dim")
+        if self._is_stale or not (spec and plan):
+            return Text(PLANNING, "dim")
         forecast = self.forecast
         summary = plan_summary(plan) if spec.kind == "study" else _search_summary(spec)
         left_out = f"{len(plan.left_out)} left out" * bool(plan.left_out)
@@ -207,7 +216,6 @@ class FormScreen(Screen[None]):
             lines[0] = spread(lines[0], Text(", ").join(filter(None, remarks)), width)
         for line in lines:
             line.no_wrap, line.overflow = True, "ellipsis"
-        lines[0].stylize("dim" if self._previewed != self.draft else "")
         return Group(*lines)
 
     def _problem_lines(self) -> list[str]:
@@ -219,6 +227,8 @@ class FormScreen(Screen[None]):
 
     def _draw_plan(self, width: int, height: int) -> RenderableType:
         spec, plan, problems = self.preview.spec, self.preview.plan, self._problem_lines()
+        if self._is_stale:  # The last plan stays, dimmed, so that typing does not make it flash.
+            return spaced(Text(PLANNING), plan_view(plan, None) if plan else None)
         return spaced(
             paragraph("\n".join(problems), "red") if problems else None,
             plain(f"$ {to_command(spec)}", "cyan") if spec else None,
@@ -233,10 +243,11 @@ class FormScreen(Screen[None]):
 
     @task
     async def action_launch(self) -> None:
-        app, found = self.app, await read_in_thread(preview, self._final_draft())
+        app, draft = self.app, self._final_draft()
+        found = await read_in_thread(preview, draft)
         if not self.is_attached:
             return
-        self.preview = found
+        self.preview, self._previewed = found, draft
         self._show_preview()
         if found.plan is None:
             raise BadInput("\n".join(["Not started.", *self._problem_lines()]))

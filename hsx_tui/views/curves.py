@@ -35,6 +35,8 @@ class Series:
     curves: Sequence[Curve]
     band: Band | None = None
     """A chart has room for the band of one series."""
+    diverged: Sequence[Curve] = ()
+    """Those of the curves that a loss axis follows only if the chart has no others."""
 
 
 def curves_plot(
@@ -42,6 +44,9 @@ def curves_plot(
 ) -> Plot:
     """Plot the series, later ones on top. The y axis fits the values that lie within `x`."""
     curves = [curve for each in series for curve in each.curves if len(curve.at)]
+    if loss:
+        lost = {curve for each in series for curve in each.diverged}
+        curves = [curve for curve in curves if curve not in lost] or curves
     bands = [each.band for each in series if each.band and len(each.band.at)]
     edges = [edge for band in bands for edge in band.edges(log=log, loss=loss)]
     ends = [end for curve in [*curves, *edges] for end in _extremes(curve, x, log=log)]

@@ -8,6 +8,9 @@ from typing import Self
 from engine.store.index import RunRow
 from hsx_tui.views.listing import name_order
 
+SECTION_ORDER = ("data", "model", "train", "swap", "vary", "variants", "tune", "phases", "search")
+"""The settings outside these, such as the seeds and the margin, say least about a run."""
+
 
 class DifferingSettings:
     """The differences among these rows. They are worked out only for the rows asked about."""
@@ -39,7 +42,7 @@ class DifferingSettings:
         if namesakes not in self._defaults:
             self._defaults[namesakes] = _varied_defaults(self._namesakes[namesakes])
         own = (line.split("\t") for line in _lines(row.settings) if line not in self._shared)
-        return self._defaults[namesakes] | {key: value for key, value, _ in own}
+        return self._defaults[namesakes] | _in_order({key: value for key, value, _ in own})
 
     def order(self, row: RunRow) -> object:
         """The value by which a run's settings sort, or None if it has none."""
@@ -62,6 +65,12 @@ def _shared_lines(distinct: Collection[str]) -> set[str]:
 def _varied_defaults(distinct: Collection[str]) -> dict[str, str]:
     """The default of each setting on which these runs disagree."""
     varied = set(_lines("\n".join(filter(None, distinct)))) - _shared_lines(distinct)
-    return dict(
-        sorted({key: default for key, _, default in (x.split("\t") for x in varied)}.items())
-    )
+    return _in_order({key: default for key, _, default in (x.split("\t") for x in sorted(varied))})
+
+
+def _in_order(settings: dict[str, str]) -> dict[str, str]:
+    def place(key: str) -> int:
+        section = key.partition(".")[0]
+        return SECTION_ORDER.index(section) if section in SECTION_ORDER else len(SECTION_ORDER)
+
+    return {key: settings[key] for key in sorted(settings, key=place)}

@@ -36,7 +36,9 @@ DIM = Style(dim=True)
 
 def short(value: float) -> str:
     """Format a tick's value so that it fits the margin."""
-    labels = (f"{value:.{digits}g}".replace("e+0", "e").replace("e-0", "e-") for digits in (6, 1))
+    labels = (
+        f"{value:.{digits}g}".replace("e+0", "e").replace("e-0", "e-") for digits in (6, 3, 1)
+    )
     return next((label for label in labels if len(label) < MARGIN), f"{value:.0e}")
 
 

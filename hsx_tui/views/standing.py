@@ -37,6 +37,10 @@ def standing(run: Run, variant: Variant, trials: Sequence[Trial], probes: Sequen
         return Text("training" if is_first else "adding seeds", "cyan")
     if failed := sum(trial.status == "failed" for trial in trials):
         return Text(f"{failed} of {len(trials)} failed", "red")
+    diverged = sum(trial.status == "diverged" for trial in trials)
+    if diverged and comparison.delta is None:  # With a difference, its bar has the verdict.
+        verdict = "unstable, " * (comparison.verdict == "unstable")
+        return Text(f"✗ {verdict}{diverged} of {len(trials)} diverged", "red")
     if comparison.verdict != "inconclusive" or comparison.interval is None:
         return Text()
     if comparison.test_set_limits:

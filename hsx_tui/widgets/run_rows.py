@@ -1,5 +1,6 @@
 """The columns and the details of a run in the list."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -19,6 +20,9 @@ ROWS_MEASURED = 200
 LEAST_FOR_RESULT = 30
 WIDTH_FOR_MORE = 96
 LONGEST_VALUE = 24
+SHORT_KEYS = {"data.source": "data", "model.name": "model"}
+FOLDERS = re.compile(r'(?<![^,"])/[^,"(]*/')
+"""The folders of each absolute path in a value."""
 COLUMN_ORDER = (
     "name", "id", "status", "kind", "model and data", "started", "settings that differ",
     "best variant", "val %",
@@ -125,11 +129,13 @@ def _setting(key: str, value: str) -> Text:
 
 
 def _settings_line(differing: DifferingSettings, row: RunRow) -> Text:
-    """Put a run's settings on one line. A long value, most often a path, keeps its end."""
-    return Text(" ").join(
-        _setting(key, value if len(value) <= LONGEST_VALUE else "…" + value[1 - LONGEST_VALUE :])
-        for key, value in differing.of(row).items()
-    )
+    """Put a run's settings on one line, with files by their names and long values cut short."""
+    parts = []
+    for key, value in differing.of(row).items():
+        text = FOLDERS.sub("", value).replace('"', "")
+        text = text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 1] + "…"
+        parts.append(_setting(SHORT_KEYS.get(key, key), text))
+    return Text(" ").join(parts)
 
 
 def _name(row: RunRow, style: str = "") -> Text:

@@ -115,3 +115,19 @@ def test_rows_that_an_earlier_release_stored_are_made_again(records, runs):
     (runs / "index.json").write_text(json.dumps(index))
     [row] = RunIndex(runs).rows()
     assert (row.best_variant, row.best_val) == ("hardswish@all", 92)
+
+
+def test_the_listed_score_is_over_the_seeds_that_made_the_choice(records, runs):
+    run = load_run(with_a_winner(records))
+    late = run.trials["t2-1"].model_copy(update={"id": "late", "seed": 2}, deep=True)
+    late.outcome.val["accuracy"], run.trials["late"], run.seeds_for_choices = 50, late, 2
+    records.store(run)
+    assert RunIndex(runs).rows()[0].best_val == (94 + 90) / 2
+
+
+async def test_the_model_comes_before_the_margin_and_tables_show_by_entry(tui, records):
+    given = {"margin": 3, "vary": {"train.lr": [0.01, 0.1]}, "model": {"name": "/a/b/n.py:f"}}
+    records.study("a1", spec=Spec.model_validate({"name": "one", "seeds": 2} | given))
+    records.study("a2", name="two")
+    async with tui(size=(200, 50)) as user:
+        await user.sees("model=n.py:f vary.train.lr=0.01,0.1 margin=3")

@@ -51,7 +51,7 @@ async def test_among_18_variants_the_baseline_and_the_chosen_one_stand_out(tui, 
 
 async def test_a_click_on_a_tick_puts_the_cursor_at_its_epoch(tui, records):
     async with tui(records.study()) as user:
-        await user.sees("Training loss")
+        await user.sees("Training loss", "└", "is inconclusive")
         lines = user.screen.split("\n")
         labels = lines[lines.index(user.line("└")) + 1]
         await user.pilot.click(offset=(labels.index("2"), 5))

@@ -1,3 +1,5 @@
+import re
+
 from engine.records.config import Input, TrialConfig
 from engine.records.events import Compared
 from engine.records.run import Comparison, Trial, Tuning
@@ -117,3 +119,35 @@ async def test_compared_runs_get_verdicts_against_the_chosen_variant(tui, record
         await user.press("end", "b")
         await user.sees("from new: hardswish@all, 95%")
         assert "-3.00" in user.line("old: baseline")
+
+
+async def test_the_charts_keep_their_height_among_many_variants(tui, records):
+    def lengthen(run):
+        for name in ("act1", "act2", "act3"):
+            run.variants[name].comparison.verdict = "better"
+        for trial in run.trials.values():
+            trial.outcome.only_class = 0
+
+    async with tui(changed(records.crowd(), lengthen)) as user:
+        await user.sees("Training loss", "└", "▌A baseline", "more in Result")
+        await user.pilot.pause()
+        lines = user.screen.split("\n")
+        assert lines.index(user.line("└")) - lines.index(user.line("Training loss")) > 6
+        await user.press("end")
+        await user.sees("▌R act17", "more in Result")
+
+
+async def test_a_variant_that_diverged_says_so_and_leaves_the_loss_axis_alone(tui, records):
+    def diverge(run):
+        run.variants["hardswish@all"].comparison = Comparison(verdict="unstable")
+        for trial in run.trials_by_variant()["hardswish@all"]:
+            trial.status, trial.outcome, trial.epochs = "diverged", None, []
+            trial.loss_at, trial.losses = [0.1, 0.2], [1e20, 9e29]
+
+    async with tui(changed(records.study(), diverge), WIDE) as user:
+        await user.sees("✗ unstable, 2 of 2 diverged")
+        for keys in ([], ["end"], ["m"], ["l"]):
+            await user.press(*keys)
+            ticks = [float(x) for x in re.findall(r"(?m)^ *(\S+)┤", user.screen)]
+            assert ticks and max(ticks) < 3
+            assert "e+29" not in user.screen

@@ -1,4 +1,6 @@
 import shlex
+import threading
+from pathlib import Path
 
 import pytest
 
@@ -139,3 +141,34 @@ async def test_the_first_page_fits_the_smallest_terminal(tui):
     async with tui() as user:
         await user.press("n")
         await user.sees("■ 17 relu", " data ", " seeds ", " margin ", " name ", "$ hsx run")
+
+
+async def test_the_verdict_on_an_earlier_draft_does_not_pass_for_current(tui, monkeypatch):
+    may_plan, real = threading.Event(), form.preview
+
+    def held(draft):
+        may_plan.wait(180)
+        return real(draft)
+
+    monkeypatch.setattr(form, "preview", held)
+    Path("open.toml").write_text('[vary]\n"train.lr" = []\n')
+    may_plan.set()
+    async with tui() as user:
+        try:
+            await user.press("n")
+            await user.sees("✓", "$ hsx run")
+            may_plan.clear()
+            await user.press("ctrl+o")
+            await user.answer("Load a preset", "open.toml")
+            await user.sees("Working out the plan")
+            assert "✓" not in user.screen and "$ hsx run" not in user.screen
+            may_plan.set()
+            await user.click("Variants")
+            await user.sees("✗ type a value")
+            may_plan.clear()
+            await user.click("values, with commas")
+            await user.press("1")
+            await user.sees("Working out the plan")
+            assert "type a value" not in user.screen
+        finally:
+            may_plan.set()
