@@ -19,6 +19,11 @@ from engine.models.x3d import build_x3d
 CUDA = torch.device("cuda", 0)
 DTYPES = [torch.float32, torch.bfloat16, torch.float16]
 
+pytestmark = pytest.mark.skipif(
+    not (hasattr(torch._C, "_ensureCUDADeviceGuardSet") or torch.cuda.is_available()),
+    reason="this torch asks the driver even for fake tensors",
+)
+
 
 @pytest.fixture(autouse=True)
 def without_cudnn(monkeypatch):
