@@ -76,6 +76,10 @@ def _stand_in(name: str, is_dict: bool) -> tuple[Any, str]:
         def __setstate__(self, state: object) -> None:
             """Forget the state."""
 
+        def __setitem__(self, key: Any, value: Any) -> None:
+            """Refuse as recent versions of torch do, which tells that the class is a dict."""
+            raise UnpicklingError(f"SETITEM on {type(self)}")
+
     Inert.__module__, Inert.__name__ = "builtins", name  # So a refusal gives just this name.
     return Inert, name if "." in name else f"builtins.{name}"
 

@@ -1,8 +1,9 @@
 """What decides a trial's numbers besides its config: the software, and the kind of device."""
 
 import hashlib
+import os
 import platform
-import sys
+import site
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -37,7 +38,10 @@ def environment(gpu: Gpu | None, *, users_code: bool) -> str:
 def _software(with_all_packages: bool) -> list[object]:
     # A checkout keeps its version number while its code changes.
     source = content_digest(sorted(Path(__file__).parents[1].rglob("*.py")))
-    folders = sys.path * with_all_packages
+    # Libraries add to `sys.path` as they are imported, so it differs between hsx's processes.
+    own = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    folders = [*site.getsitepackages(), site.getusersitepackages(), *filter(None, own)]
+    folders *= with_all_packages
     installed = sorted({x.name for folder in folders for x in Path(folder).glob("*.dist-info")})
     libraries = versions(PACKAGES + _KERNEL_PACKAGES)
     return [platform.python_version(), source, libraries, torch_cuda_version(), installed]

@@ -272,3 +272,9 @@ def test_a_file_that_states_no_length_is_not_cut_short(tmp_path):
         for frame in [*greys(10), None]:
             pipe.mux(stream.encode(frame))
     assert inspect(tmp_path / "a.avi").clock.frames == 10
+
+
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path):
+    path = write(tmp_path / "cafe.mp4", greys(4))
+    path.write_bytes(path.read_bytes().replace(b"cafe.mp4", "café.mp4".encode("latin-1")))
+    assert len(every_frame(path)) == 4

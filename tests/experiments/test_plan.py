@@ -12,7 +12,7 @@ from hsx_tui.views.plan import plan_view
 
 
 def plan(*assignments):
-    return make_plan(load_spec("demo", assignments))
+    return make_plan(load_spec("demo", ["train.crop=auto", *assignments]))
 
 
 def shown(found):

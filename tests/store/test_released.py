@@ -35,7 +35,8 @@ def holds(new, old):
         return all(key in new and holds(new[key], value) for key, value in old.items())
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
-    return new == old
+    # A regression's last digits depend on NumPy's version.
+    return new == (pytest.approx(old, rel=1e-12) if isinstance(old, float) else old)
 
 
 @pytest.fixture

@@ -148,8 +148,11 @@ def orientation_of(frame: VideoFrame) -> Orientation:
 def _opened_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     import av
 
+    # Tags are often not UTF-8. From version 19, PyAV bears that unasked and lacks the option.
+    is_strict = int(av.__version__.partition(".")[0]) < 19
+    options: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
     try:
-        with av.open(str(path), metadata_errors="ignore") as container:
+        with av.open(str(path), "r", **options) as container:
             best = container.streams.best("video")
             if best is None or best.codec_context is None:
                 raise BadInput(f"{path}: has no video that can be decoded; remove or convert it")
