@@ -19,6 +19,11 @@ from engine.base.errors import BadInput, describe_error
 _WRAPPER_MODULES = re.compile(r"(?<![^.])(module|_orig_mod|_checkpoint_wrapped_module)\.")
 """What DataParallel, torch.compile and checkpoint wrappers put into the names of weights."""
 _USUAL_KEYS = {"model", "net", "network", "state_dict", "model_state", "model_state_dict"}
+_REFUSALS: dict[str, type | None] = {
+    r"GLOBAL (\S+) was not": None,
+    r"SETITEM.*<class '(\S+)'>": OrderedDict,
+    r"lists, but got <class '(\S+)'>": list,
+}
 
 
 def read_state_dict(path: Path, names: Collection[str]) -> dict[str, Tensor]:
@@ -39,7 +44,7 @@ def _read(path: Path) -> Any:
         unknown = []
         if zipfile.is_zipfile(path):
             unknown = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        return _load_inert(path, dict.fromkeys(unknown, False))
+        return _load_inert(path, dict.fromkeys(unknown))
     except UnpicklingError:
         cause = "torch's safe loader refuses its format, its objects or its pickle_protocol"
     except Exception as error:
@@ -47,28 +52,31 @@ def _read(path: Path) -> Any:
     raise _not_weights(path, cause)
 
 
-def _load_inert(path: Path, is_dict: dict[str, bool]) -> Any:
-    """A checkpoint's settings and scores may be of any class. Each loads as an inert object."""
-    stand_ins = [_stand_in(name, is_dict[name]) for name in is_dict]
+def _load_inert(path: Path, containers: dict[str, type | None]) -> Any:
+    """A checkpoint's settings and scores may be of any class. Each loads as an inert object.
+
+    Torch's loader puts items only into its own kinds of dict and list. `containers` has the kind
+    that stands for each class that is known to need one.
+    """
+    stand_ins = [_stand_in(name, container) for name, container in containers.items()]
     try:
         with torch.serialization.safe_globals([Namespace, *stand_ins]):
             return torch.load(path, map_location="cpu", weights_only=True)
     except UnpicklingError as error:
-        # Only the refusal tells which class is a dict, or which classes a pre-1.6 file holds.
-        found = re.search(r"GLOBAL (\S+) was not|SETITEM.*<class '(\S+)'>", str(error))
-        learnt = {found[1] or found[2]: bool(found[2])} if found else {}
-        if learnt.items() <= is_dict.items():
+        # Only the refusal tells which class is a container, or which classes a pre-1.6 file holds.
+        refusals = ((re.search(pattern, str(error)), kind) for pattern, kind in _REFUSALS.items())
+        learnt = {found[1]: kind for found, kind in refusals if found}
+        if learnt.items() <= containers.items():
             raise
-    return _load_inert(path, is_dict | learnt)
+    return _load_inert(path, containers | learnt)
 
 
-def _stand_in(name: str, is_dict: bool) -> tuple[Any, str]:
+def _stand_in(name: str, container: type | None) -> tuple[Any, str]:
     class Inert(list[object]):
         __hash__ = object.__hash__  # type: ignore[assignment]
 
         def __new__(cls, *arguments: object) -> Any:
-            # Torch's loader puts items only into its own kinds of dict.
-            return OrderedDict() if is_dict else super().__new__(cls)
+            return container() if container else super().__new__(cls)
 
         def __init__(self, *arguments: object) -> None:
             """Forget the arguments."""
