@@ -28,6 +28,7 @@ class TrainingOptimiser:
         With `scaled` it scales the loss, as fp16 needs, and skips a step that overflows.
         """
         self._weights = {x: _in_order_of(x, x.data) for x in model.parameters() if x.requires_grad}
+        self._strides = [parameter.stride() for parameter in self._weights]
         modules = [] if train.decay_activations else filter(activation_of_module, model.modules())
         exempt = {parameter for module in modules for parameter in module.parameters()}
         groups: list[dict[str, Any]] = [
@@ -54,7 +55,9 @@ class TrainingOptimiser:
         for parameter, weight in self._weights.items():
             parameter.grad = weight.grad = None
         (self.scaler.scaled(loss) if self.scaler else loss).backward()
-        for parameter, weight in self._weights.items():
+        for (parameter, weight), strides in zip(self._weights.items(), self._strides, strict=True):
+            if parameter.data_ptr() != weight.data_ptr() or parameter.stride() != strides:
+                _rebind(weight, parameter, strides)
             if parameter.grad is not None:
                 weight.grad = _in_order_of(parameter, parameter.grad)
         if self.scaler:
@@ -66,6 +69,22 @@ class TrainingOptimiser:
     def load_state(self, saved: dict[str, Tensor]) -> None:
         for name, tensor in self.state.items():
             tensor.copy_(saved[name])
+
+
+def _rebind(weight: Tensor, parameter: Tensor, strides: tuple[int, ...]) -> None:
+    """Follow a parameter to new storage, such as `flatten_parameters` or a max-norm gives it.
+
+    It gets its first `strides` back, since the fused kernels need it in the order of its state.
+    """
+
+    def laid_out(tensor: Tensor) -> Tensor:
+        return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+
+    if parameter.stride() != strides:
+        parameter.data = laid_out(parameter.data)
+        if parameter.grad is not None:
+            parameter.grad = laid_out(parameter.grad)
+    weight.data = _in_order_of(parameter, parameter.data).view_as(weight)
 
 
 def _in_order_of(parameter: Tensor, tensor: Tensor) -> Tensor:

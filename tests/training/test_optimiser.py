@@ -74,3 +74,34 @@ def test_saved_state_continues_bit_for_bit(name, momentum):
     advance(resumed_model, resumed, range(2, 5))
 
     assert_close(resumed_model.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+MOVES = {
+    "max-norm": lambda x: torch.renorm(x, 2, 0, 0.5) if x.ndim > 1 else x,
+    "copy": torch.clone,
+    "other layout": lambda x: x.contiguous(),
+    "other strides": lambda x: x.transpose(0, 1) if x.shape == (3, 3, 2, 2) else x,
+}
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamw"])
+@pytest.mark.parametrize("move", MOVES)
+def test_a_parameter_that_gets_new_storage_trains_as_with_torch_optim(name, move):
+    ours = nn.Conv2d(3, 3, 2).double().to(memory_format=torch.channels_last)
+    theirs = copy.deepcopy(ours)
+    if name == "sgd":
+        stock = torch.optim.SGD(theirs.parameters(), 0.01, 0.9, 0, 0.1, nesterov=True)
+    else:
+        stock = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.1)
+    train = Train(optimizer=name, momentum=0.9, weight_decay=0.1)
+    optimiser = TrainingOptimiser(ours, train, RATE.fill_(0.01))
+
+    for number, maps in enumerate(torch.randn(5, 2, 3, 4, 4).double()):
+        for parameter in (*ours.parameters(), *theirs.parameters()) if number % 2 else ():
+            parameter.data = MOVES[move](parameter.data)
+        optimiser.step(ours(maps).sin().sum())
+        stock.zero_grad()
+        theirs(maps).sin().sum().backward()
+        stock.step()
+
+    assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-10, atol=1e-10)
