@@ -18,15 +18,19 @@ def without_tf32(device: torch.device) -> Iterator[None]:
         yield
         return
     cudnn: Any = torch.backends.cudnn
+    mkldnn: Any = torch.backends.mkldnn
     matmul = torch.backends.cuda.matmul
 
-    def switch(convolutions: str, recurrent: str, products: str) -> None:
-        cudnn.allow_tf32, matmul.allow_tf32 = convolutions == "tf32", products == "tf32"
+    def switch(convolutions: str, recurrent: str, products: str, cpu_products: str) -> None:
+        # The older switch for products stands for the CPU's too.
+        rounded = "medium" if cpu_products == "bf16" else "high"
+        torch.set_float32_matmul_precision(rounded if products == "tf32" else "highest")
+        cudnn.allow_tf32 = convolutions == "tf32"
         cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = convolutions, recurrent
-        matmul.fp32_precision = products
+        matmul.fp32_precision, mkldnn.matmul.fp32_precision = products, cpu_products
 
-    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision, matmul.fp32_precision
-    switch("ieee", "ieee", "ieee")
+    before = [each.fp32_precision for each in (cudnn.conv, cudnn.rnn, matmul, mkldnn.matmul)]
+    switch("ieee", "ieee", "ieee", "ieee")
     try:
         yield
     finally:

@@ -170,3 +170,14 @@ def test_tf32_is_off_within_the_block_and_as_it_was_afterwards(in_products, monk
     with without_tf32(CUDA):
         assert not any(tf32_switches())
     assert any(before) and tf32_switches() == before
+
+
+@pytest.mark.parametrize("level", ["highest", "high", "medium"])
+def test_the_users_precision_of_products_can_be_read_within_the_block_and_after(level):
+    torch.set_float32_matmul_precision(level)
+    try:
+        with without_tf32(CUDA):
+            assert torch.get_float32_matmul_precision() == "highest"
+        assert torch.get_float32_matmul_precision() == level
+    finally:
+        torch.set_float32_matmul_precision("highest")
