@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 import math
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -27,6 +28,9 @@ LAST_STEP_TO_CAPTURE = 32
 PROOF_RATE = 1.0
 """The proof's steps are undone, so they can be large. A warm-up's would be lost in rounding."""
 LOSS_TOLERANCE = 0.01
+
+capture_failed = threading.Event()
+"""Set once a capture has failed in this process, which may have left torch's allocator damaged."""
 
 
 @dataclass(frozen=True)
@@ -65,13 +69,18 @@ class CapturedStep:
         self._objection: str | None = None
         self._graph: _Graph | None = None
 
+    @property
+    def is_setting_up(self) -> bool:
+        """Whether it has yet to settle on a graph or on eager steps."""
+        return not (self._graph or self._objection)
+
     def __call__(self, *inputs: Tensor) -> Tensor:
         self._calls += 1
         if self._calls == 1:
             return self._step_aside(inputs)
         if self._calls <= STEPS_BEFORE_CAPTURE and not self._objection:
             return self._rehearse(inputs)
-        if not (self._graph or self._objection):
+        if self.is_setting_up:
             try:
                 self._capture(inputs)
             except RuntimeError as error:
@@ -149,6 +158,7 @@ def record_graph(
         with torch.cuda.stream(stream), recording(graph):
             return graph, work()
     except RuntimeError:
+        capture_failed.set()
         # It also leaves the random generator in capture mode, until a capture ends well.
         with suppress(RuntimeError), torch.cuda.stream(stream), recording(torch.cuda.CUDAGraph()):
             torch.zeros(1, device=device)

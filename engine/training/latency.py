@@ -97,6 +97,7 @@ def _time_on_cpu(forward: Forward) -> float:
 
 def _time_on_gpu(forward: Forward) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    forward()  # While the GPU works on this pass, the host launches the one that is timed.
     start.record()
     forward()
     end.record()

@@ -101,7 +101,7 @@ def train(trainer: Trainer) -> list[Epoch]:
     with closing(CheckpointWriter(context)) as writer:
         for index in range(first, recipe.epochs):
             with _tuning_kernels(is_long):
-                seconds = _train_one_epoch(trainer, step, losses, index, cold=index == first)
+                seconds = _train_one_epoch(trainer, step, losses, index)
             if scaler:
                 scaler.require_progress()
             evaluation = trainer.evaluate(precision)
@@ -156,26 +156,29 @@ def best_epoch(epochs: list[Epoch], metric: str) -> Epoch:
 
 
 def _train_one_epoch(
-    trainer: Trainer, step: TrainingStep, losses: LossReporter, index: int, *, cold: bool
+    trainer: Trainer, step: TrainingStep, losses: LossReporter, index: int
 ) -> float:
     """Train one epoch, and return its seconds without the pauses for others' timings.
 
-    A `cold` epoch's first step counts as an average one. It loads and tunes kernels, which would
-    make whichever variant comes first look slow.
+    A step that sets up counts as an average one, or as the quickest if the epoch has no others.
+    Loading kernels and capturing a graph would make a short trial, or the first, look slow.
     """
     recipe, loader, timing_lock = trainer.job.config.train, trainer.loader, trainer.timing_lock
     count = loader.steps_per_epoch
-    untimed = 1 if cold and count > 1 else 0
+    set_up: list[float] = []
     # Dropout's draws start afresh each epoch, so a checkpoint needs no generator state.
     torch.manual_seed(
         int(np.random.SeedSequence([trainer.job.config.seed, index]).generate_state(1)[0])
     )
     trainer.model.train()
     for place, batch in enumerate(loader.training_batches(index)):
-        if place == untimed:
-            started = timing_lock.clock()
+        if place == len(set_up):
+            started, sets_up = timing_lock.clock(), step.is_setting_up
         timing_lock.give_way()
         number = index * count + place
         loss = step(batch, learning_rate(recipe, number, count * recipe.epochs))
         losses.add(loss, steps_done=number + 1)
-    return (timing_lock.clock() - started) * count / (count - untimed)
+        if sets_up:
+            set_up.append(timing_lock.clock() - started)
+    timed = count - len(set_up)
+    return count * ((timing_lock.clock() - started) / timed if timed else min(set_up))

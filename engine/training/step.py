@@ -43,9 +43,16 @@ class TrainingStep:
         self._run: Callable[..., Tensor] = lambda *batch: learn(loss(*batch))
         if on_gpu and train.rewrites:
             self._run = CapturedStep(loss, learn, model, self.optimiser.state, self._rate)
+        self._has_run = False
+
+    @property
+    def is_setting_up(self) -> bool:
+        """Whether the next call also loads and tunes kernels, or works towards a CUDA graph."""
+        return self._run.is_setting_up if isinstance(self._run, CapturedStep) else not self._has_run
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
         """Train on one batch. The loss stays on the device, so nothing waits for it."""
+        self._has_run = True
         self._rate.fill_(rate)
         with without_tf32(self._rate.device):
             return self._run(*batch)

@@ -415,3 +415,25 @@ def test_the_self_check_reports_on_the_graph(sample, monkeypatch, graph, status,
     verdict = paths.graph()
 
     assert verdict.status == status and detail in verdict.detail
+
+
+def test_set_up_ends_with_the_capture(simulated_cuda):
+    model, rate = nn.Linear(4, 3), torch.tensor(0.1)
+    optimiser = TrainingOptimiser(model, Train(optimizer="sgd"), rate)
+    step = CapturedStep(lambda x: model(x).sum(), optimiser.step, model, optimiser.state, rate)
+    seen = []
+    for inputs in torch.randn(6, BATCH, 4):
+        seen.append(step.is_setting_up)
+        step(inputs)
+    assert seen == [True] * 4 + [False] * 2
+
+
+def test_a_failed_capture_marks_the_process(simulated_cuda):
+    from engine.accelerate.capture import capture_failed, record_graph
+
+    capture_failed.clear()
+    record_graph(lambda: torch.ones(2), None, CPU)
+    assert not capture_failed.is_set()
+    with pytest.raises(RuntimeError):
+        record_graph(lambda: torch.ones(2).view(3), None, CPU)
+    assert capture_failed.is_set()

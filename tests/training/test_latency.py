@@ -167,4 +167,4 @@ def test_a_gpu_is_timed_by_events_around_the_replay(monkeypatch):
     timed = SimpleNamespace(device=torch.device("cuda"), replay=lambda: gpu.replay())
     assert measure_latencies([timed], MagicMock()) == [0.25]
     order = ["start.record", "replay", "end.record", "end.synchronize", "start.elapsed_time"]
-    assert [call[0] for call in gpu.mock_calls] == order
+    assert [call[0] for call in gpu.mock_calls] == ["replay", *order]
