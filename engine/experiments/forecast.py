@@ -14,6 +14,7 @@ from engine.experiments.study.tuning import best_recipe
 from engine.records.events import Tuned
 from engine.records.run import Run, Trial, Variant
 from engine.store.folder import RunFolder
+from engine.system.devices import chosen_gpus, one_kind
 
 
 @dataclass
@@ -26,6 +27,8 @@ class Forecast:
     """The time for the certain trials that remain. None if some have no precedent to go by."""
     most_seconds: float | None = None
     """The same if every variant gets `max_seeds`."""
+    gpu: str | None = None
+    """The name of the GPU that all this assumes, which has not been tried. None for the CPU."""
 
 
 def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
@@ -35,7 +38,8 @@ def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
     """
     run = plan.as_run("")
     run.variants = {name: x.model_copy(deep=True) for name, x in run.variants.items()}
-    reuser = Reuser(root, run)
+    gpu = next(iter(one_kind(chosen_gpus(plan.spec.device))), None)
+    reuser = Reuser(root, run, lambda: gpu)
     shapes = {name: _shape(run, variant) for name, variant in run.variants.items()}
     known = [shapes[k] for k, x in run.variants.items() if reuser.similar(x.network, shapes[k])]
     if Path(plan.spec.data.source).name not in reuser.data_names or plan.data.shape not in known:
@@ -46,7 +50,7 @@ def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
         run.copies = copy_user_files(RunFolder(Path(scratch)), plan.spec, plan.code)
         inputs, _ = gather(run, Path(scratch), silent)
 
-    found, first = Forecast(), plan.spec.first_seeds
+    found, first = Forecast(gpu=gpu.name if gpu else None), plan.spec.first_seeds
     most = plan.spec.most_seeds if len(plan.variants) > 1 else first
     certain: list[float | None] = [None] * (len(plan.variants) - len(run.variants))
     possible: list[float | None] = []

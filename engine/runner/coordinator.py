@@ -15,8 +15,9 @@ from engine.experiments.inputs import RunInputs, gather
 from engine.experiments.plan import most_trials
 from engine.experiments.reuse import Reuser
 from engine.experiments.scheduler import Scheduler
-from engine.records.events import DataPrepared, DeviceNoted, ProvenanceNoted, StatusChanged
+from engine.records.events import DataPrepared, ProvenanceNoted, StatusChanged
 from engine.records.run import Status
+from engine.runner.device_notes import DeviceNotes
 from engine.runner.dispatch import DiskFull, Dispatcher
 from engine.runner.logs import log_to_stderr
 from engine.runner.pool import Pool, fault_of
@@ -45,7 +46,7 @@ class Coordinator:
         self._progress = ProgressReporter(self._journal)
         self._reserve = folder.path / ".reserve"
         """A file that is deleted when the run ends, so that a full disk has room for the cause."""
-        self._hardware = ""
+        self._device_notes = DeviceNotes(self._journal)
         self.signalled = threading.Event()
 
     def conduct(self) -> None:
@@ -150,26 +151,11 @@ class Coordinator:
         if self.signalled.is_set() or self._folder.stop_request.exists():
             raise Stopped
         waiting_for = pool.arrange(most_at_once)
-        self._note_devices(pool)
+        self._device_notes.update(pool)
         status: Status = "queued" if waiting_for else "running"
         if status != self._run.status:
             self._journal.record(StatusChanged(status=status, at=time.time()))
         return waiting_for
-
-    def _note_devices(self, pool: Pool) -> None:
-        notes = list(pool.notes)
-        if (hardware := pool.describe()) and hardware != self._hardware:
-            self._hardware = hardware
-            self._journal.record(ProvenanceNoted(provenance={"device": hardware}))
-            if (precision := self._run.precision) and self._run.provenance["device"] != hardware:
-                notes.append(
-                    f"The run moved to {hardware}. It keeps to {precision}, which may be slow "
-                    "there, and its training times come from more than one device."
-                )
-        for note in notes:
-            if note not in self._run.device_notes:
-                log.warning("%s", note)
-                self._journal.record(DeviceNoted(note=note))
 
     def _activity(self, dispatcher: Dispatcher) -> str:
         trials = [self._run.trials[job] for job in dispatcher.running if job in self._run.trials]

@@ -16,7 +16,7 @@ from engine.system import devices
 from engine.system.devices import Gpu
 from engine.system.nvml import has_nvidia_card
 from engine.system.proof import prove_in_child
-from engine.system.remedies import SILENT_DRIVER, SILENT_DRIVER_REMEDY, remedy
+from engine.system.remedies import SILENT_DRIVER, SILENT_DRIVER_REMEDY, mismatch, remedy
 from engine.system.sharing import no_room
 
 LEAST_FREE_BYTES = 2e9
@@ -47,6 +47,8 @@ class Diagnosis:
     cores: int
     precision: str
     gpus: list[Gpu]
+    untried: list[str]
+    """A sentence for each GPU that others left no room to try."""
     stores: list[DiskUsage]
     problems: list[Problem]
 
@@ -77,6 +79,7 @@ def diagnose(root: Path) -> Diagnosis:
         cores=len(devices.cores()),
         precision=precision,
         gpus=visible,
+        untried=[f"{gpu} was not tried, as {why}" for gpu in visible if (why := no_room(gpu))],
         stores=_stores(root),
         problems=list(dict.fromkeys(problems)),
     )
@@ -103,7 +106,10 @@ def gpu_problems(has_card: bool, present: list[Gpu], visible: list[Gpu]) -> list
 
 def _try_gpu(gpu: Gpu) -> str:
     """One that others leave no room on would fail through no fault of its own."""
-    return devices.why_unusable(gpu) or ("" if no_room(gpu) else prove_in_child(gpu.uuid))
+    cuda = devices.torch_cuda_version()
+    if (cause := devices.why_unusable(gpu)) or not cuda:
+        return cause
+    return mismatch(gpu, cuda) if no_room(gpu) else prove_in_child(gpu.uuid)
 
 
 def _space_problems(folder: Path) -> list[Problem]:

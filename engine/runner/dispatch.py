@@ -6,7 +6,7 @@ from collections import Counter, deque
 from engine.base.errors import BadInput
 from engine.experiments.scheduler import Scheduler
 from engine.records.events import TrialEnded, TrialStarted
-from engine.runner.pool import JobEnded, Pool
+from engine.runner.pool import JobEnded, Pool, may_be_one_off
 from engine.runner.tidying import tidy
 from engine.store.journal import Journal
 from engine.training.jobs import Job
@@ -26,6 +26,7 @@ class Dispatcher:
         self.running: dict[str, Job] = {}
         self._retries: deque[Job] = deque()
         self._restarts: Counter[str] = Counter()
+        self._met_cuda_error: set[str] = set()
 
     def submit_jobs(self) -> bool:
         """Submit jobs until the pool is full. Returns False once nothing is left to do."""
@@ -73,6 +74,10 @@ class Dispatcher:
             return True
         if end.fault == "out_of_memory" and self._pool.reduce_concurrency(job):
             log.info("%s ran out of memory; running fewer trials at once", job.id)
+            return True
+        if end.fault == "crash" and may_be_one_off(end) and job.id not in self._met_cuda_error:
+            self._met_cuda_error.add(job.id)
+            log.info("%s: %s; it is tried once more from its last checkpoint", job.id, end.cause)
             return True
         if end.fault == "lost" and self._restarts[job.id] < MOST_RESTARTS:
             self._restarts[job.id] += 1

@@ -27,6 +27,7 @@ from engine.training.jobs import Job
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LOOKS_AT_THE_QUEUE = 0.25
+SECONDS_TO_DIE = 10.0
 TETHER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("tether.py"))]
 
 
@@ -59,8 +60,12 @@ class Worker:
     def end(self) -> str:
         """Kill the process if it lives. Returns how it ended."""
         self._process.kill()
-        status = self._process.wait()
         self.connection.close()
+        try:
+            status = self._process.wait(SECONDS_TO_DIE)
+        except subprocess.TimeoutExpired:  # No signal ends a process that is inside a hung driver.
+            log.warning("worker %d is stuck in the system, and is left behind", self._process.pid)
+            return "its worker is stuck in the system"
         if status >= 0:
             return f"its worker exited with status {status}"
         hint = ", as when memory runs out" if status == -signal.SIGKILL else ""
@@ -79,6 +84,8 @@ class LocalPool:
         self._granted: list[Slot] = []
         self._workers: dict[Slot, Worker] = {}
         self._slot_of_job: dict[str, Slot] = {}
+        self._had_company: set[str] = set()
+        """The jobs whose device has had another slot in use during their latest attempt."""
         self._unproven: dict[Slot, int] = {}
         """The slots whose worker is trying its GPU, and how many workers have died of that."""
         self._in_doubt: dict[Slot, JobEnded] = {}
@@ -108,8 +115,11 @@ class LocalPool:
         if not self._slots:
             self._choose_devices()
             self._queue_again()
+        may_look = time.monotonic() >= self._next_look
+        if may_look and self._candidates:
+            self._turn_to_a_free_kind()
         wanted = min(most_at_once, self._most_workers, len(self._slots))
-        if len(self._granted) < wanted and time.monotonic() >= self._next_look:
+        if len(self._granted) < wanted and may_look:
             self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS_AT_THE_QUEUE
             self._take_free_slots(wanted)
         if len(self._granted) >= wanted:
@@ -117,7 +127,7 @@ class LocalPool:
                 self._release(slot)
             if not self._unproven:  # Until then the other slots may yet be needed.
                 self._slots = list(self._granted)
-        claims = {device for slot in self._slots for device in slot.devices}
+        claims = {device for slot in self._slots for device in slot.devices} | self._candidates
         if claims != self._claimed:
             self._claimed = claims
             self._renew_entry()
@@ -132,6 +142,8 @@ class LocalPool:
             self._start_worker(slot)
         worker = self._workers[slot]
         worker.job = job
+        self._had_company.discard(job.id)
+        self._note_company()
         precision = self._run.precision if self._run else None
         with suppress(OSError):  # If the worker has just died, `poll` finds out.
             worker.connection.send((job, self._folder.trial(job.id), precision))
@@ -154,7 +166,7 @@ class LocalPool:
         elif slot.gpu and self._placement.is_crowded(slot.gpu):
             self._release(slot)  # The job was not alone, so it waits for the memory.
         else:
-            return False
+            return job.id in self._had_company
         return True
 
     def describe(self) -> str:
@@ -167,10 +179,26 @@ class LocalPool:
         self._workers.clear()
 
     def _choose_devices(self) -> None:
-        gpus = self._placement.choose(commitments_of(self._run) if self._run else Commitments())
+        commitments = commitments_of(self._run) if self._run else Commitments()
+        gpus = self._placement.choose(commitments)
+        self._use(gpus)
+        self._has_taken_kind = False
+        usable = self._placement.usable
+        may_turn = len(usable) > len(gpus) and not (commitments.kind or commitments.precision)
+        self._candidates = {gpu.uuid for gpu in usable if may_turn}
+        """The GPUs of every kind, while the run may still take any. It queues for them all."""
+
+    def _use(self, gpus: list[Gpu]) -> None:
         self._slots = slots_on(gpus, self._spec)
         self._gpu = gpus[0] if gpus else None
         self._hardware = "" if gpus else cpu_name()
+
+    def _turn_to_a_free_kind(self) -> None:
+        assert self._gpu
+        taken, _ = self._entry.taken(self._candidates)
+        gpus = self._placement.free_kind(taken, preferred=self._gpu.name)
+        if gpus and gpus[0].name != self._gpu.name:
+            self._use(gpus)
 
     def _queue_again(self) -> None:
         """Go to the back of the queue, since later runs may have the devices now needed."""
@@ -217,15 +245,28 @@ class LocalPool:
             if not fits and self._has_neighbours(slot):
                 self._slots.remove(slot)
             elif len(self._granted) < wanted:
-                self._granted.append(slot)
-                # Started now, a worker imports torch while the data is being prepared.
-                self._start_worker(slot)
+                self._grant(slot)
         labels = " or ".join(dict.fromkeys(slot.label for slot in open_slots))
         if taken:
             reason = f"in use by run {', '.join(dict.fromkeys(taken.values()))}"
         else:
             reason = f"as {reasons.get(open_slots[0].devices[0])}"
         self._waiting_for = f"waiting for {labels}, {reason}"
+
+    def _grant(self, slot: Slot) -> None:
+        if not self._has_taken_kind:
+            self._has_taken_kind, self._candidates = True, set()
+            self._placement.note_left_out(slot.gpu)
+        self._granted.append(slot)
+        # Started now, a worker imports torch while the data is being prepared.
+        self._start_worker(slot)
+        self._note_company()
+
+    def _note_company(self) -> None:
+        """An idle neighbour counts too, since its worker holds memory."""
+        for slot, worker in self._workers.items():
+            if worker.job and self._has_neighbours(slot):
+                self._had_company.add(worker.job.id)
 
     def _idle(self) -> list[Slot]:
         workers = self._workers
@@ -278,7 +319,7 @@ class LocalPool:
         else:
             worker.job = None
             self._messages.append(end)
-            if end.fault:  # After an error a GPU's context may be unusable.
+            if end.fault or end.spoils_worker:  # After an error a GPU's context may be unusable.
                 self._workers.pop(slot).end()
 
     def _worker_died(self, slot: Slot) -> None:

@@ -5,6 +5,7 @@ A run uses one kind of device at a time, so that its trials' times and precision
 
 import os
 import time
+from collections.abc import Container
 
 from engine.base.errors import BadInput
 from engine.base.text import listed
@@ -22,7 +23,7 @@ class Placement:
     def __init__(self, device: str) -> None:
         self._device = device
         self._is_named = ":" in device
-        self._usable = devices.chosen_gpus(device)
+        self.usable = devices.chosen_gpus(device)
         self._faults: dict[str, list[Gpu]] = {}
         """The GPUs that are out of use, under the cause and its remedy."""
         self._last_busy: dict[str, tuple[float, str]] = {}
@@ -37,21 +38,32 @@ class Placement:
         if commitments.needs_kind:
             gpus = self._of_needed_kind(commitments)
         else:
-            gpus = devices.one_kind(self._usable, commitments.kind)
+            gpus = devices.one_kind(self.usable, commitments.kind)
         if not gpus and self._device.startswith("cuda"):
             raise BadInput(f"device: {self._device} was asked for, but no GPU works. {self._why()}")
-        if others := [str(gpu) for gpu in self._usable if gpu not in gpus]:
-            self.notes.append(
-                f"A run keeps to one kind of device, so this one left out {listed(others)}."
-            )
-        elif not gpus and self._faults:
+        if gpus or self.usable:
+            return gpus
+        if self._faults:
             self.notes.append("No GPU was left, so the run went on with the CPU.")
-        elif not gpus and self._device == "auto" and _driver_is_silent():
+        elif self._device == "auto" and _driver_is_silent():
             self.notes.append(f"The run took the CPU: {SILENT_DRIVER}; {SILENT_DRIVER_REMEDY}.")
         return gpus
 
+    def free_kind(self, taken: Container[str], preferred: str) -> list[Gpu]:
+        """The GPUs of a kind that has one free now, or none. `taken` are those of earlier runs."""
+        now = self.reread([gpu for gpu in self.usable if gpu.uuid not in taken]).values()
+        free = devices.one_kind([gpu for gpu in now if not self.reason_to_wait(gpu)], preferred)
+        return [gpu for gpu in self.usable if free and gpu.name == free[0].name]
+
+    def note_left_out(self, kept: Gpu | None) -> None:
+        """Name the GPUs of other kinds than the one that the run has taken."""
+        if others := [str(gpu) for gpu in self.usable if not kept or gpu.name != kept.name]:
+            self.notes.append(
+                f"A run keeps to one kind of device, so this one left out {listed(others)}."
+            )
+
     def retire(self, gpu: Gpu, error: str) -> None:
-        self._usable = [each for each in self._usable if each.uuid != gpu.uuid]
+        self.usable = [each for each in self.usable if each.uuid != gpu.uuid]
         mend = remedy(gpu, devices.torch_cuda_version(), error)
         cause = f"{error.rstrip('.')}. To mend it, {mend}."
         alike = self._faults.setdefault(cause, [])
@@ -83,7 +95,7 @@ class Placement:
 
     def _of_needed_kind(self, commitments: Commitments) -> list[Gpu]:
         kind = commitments.kind
-        gpus = [gpu for gpu in self._usable if gpu.name == kind]
+        gpus = [gpu for gpu in self.usable if gpu.name == kind]
         if gpus or (kind == CPU and not self._device.startswith("cuda")):
             return gpus
         raise commitments.refusal(self._why())

@@ -30,6 +30,8 @@ class JobEnded:
     job: str
     fault: Fault | None = None
     cause: str = ""
+    spoils_worker: bool = False
+    """Whether the process is unfit for another job, even if this one ended well."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,10 @@ class Pool(Protocol):
     def poll(self, timeout: float) -> list[Message]: ...
 
     def reduce_concurrency(self, job: Job) -> bool:
-        """Run fewer jobs on the device where `job` ran out of memory. False if it ran alone."""
+        """Run fewer jobs on the device where `job` ran out of memory.
+
+        Returns False if the job was alone there from its start to its end.
+        """
 
     def describe(self) -> str:
         """Name the hardware, for the run's provenance. It is empty until that is known to work."""
@@ -118,6 +123,11 @@ def _in_precision(job: TrialJob, precision: str) -> TrialJob:
 def blames_hardware(end: JobEnded) -> bool:
     """Whether CUDA itself says that the card is faulty. Such a card may still pass a proof."""
     return any(words in end.cause for words in BROKEN_HARDWARE)
+
+
+def may_be_one_off(end: JobEnded) -> bool:
+    """Whether CUDA failed in a way that need not recur. A kernel's assertion always would."""
+    return "CUDA error" in end.cause and "device-side assert triggered" not in end.cause
 
 
 def fault_of(error: BaseException) -> Fault:

@@ -5,6 +5,7 @@ import os
 import queue
 import sys
 import threading
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def main(descriptor: int, device_label: str) -> None:
         if error:
             return
     import engine.training.trial  # noqa: F401
+    from engine.accelerate.capture import capture_failed
 
     gc.freeze()
     gc.enable()
@@ -41,7 +43,8 @@ def main(descriptor: int, device_label: str) -> None:
     while True:
         job, folder, precision = jobs.get()
         context = WorkerContext(folder, device, device_label, connection.send)
-        connection.send(attempt(job, context, precision))
+        end = attempt(job, context, precision)
+        connection.send(replace(end, spoils_worker=capture_failed.is_set()))
 
 
 def _listen(connection: Connection, jobs: queue.SimpleQueue[Order]) -> None:

@@ -38,6 +38,17 @@ BUILDS = (Build((13, 0), 580, (7, 5), 12), Build((12, 6), 525, (5, 0), 9))
 """Newest first."""
 
 
+def mismatch(gpu: Gpu, torch_cuda: str) -> str:
+    """Say how the installed torch does not suit a GPU, as far as their versions alone can tell."""
+    cuda = tuple(map(int, torch_cuda.split(".")[:2]))
+    if gpu.driver_cuda and gpu.driver_cuda[0] < cuda[0]:
+        return "its driver supports CUDA only up to {}.{}".format(*gpu.driver_cuda)
+    build = next((each for each in BUILDS if each.cuda == cuda), None)
+    if build and gpu.capability and not build.has_kernels_for(gpu.capability):
+        return "there is no kernel image for compute capability {}.{}".format(*gpu.capability)
+    return ""
+
+
 def remedy(gpu: Gpu, torch_cuda: str | None, error: str = "") -> str:
     """Say how to make the GPU usable. `torch_cuda` is the installed build's release of CUDA."""
     if gpu.closed:
@@ -49,12 +60,12 @@ def remedy(gpu: Gpu, torch_cuda: str | None, error: str = "") -> str:
     for_both = [build for build in for_card if build.cuda[0] <= gpu.driver_cuda[0]]
     installed_major = int(torch_cuda.partition(".")[0]) if torch_cuda else None
     if not for_card:
-        return f"hsx knows no build of torch for {capability}; see pytorch.org/get-started"
+        return f"see pytorch.org/get-started, since hsx knows no build of torch for {capability}"
     if not for_both:
         build = for_card[-1]
         update = f"update the NVIDIA driver to {build.least_driver} or later"
         return update + f", then {build.command}" * (installed_major != build.cuda[0])
     if any(x.cuda[0] == installed_major for x in for_both) and "no kernel image" not in error:
-        return "torch suits this card and driver, so see what `nvidia-smi` and `dmesg` say of it"
+        return "see what `nvidia-smi` and `dmesg` report, since torch suits this card and driver"
     driver = "a driver for CUDA {}.{}".format(*gpu.driver_cuda)
     return f"install the torch for {capability} and {driver}: {for_both[0].command}"

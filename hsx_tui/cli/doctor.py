@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from rich.console import Group
 from typer import Option
 
 from engine.base.errors import BadInput
@@ -62,10 +61,12 @@ def doctor(
     for store in found.stores:
         space.add_row(plain(store.name), size_on_disk(store.bytes), plain(store.clear_with))
 
-    problems = [
-        line
-        for problem in found.problems
-        for line in (plain(f"✗ {problem.what}", "red"), plain(f"  → {problem.remedy}"))
-    ]
-    verdict = Group(*problems) if problems else plain("✓ No problems found.", "green")
-    console().print(spaced(devices, versions, space, verdict))
+    verdict = [plain(f"? {sentence}", "yellow") for sentence in found.untried]
+    for problem in found.problems:
+        verdict += [plain(f"✗ {problem.what}", "red"), plain(f"  → {problem.remedy}")]
+    if not found.problems:
+        verdict.append(plain(f"✓ No problems found{' in the rest' * bool(verdict)}.", "green"))
+    output = console()
+    output.print(spaced(devices, versions, space), "")
+    for line in verdict:
+        output.print(line, soft_wrap=True)  # A command stays on one line, so it can be copied.

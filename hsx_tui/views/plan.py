@@ -112,6 +112,8 @@ def plan_summary(plan: Plan) -> str:
 def forecast_text(plan: Plan, forecast: Forecast) -> str:
     """Say what is reused, and how long the rest will take."""
     sentences, left = [], plan.trials - sum(forecast.reused.values())
+    if forecast.gpu and (forecast.reused or forecast.seconds):
+        sentences.append(f"Assumes a working {forecast.gpu}.")
     if forecast.reused:
         later = f", and has {counted(forecast.reusable_later, 'further seed')} ready"
         sentences.append(

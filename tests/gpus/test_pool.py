@@ -232,3 +232,61 @@ def test_a_search_with_latencies_from_one_kind_of_device_takes_no_other(gpus, op
 )
 def test_a_library_that_cannot_allocate_is_out_of_memory(text, fault):
     assert fault_of(RuntimeError(text)) == fault
+
+
+def test_a_job_out_of_memory_fails_only_after_an_attempt_alone(gpus, open_pool, workers):
+    gpus.install(Card())
+    pool, other = open_pool(workers=2), LatencyJob("other", {}, None)
+    pool.arrange(9)
+    for job in (other, JOB):
+        pool.submit(job)
+    for worker, job in zip(workers, (other, JOB), strict=True):
+        answer(pool, worker, GpuTried(), JobEnded(job.id, "out_of_memory"))
+        assert pool.reduce_concurrency(job)
+    at_work(pool)
+    answer(pool, workers[2], GpuTried(), JobEnded("job", "out_of_memory"))
+    assert not pool.reduce_concurrency(JOB)
+
+
+def test_a_new_run_takes_the_first_kind_of_gpu_that_comes_free(gpus, open_pool, workers):
+    busy = Card(load=90, processes=1)
+    gpus.install(busy, Card("Tesla T4", (7, 5), total_gb=16, load=90, processes=1))
+    pool = open_pool()
+    assert "waiting for cuda:0" in pool.arrange(1)
+    later = join_queue("later")
+    assert later.taken(["GPU-1"])[0]
+
+    gpus.install(busy, T4)
+    at_work(pool)
+    gpus.install(Card(), T4)
+    pool.arrange(1)
+    assert [worker.label for worker in workers] == ["cuda:1"]
+    [note] = pool.notes
+    assert "left out cuda:0" in note
+    assert not later.taken(["GPU-0"])[0]
+    later.claim([])
+
+
+def test_a_run_that_has_trained_waits_for_its_own_kind(gpus, open_pool):
+    gpus.install(Card(load=90, processes=1), T4)
+    assert "waiting for cuda:0" in open_pool(trained("NVIDIA A100", "bf16")).arrange(1)
+
+
+@pytest.mark.parametrize("spoils", [False, True])
+def test_a_worker_that_a_job_has_spoilt_is_replaced(gpus, open_pool, workers, spoils):
+    gpus.install(Card())
+    pool = at_work(open_pool())
+    assert answer(pool, workers[0], GpuTried(), JobEnded("job", spoils_worker=spoils)) == [None]
+    at_work(pool)
+    assert len(workers) == 1 + spoils
+
+
+def test_a_worker_that_no_signal_ends_is_left_behind(monkeypatch):
+    monkeypatch.setattr(local, "TETHER", ["sh", "-c", "exec sleep 60"])
+    monkeypatch.setattr(local, "SECONDS_TO_DIE", 0)
+    worker = local.Worker(slots.Slot(("cpu:0",)), 1)
+    with monkeypatch.context() as hung:
+        hung.setattr(worker._process, "kill", lambda: None)
+        assert "stuck" in worker.end()
+    worker._process.kill()
+    worker._process.wait()

@@ -104,6 +104,6 @@ def test_running_out_of_memory_thins_a_gpu_out_until_one_job_has_it_alone(tmp_pa
     pool = pool_for("a", tmp_path, device="cuda:0")
     pool.arrange(50)
     assert len(fill(pool)) == 3
-    assert [pool.reduce_concurrency(Job(number)) for number in range(3)] == [True, True, False]
+    assert [pool.reduce_concurrency(Job(number)) for number in range(3)] == [True, True, True]
     pool.arrange(50)
     assert not pool.has_room()

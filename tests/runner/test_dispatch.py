@@ -98,3 +98,20 @@ def test_a_full_disk_ends_the_run_and_keeps_what_was_finished(conduct):
 def test_a_run_in_which_no_trial_finishes_has_failed(conduct):
     run, _ = conduct(PlayedPool({"v0-seed0": ["crash"], "v0-seed1": ["crash"]}))
     assert (run.status, run.error) == ("failed", "no trial finished: the cause")
+
+
+@pytest.mark.parametrize(
+    ("error", "crashes", "status"),
+    [
+        ("CUDA error: unspecified launch failure; enable device-side assertions", 1, "finished"),
+        ("CUDA error: unspecified launch failure", 2, "failed"),
+        ("CUDA error: device-side assert triggered", 1, "failed"),
+    ],
+)
+def test_a_cuda_error_that_may_be_a_one_off_gets_one_more_try(conduct, error, crashes, status):
+    pool = PlayedPool({"v0-seed0": ["crash"] * crashes})
+    poll = pool.poll
+    pool.poll = lambda timeout: [
+        JobEnded(x.job, x.fault, error) if isinstance(x, JobEnded) else x for x in poll(timeout)
+    ]
+    assert conduct(pool)[1] == [status, "finished"]
