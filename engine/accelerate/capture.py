@@ -68,6 +68,7 @@ class CapturedStep:
         self._calls = 0
         self._objection: str | None = None
         self._graph: _Graph | None = None
+        self._addresses: list[tuple[Tensor, int]] = []
 
     @property
     def is_setting_up(self) -> bool:
@@ -85,6 +86,10 @@ class CapturedStep:
                 self._capture(inputs)
             except RuntimeError as error:
                 self._refuse(f"the capture failed ({describe_error(error)})")
+        if self._graph and any(x.data_ptr() != address for x, address in self._addresses):
+            # Validation runs the network's Python, which a replay does not.
+            self._graph = None
+            self._refuse("the network moved its weights to new memory after the capture")
         return self._graph(inputs) if self._graph else self._step(inputs)
 
     def _refuse(self, objection: str, level: int = logging.INFO) -> None:
@@ -143,6 +148,7 @@ class CapturedStep:
             self._refuse(f"its replay disagreed with an eager step: {fault}", logging.WARNING)
         else:
             self._graph = graph
+            self._addresses = [(x, x.data_ptr()) for x in state.model.parameters()]
             log.info(CAPTURED)
 
 

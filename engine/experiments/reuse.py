@@ -18,7 +18,7 @@ from engine.store.folder import RunFolder
 from engine.store.index import LIVE, RunIndex
 from engine.store.reading import load_run
 from engine.store.weights import is_damaged
-from engine.system.devices import Gpu, chosen_gpus, one_kind
+from engine.system.devices import Gpu
 from engine.system.environment import environment
 from engine.training.jobs import PREDICTIONS, PROBABILITIES, WEIGHTS
 
@@ -56,11 +56,9 @@ class Source:
 class Reuser:
     """Finds trials for `run` among the other runs in `root`, as they were when it was made."""
 
-    def __init__(self, root: Path, run: Run, gpu: Callable[[], Gpu | None] | None = None) -> None:
-        """`gpu` gives a GPU of the kind in use, or None for the CPU. By default it is foreseen."""
-        self._root, self._run = root, run
-        likely = None if gpu else next(iter(one_kind(chosen_gpus(run.spec.device))), None)
-        self._gpu = gpu or (lambda: likely)
+    def __init__(self, root: Path, run: Run, gpu: Callable[[], Gpu | None]) -> None:
+        """`gpu` gives a GPU of the kind in use, or None for the CPU."""
+        self._root, self._run, self._gpu = root, run, gpu
         rows = [row for row in RunIndex(root).rows() if row.id != run.id]
         # The index does not follow a live run's trials, so any of them may hold any key.
         self._live = [row.id for row in rows if row.status in LIVE]

@@ -122,7 +122,9 @@ def _digest_of_built(network: Network, shape: list[int], classes: int) -> str:
     ]
     digest = hashlib.sha256(repr(settings).encode())
     for tensor in (*model.parameters(), *model.buffers(), *outputs):
-        digest.update(tensor.detach().to_dense().contiguous().flatten().view(torch.uint8).numpy())
+        digest.update(
+            tensor.detach().to_dense().contiguous().flatten().view(torch.uint8).numpy().data
+        )
     return digest.hexdigest()[:20]
 
 

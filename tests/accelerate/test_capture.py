@@ -437,3 +437,18 @@ def test_a_failed_capture_marks_the_process(simulated_cuda):
     with pytest.raises(RuntimeError):
         record_graph(lambda: torch.ones(2).view(3), None, CPU)
     assert capture_failed.is_set()
+
+
+def test_a_graph_is_dropped_once_the_weights_have_moved(simulated_cuda, caplog):
+    def trained(captured):
+        layer = nn.PReLU()
+
+        def rates():
+            yield from RISING
+            layer.weight.data = layer.weight.data.clone()
+            yield from RISING
+
+        return train(captured, extra=lambda: layer, rates=rates())
+
+    torch.testing.assert_close(trained(True), trained(False))
+    assert "moved its weights" in caplog.text
