@@ -28,7 +28,8 @@ class Experiment(Protocol):
     def most_at_once(self) -> int:
         """An upper bound on the trials that could run together from now on."""
 
-    def fraction_done(self) -> float: ...
+    def work(self) -> tuple[float, float]:
+        """The work done and the work expected in all, in one unit. The second may change."""
 
     def headline(self) -> str:
         """The result so far in a few words. It is asked for about once a second."""

@@ -138,13 +138,12 @@ class Coordinator:
                 if self._progress.due():
                     most_at_once = experiment.most_at_once()
                     activity = waiting_for or self._activity(dispatcher)
-                    fraction = experiment.fraction_done()
-                    self._progress.report(fraction, activity, experiment.headline())
+                    self._progress.report(*experiment.work(), activity, experiment.headline())
                 self._journal.save_if_due()
         except Stopped:
-            self._progress.report(experiment.fraction_done(), "", experiment.headline())
+            self._progress.report(*experiment.work(), "", experiment.headline())
             raise
-        self._progress.report(1.0, "", experiment.headline())
+        self._progress.report(1.0, 1.0, "", experiment.headline())
 
     def _arrange(self, pool: Pool, most_at_once: int) -> str | None:
         """Raise if a stop was requested, and record whether the run is queued or running."""

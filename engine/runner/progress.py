@@ -14,9 +14,9 @@ class ProgressReporter:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._next_report = 0.0
-        self._first_fraction: float | None = None
+        self._first_done: float | None = None
         self._origin: tuple[float, float] | None = None
-        """The time and value of the fraction's first change. Start-up says nothing of the pace."""
+        """When the work done first changed, and to what. Start-up says nothing of the pace."""
 
     def due(self) -> bool:
         return time.monotonic() >= self._next_report
@@ -24,10 +24,10 @@ class ProgressReporter:
     def report_activity(self, activity: str) -> None:
         self._record(self._journal.run.progress.model_copy(update={"activity": activity}))
 
-    def report(self, fraction: float, activity: str, headline: str) -> None:
+    def report(self, done: float, expected: float, activity: str, headline: str) -> None:
         progress = Progress(
-            fraction=round(fraction, 5),
-            seconds_left=self._seconds_left(fraction),
+            fraction=round(done / expected, 5) if expected else 1.0,
+            seconds_left=self._seconds_left(done, expected),
             activity=activity,
             headline=headline,
         )
@@ -39,15 +39,15 @@ class ProgressReporter:
         if progress != run.progress:
             self._journal.record(Progressed(status=run.status, progress=progress))
 
-    def _seconds_left(self, fraction: float) -> float | None:
+    def _seconds_left(self, done: float, expected: float) -> float | None:
         now = time.monotonic()
-        if self._first_fraction is None:
-            self._first_fraction = fraction
-        if self._origin is None and fraction != self._first_fraction:
-            self._origin = (now, fraction)
+        if self._first_done is None:
+            self._first_done = done
+        if self._origin is None and done != self._first_done:
+            self._origin = (now, done)
         if self._origin is None:
             return None
-        elapsed, gained = now - self._origin[0], fraction - self._origin[1]
+        elapsed, gained = now - self._origin[0], done - self._origin[1]
         if elapsed < SECONDS_BEFORE_A_FIRST_ESTIMATE or gained <= 0:
             return None
-        return round((1 - fraction) * elapsed / gained)
+        return round((expected - done) * elapsed / gained)

@@ -105,6 +105,9 @@ class SearchExperiment:
             return max(1, len(self._run.variants))
         return 2 * (self._search.trainings or limits.SEARCH_TRAININGS)
 
+    def work(self) -> tuple[float, float]:
+        return self.fraction_done(), 1.0
+
     def fraction_done(self) -> float:
         search, epochs = self._search, self._run.spec.train.epochs
         candidates = (search.generation_limit or 0) * search.population

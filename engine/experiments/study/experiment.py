@@ -51,8 +51,8 @@ class StudyExperiment:
         pending += spec.first_seeds * len(self._without_seeds())
         return max(1, pending, len(self._run.variants) if spec.seeds is None else 0)
 
-    def fraction_done(self) -> float:
-        """Reused trials take no time, and the trials to come are a guess while seeds are added."""
+    def work(self) -> tuple[float, float]:
+        """Count epochs. Reused trials take none, and the further seeds are a guess."""
         run = self._run
         trials = [trial for trial in run.trials.values() if not trial.reused_from]
         planned = sum(trial.planned_epochs for trial in trials)
@@ -60,7 +60,7 @@ class StudyExperiment:
         expected = self._expected_seeds()
         for name, own in run.trials_by_variant().items():
             planned += max(0, expected.get(name, 0) - len(own)) * run.variants[name].train.epochs
-        return sum(trial.epochs_done for trial in trials) / planned if planned else 1.0
+        return sum(trial.epochs_done for trial in trials), planned
 
     def headline(self) -> str:
         return headline(self._run)
