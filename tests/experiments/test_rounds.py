@@ -15,15 +15,14 @@ from engine.spec.reading import load_spec
 from engine.store.folder import RunFolder
 from engine.store.journal import write_database
 from engine.store.reading import load_run
+from tests.runner.test_dispatch import PlayedPool
 
 EFFECTS = {"": 0.0, "gelu": -6.0, "mish": -0.5, "elu": 0.1}
 ASKED = ["seeds=auto", "max_seeds=20", "swap.to=gelu,mish,elu"]
 
 
-class ScoringPool:
+class ScoringPool(PlayedPool):
     """A score follows from the config. The best rate is 0.1 for the baseline, and else 0.01."""
-
-    notes = ()
 
     def __init__(self, workers=1, stop_after=None, effects=EFFECTS, lost=lambda config: None):
         self.workers, self.stop_after, self.effects, self.lost = workers, stop_after, effects, lost
@@ -59,13 +58,6 @@ class ScoringPool:
 
     def has_room(self):
         return len(self.running) < self.workers
-
-    def arrange(self, most_at_once): ...
-
-    def describe(self):
-        return "played"
-
-    def close(self): ...
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import pytest
 from engine.experiments.reuse import Reuser
 from engine.store.index import find_run
 from engine.store.reading import load_run
+from engine.system import environment
+from tests.gpus.driver import TORCH_CUDA
 from tests.gpus.mock import Card, gpus  # noqa: F401
 from tests.runner.observing import until
 
@@ -52,7 +54,9 @@ def used(run, field):
     return {getattr(trial, field) for trial in run.trials.values()}
 
 
-def test_with_an_old_driver_auto_trains_on_the_cpu_and_says_how_to_mend_it(gpus, hsx, specs, runs):
+def test_with_an_old_driver_auto_trains_on_the_cpu_and_says_how_to_mend_it(
+    gpus, hsx, specs, runs, monkeypatch
+):
     gpus.install(Card(), driver_cuda=12020)
     notes = " ".join(hsx.json("run", specs / "study.toml")["notes"])
     for words in ("driver on your system is too old", "whl/cu126", "went on with the CPU"):
@@ -68,6 +72,9 @@ def test_with_an_old_driver_auto_trains_on_the_cpu_and_says_how_to_mend_it(gpus,
     done = hsx("predict", "last", specs / "pets/cat/0.png")
     assert "using the CPU" in done.stderr and "0.png" in done.stdout
 
+    # This process must see the same build of torch as the mock's workers.
+    monkeypatch.setattr(environment, "torch_cuda_version", lambda: TORCH_CUDA)
+    monkeypatch.setattr(environment, "_software", environment._software.__wrapped__)
     begun, due = first.trials.values()
     for precision, found in [("fp32", [due.id]), ("bf16", [])]:
         trials = {begun.id: begun.model_copy(update={"precision": precision})}
