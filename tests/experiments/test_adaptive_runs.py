@@ -13,7 +13,7 @@ from tests.runner.test_runs import coordinator_of
 
 SPEC = """
 max_seeds = 6
-margin = 12
+margin = 35
 device = "cpu"
 reuse = false
 data.source = "pets"
