@@ -1,6 +1,7 @@
 """Sharing devices. The GPUs here are made up, so this tests decisions and not CUDA."""
 
 import os
+from contextlib import nullcontext
 
 import pytest
 
@@ -38,6 +39,8 @@ def three_gpus(monkeypatch, tmp_path):
     monkeypatch.setattr(local, "most_workers", lambda spec: 99)
     monkeypatch.setattr(local, "Worker", Idle)
     monkeypatch.setattr(local, "SECONDS_BETWEEN_LOOKS_AT_THE_QUEUE", 0)
+    # A pool that is left open would go on renewing its entry, and hold up later tests' runs.
+    monkeypatch.setattr(local, "renewing", lambda renew: nullcontext())
 
 
 class Job:
