@@ -15,8 +15,9 @@ from scipy import stats
 
 import hsx
 from engine.experiments.study.statistics import Evidence, Rules, compare
-from engine.records.metrics import accuracy_by_unit
+from engine.records.metrics import ACCURACY
 from engine.records.predictions import Predictions
+from engine.records.units import scores_by_unit
 from hsx_tui.cli.output import console
 from hsx_tui.views.text import table
 
@@ -67,7 +68,11 @@ def videos(random, seeds, count=10, variants=5) -> Study:
 
     def by_video(own: np.ndarray) -> np.ndarray:
         wrong = (np.arange(n) >= share * n for n, share in zip(lengths, own, strict=True))
-        return accuracy_by_unit(Predictions([(np.zeros(len(x), int), 1 * x) for x in wrong]))
+        shares = scores_by_unit(
+            ACCURACY, Predictions([(np.zeros(len(x), int), 1 * x) for x in wrong])
+        )
+        assert shares is not None
+        return shares
 
     units = np.apply_along_axis(by_video, 2, shares)
     return Study((0,) * variants, units.mean(axis=2, dtype=float), units, 100 / lengths.sum())

@@ -44,11 +44,7 @@ class Decodings:
         self.trial, self.result, self.split = trial, trial.phases, split
         self.phases = run.data.classes
         self.chosen = Decoder.named(self.result.decoder)
-        self.videos = [
-            video
-            for video in run.videos.values()
-            if video.split == split and video.name in self.result.timelines
-        ]
+        self.videos = self.result.videos_of(split, run.videos.values())
         self._probabilities: TrialProbabilities | None = None
         with suppress(BadInput):
             found = read_probabilities(folder.trial(trial.id) / PROBABILITIES)

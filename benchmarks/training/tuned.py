@@ -34,7 +34,7 @@ def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
     precision = autocast(device, chosen)
     scaler = torch.amp.GradScaler(device.type, enabled=chosen == "fp16")
     at_once = max(1, PIXELS_IN_AN_EVALUATION_BATCH[device.type] // job.config.input.shape[-1] ** 2)
-    loader = ImageLoader(job.config, job.files.entry, device)
+    loader = ImageLoader(job.config, job.files, device)
     # The images are channels-last either way. The CPU's fused optimiser wants contiguous weights.
     layout = torch.channels_last if on_gpu else torch.contiguous_format
     model = stock_network(job).to(device, memory_format=layout)

@@ -55,7 +55,7 @@ def loaders(job: TrialJob, device: str) -> dict[str, DataLoader]:
             num_workers=4 if device == "cuda" else 0,  # On a CPU they would slow the step down.
             pin_memory=device == "cuda",
         )
-        for name, split in open_splits(job.files.entry, data.split).items()
+        for name, split in open_splits(job.files.entry, job.files.partition).items()
     }
 
 

@@ -31,7 +31,8 @@ from engine.data.image_decoding import (
     scale_fault,
 )
 from engine.data.image_files import Listing
-from engine.data.images import ABOUT, choose_rows
+from engine.data.image_partition import partition_entry
+from engine.data.images import ABOUT
 from engine.data.pixel_range import (
     PixelRange,
     describe_range,
@@ -81,7 +82,8 @@ def cache_folder(listing: Listing, data: Data, progress: OnProgress) -> Path:
     if (first / "train.npy").exists():
         return first
 
-    rows = choose_rows(first, data.model_copy(update={"subset": None})).rows["train"]
+    whole = data.model_copy(update={"subset": None})
+    rows = partition_entry(first, whole, listing.group_numbers()).partition.members("train")
     sample = [listing.files["train"][row] for row in evenly_spread(rows.tolist())]
 
     def build(entry: Path) -> None:

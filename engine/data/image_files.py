@@ -1,7 +1,7 @@
 """A folder of image files: which belong to which class and split, and what is left out."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median_low
@@ -10,8 +10,10 @@ from engine.base.errors import BadInput, suggest
 from engine.data.image_decoding import has_more_pages, read_header
 from engine.data.image_layout import find_splits
 from engine.data.image_tree import Folder, scan
+from engine.data.partition import numbered
 from engine.data.pixel_range import evenly_spread
 from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES, SPLITS
+from engine.records.segments import Labels
 
 LARGEST_AUTOMATIC_SIZE = 224
 NAMES_IN_A_NOTE = 8
@@ -25,6 +27,16 @@ class Listing:
     """These are each split's files. `val` and `test` are there only if the folder gives them."""
     labels: dict[str, list[int]]
     notes: list[str] = field(default_factory=list)
+    groups: dict[str, list[str]] | None = None
+    """This holds the name of each file's group, if the set has groups."""
+
+    def group_numbers(self) -> Labels | None:
+        return None if self.groups is None else numbered(in_order(self.groups))
+
+
+def in_order(by_split: Mapping[str, list[str]]) -> list[str]:
+    """Join the splits' lists, in the order in which images are numbered."""
+    return [item for split in SPLITS for item in by_split.get(split, ())]
 
 
 def list_images(path: Path) -> Listing:

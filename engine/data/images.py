@@ -1,4 +1,4 @@
-"""A cached image set, split into training, validation and test images."""
+"""A cached image set, as its training, validation and test images."""
 
 import hashlib
 import json
@@ -8,15 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.base.errors import BadInput
+from engine.data.class_counts import describe_classes
 from engine.data.image_files import lacking_classes
+from engine.data.image_partition import ImageSplits, by_given_split, load_digests
+from engine.data.partition import Partition
 from engine.data.splits import SPLIT_TITLES, SPLITS
 from engine.records.data import DataInfo
-from engine.spec import Data
 
 ABOUT = "about.json"
-SPLIT_SEED = 0
-"""The split is the same for every seed and run, so that their scores can be compared."""
 
 
 @dataclass(frozen=True)
@@ -26,137 +25,85 @@ class ImageSplit:
     rows: np.ndarray
     labels: np.ndarray
     """There is one label for each of `rows`."""
+    examples: np.ndarray
+    """These are the same images' numbers within the whole set."""
 
 
-@dataclass(frozen=True)
-class Selection:
-    rows: dict[str, np.ndarray]
-    """These are each split's row numbers. A held-out split's rows are in the training arrays."""
-    arrays: dict[str, str]
-    """This names the arrays that hold each split."""
-    copies: dict[str, int]
-    """This counts the training images left out as copies, by the split that they copy."""
+def open_splits(entry: Path, partition: Partition, fold: int = 0) -> dict[str, ImageSplit]:
+    """Open a fold's three splits. Each lies within one of the entry's arrays."""
+    labels = by_given_split(entry, "labels")
+    splits: dict[str, ImageSplit] = {}
+    starts = np.cumsum([0, *map(len, labels.values())])
+    for split in SPLITS:
+        examples = partition.members(split, fold)
+        place = starts.searchsorted(examples[0], "right") - 1
+        name, rows = list(labels)[place], examples - starts[place]
+        pixels = np.load(entry / f"{name}.npy", mmap_mode="r")
+        splits[split] = ImageSplit(pixels, rows, labels[name][rows], examples)
+    return splits
 
 
-def open_splits(entry: Path, data: Data) -> dict[str, ImageSplit]:
-    """Open the three splits. Those that the set lacks are held out of its training images."""
-    return _opened(entry, choose_rows(entry, data))
-
-
-def choose_rows(entry: Path, data: Data) -> Selection:
-    """Hold out the splits that the set lacks, and keep their pictures out of training."""
-    order = _evenly_shuffled(np.load(entry / "train-labels.npy"))
-    digests = _digests(entry, "train")
-    rows, arrays, copies = {}, {"train": "train"}, {}
-    for name, share in (("test", data.test_share), ("val", data.val_share)):
-        if (entry / f"{name}-labels.npy").exists():
-            rows[name], arrays[name] = np.arange(len(np.load(entry / f"{name}-labels.npy"))), name
-        else:
-            held_out = max(1, round(share * len(order)))
-            rows[name], arrays[name] = np.sort(order[-held_out:]), "train"
-            order = order[:-held_out]
-        if digests is not None and (theirs := _digests(entry, arrays[name])) is not None:
-            copied = np.isin(digests[order], theirs[rows[name]])
-            order, copies[name] = order[~copied], int(copied.sum())
-    if (left_out := sum(copies.values())) > len(order):
-        copied_splits = " or ".join(SPLIT_TITLES[name] for name in copies if copies[name])
-        raise BadInput(
-            f"{left_out:,} of the {left_out + len(order):,} training images in {data.source} are "
-            f"copies of {copied_splits} images, so a score would measure memory; remove the "
-            "copies, so that each picture is in the set once"
-        )
-    if len(order) < 2:
-        raise BadInput(f"{data.source} has too few images to train on and also hold some out")
-    rows["train"] = np.sort(order[: data.subset])
-    return Selection(rows, arrays, copies)
-
-
-def describe_images(entry: Path, data: Data, notes: Sequence[str] = ()) -> DataInfo:
+def describe_images(entry: Path, splits: ImageSplits, notes: Sequence[str] = ()) -> DataInfo:
     """Describe a cached image set. The given `notes` come before those added here."""
-    about = json.loads((entry / ABOUT).read_bytes())
-    selection = choose_rows(entry, data)
-    splits = _opened(entry, selection)
-    notes = [*notes, *about.get("notes", ()), *_copy_notes(entry, selection)]
+    about, partition = json.loads((entry / ABOUT).read_bytes()), splits.partition
+    classes, digests = about["classes"], load_digests(entry)
+    every_label = np.concatenate([*by_given_split(entry, "labels").values()])
+    labels = {split: every_label[partition.counted(split)] for split in SPLITS}
+    notes = [*notes, *about.get("notes", ()), *_copy_notes(splits, digests)]
     for name in SPLITS:
-        notes += lacking_classes(name, splits[name].labels.tolist(), about["classes"])
-    train = splits["train"]
+        notes += lacking_classes(name, np.unique(labels[name]).tolist(), classes)
+    train = open_splits(entry, partition)["train"]
     _, height, width, _ = train.pixels.shape
     images_in_sample = max(16, 2_000_000 // (height * width))
     sample = train.pixels[train.rows[:: -(-len(train.rows) // images_in_sample)]]
     by_channel = np.ascontiguousarray(sample.reshape(-1, 3).T) / 255
+    tested = None if digests is None else digests[partition.counted("test")]
     return DataInfo(
         video=False,
-        classes=about["classes"],
+        classes=classes,
         shape=[3, height, width],
-        counts={name: len(splits[name].rows) for name in ("train", "val", "test")},
+        **describe_classes({k: [x] for k, x in labels.items()}, len(classes), video=False),
+        folds=partition.folds,
+        groups=partition.group_counts(),
+        partition=partition.digest(),
         mean=by_channel.mean(axis=1).round(4).tolist(),
         std=by_channel.std(axis=1).clip(min=0.01).round(4).tolist(),
         fingerprint=about["fingerprint"],
-        test_fingerprint=_test_fingerprint(entry, selection, splits["test"], about["classes"]),
+        test_fingerprint=""
+        if tested is None
+        else _test_fingerprint(tested, labels["test"], classes),
         pixel_range=about.get("pixel_range"),
         notes=list(dict.fromkeys(notes)),
     )
 
 
-def _opened(entry: Path, selection: Selection) -> dict[str, ImageSplit]:
-    splits = {}
-    for name, rows in selection.rows.items():
-        pixels = np.load(entry / f"{selection.arrays[name]}.npy", mmap_mode="r")
-        labels = np.load(entry / f"{selection.arrays[name]}-labels.npy")
-        splits[name] = ImageSplit(pixels, rows, labels[rows])
-    return splits
-
-
-def _digests(entry: Path, arrays: str) -> np.ndarray | None:
-    """Load the images' digests. An entry for a run of hsx 0.1 has none, and keeps its copies."""
-    path = entry / f"{arrays}-digests.npy"
-    return np.load(path) if path.exists() else None
-
-
-def _pictures(entry: Path, selection: Selection, name: str) -> np.ndarray:
-    """Return the digests of a split's images, if the entry has any."""
-    digests = _digests(entry, selection.arrays[name])
-    return np.empty(0, np.uint64) if digests is None else digests[selection.rows[name]]
-
-
-def _copy_notes(entry: Path, selection: Selection) -> list[str]:
+def _copy_notes(splits: ImageSplits, digests: np.ndarray | None) -> list[str]:
+    partition = splits.partition
+    in_folds = ", summed over the folds" * (partition.folds > 1)
     notes = [
-        f"Left out of training: {count:,} "
+        f"Left out of training{in_folds}: {count:,} "
         + ("copy of a {} image." if count == 1 else "copies of {} images.").format(
             SPLIT_TITLES[name]
         )
-        for name, count in selection.copies.items()
+        for name, count in splits.copies.items()
         if count
     ]
-    shared = np.isin(_pictures(entry, selection, "test"), _pictures(entry, selection, "val"))
-    if shared.any():
+    shared = 0
+    for fold in range(partition.folds) if digests is not None else ():
+        assert digests is not None
+        test, val = (digests[partition.members(split, fold)] for split in ("test", "val"))
+        shared += np.isin(test, val).sum()
+    if shared:
         notes.append(
-            f"The validation set, which chooses among epochs and networks, holds {shared.sum():,} "
-            f"of the {len(shared):,} test images, so test scores may be too high."
+            f"The validation set, which chooses among epochs and networks, holds {shared:,} of the "
+            f"{len(partition.counted('test')):,} test images, so test scores may be too high."
         )
     return notes
 
 
-def _test_fingerprint(
-    entry: Path, selection: Selection, test: ImageSplit, classes: list[str]
-) -> str:
-    digests = _pictures(entry, selection, "test")
-    if not len(digests):
-        return ""
+def _test_fingerprint(digests: np.ndarray, labels: np.ndarray, classes: list[str]) -> str:
     fingerprint = hashlib.sha256()
-    for label in np.unique(test.labels):
-        members = np.sort(digests[test.labels == label]).astype("<u8")
+    for label in np.unique(labels):
+        members = np.sort(digests[labels == label]).astype("<u8")
         fingerprint.update(json.dumps([classes[label], len(members)]).encode() + members.tobytes())
     return fingerprint.hexdigest()[:20]
-
-
-def _evenly_shuffled(labels: np.ndarray) -> np.ndarray:
-    """Return a shuffled order in which every stretch has about the overall class shares."""
-    random = np.random.default_rng(SPLIT_SEED)
-    place = np.empty(len(labels))
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels == label)
-        ranks = random.permutation(len(members))
-        # Each class's first image comes before all others, so that training sees every class.
-        place[members] = (ranks + random.random() * (ranks > 0)) / len(members)
-    return np.argsort(place, kind="stable")

@@ -10,7 +10,7 @@ from engine.experiments.inputs import RunInputs, gather
 from engine.experiments.plan import Plan
 from engine.experiments.reuse import Reuser, Source
 from engine.experiments.study.trials import probes_of, seed_trials
-from engine.experiments.study.tuning import best_recipe
+from engine.experiments.study.tuning import choose_recipe
 from engine.records.events import Tuned
 from engine.records.run import Run, Trial, Variant
 from engine.store.folder import RunFolder
@@ -58,8 +58,8 @@ def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
         probes = probes_of(run, inputs, variant)
         sources = reuser.find(probes)
         if probes and len(sources) == len(probes):
-            chosen = best_recipe(run, [sources[probe.id].trial for probe in probes])
-            Tuned(variant=variant.name, chosen=chosen or 0).apply(run)
+            tuned = choose_recipe(run, variant.name, [sources[x.id].trial for x in probes])
+            (tuned or Tuned(variant=variant.name, chosen=0)).apply(run)
         seeds = seed_trials(run, inputs, variant, range(most))
         if not variant.awaits_tuning:
             sources |= reuser.find(seeds)

@@ -7,6 +7,7 @@ from typing import Any
 from engine.base.cache import OnProgress, content_digest
 from engine.base.errors import BadInput
 from engine.data.sources import Prepared, prepare
+from engine.data.splits import SPLIT_TITLES
 from engine.experiments.code_digests import CodeDigests
 from engine.experiments.copies import CODE
 from engine.models.code_files import CodeCopy
@@ -14,7 +15,7 @@ from engine.models.pretrained import find_weights, normalisation_of
 from engine.records.config import Input, Setup, TrialConfig
 from engine.records.data import DataInfo
 from engine.records.events import DataPrepared
-from engine.records.metrics import ACCURACY
+from engine.records.examples import Examples
 from engine.records.run import Run, Variant
 from engine.spec import Spec
 from engine.spec.paths import relocated, short_name
@@ -30,6 +31,7 @@ class RunInputs:
     digests: dict[str, str] = field(default_factory=dict)
     """The digest of each model's starting weights, by its name."""
     code: CodeDigests | None = None
+    examples: Examples = field(default_factory=Examples)
     varied: dict[str, "RunInputs"] = field(default_factory=dict)
     """The same for each variant that has other weights or another input than the spec."""
     enlarged: "RunInputs | None" = None
@@ -43,6 +45,8 @@ class RunInputs:
             "weights": self.digests.get(network.model),
             "code": self.code and self.code.of(network),
         }
+        names = {"source": short_name(spec.data.source)}
+        names |= {"groups": short_name(spec.data.groups)} if spec.data.groups else {}
         return TrialConfig(
             network=network,
             train=setup.train,
@@ -50,7 +54,9 @@ class RunInputs:
             seed=spec.seed,
             input=Input(
                 fingerprint=data.fingerprint,
-                split=spec.data.model_copy(update={"source": short_name(spec.data.source)}),
+                split=spec.data.model_copy(update=names),
+                folds=data.folds,
+                partition=data.partition,
                 classes=len(data.classes),
                 shape=data.shape,
                 mean=mean,
@@ -60,7 +66,7 @@ class RunInputs:
             digests={name: digest for name, digest in digests.items() if digest},
             phases=spec.phases if spec.is_video else None,
             strict_viterbi=spec.is_video and data.is_format_1,
-            metric=ACCURACY.name,
+            metric=spec.metric,
             threads=spec.threads,
         ).model_copy(update=changes)
 
@@ -68,6 +74,8 @@ class RunInputs:
         config = self.varied.get(variant.name, self).config(run.spec_of(variant), variant)
         if variant.built:
             config.digests["built"] = variant.built
+        if variant.tuning and len(set(variant.tuning.by_fold)) > 1:
+            config.fold_recipes = [variant.tuning.recipes[x] for x in variant.tuning.by_fold]
         return config
 
 
@@ -86,6 +94,7 @@ def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, Dat
         kept = {"mean": earlier.mean, "std": earlier.std}
         inputs = replace(inputs, data=inputs.data.model_copy(update=kept))
     data, weights = inputs.data, inputs.files.weights
+    _require_defined_metric(spec, data)
 
     digests = [(file, inputs.digests[name]) for name, file in weights.items()]
     for variants in groups.values():
@@ -138,7 +147,8 @@ def _gather(
     if names and (first := normalisation_of(start, names[0])):
         data = data.model_copy(update={"mean": first[0], "std": first[1]})
     digests = {name: _digest(file) for name, file in weights.items()}
-    return RunInputs(data, InputFiles(prepared.entry, weights, copies), digests, code), prepared
+    files = InputFiles(prepared.entry, prepared.partition, weights, copies)
+    return RunInputs(data, files, digests, code, prepared.examples), prepared
 
 
 def _digest(file: Path) -> str:
@@ -146,6 +156,16 @@ def _digest(file: Path) -> str:
         return content_digest([file])
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _require_defined_metric(spec: Spec, data: DataInfo) -> None:
+    held_out = [split for split in ("val", "test") if data.class_counts.get(split)]
+    for split in held_out if spec.metric == "auc" else ():
+        if sum(map(bool, data.class_counts[split])) < 2:
+            raise BadInput(
+                f"the {SPLIT_TITLES[split]} set of {spec.data.source} holds one class only, so it "
+                f"has no AUC; raise data.{split}_share, or choose another metric"
+            )
 
 
 def _refuse_changes(run: Run, now: DataPrepared, files: list[str]) -> None:
@@ -158,6 +178,8 @@ def _refuse_changes(run: Run, now: DataPrepared, files: list[str]) -> None:
     if (run.data.fingerprint, run.data.classes) != (now.data.fingerprint, now.data.classes):
         reading = ", or how hsx reads its labels," * (run.data.is_format_1 and run.spec.is_video)
         changed.insert(0, f"the data in {run.spec.data.source}{reading}")
+    elif run.data.partition != now.data.partition:
+        changed.insert(0, f"the division of {run.spec.data.source} into groups and folds")
     if changed:
         raise BadInput(
             f"{changed[0]} has changed since this run began, so new trials could not be compared "

@@ -18,6 +18,7 @@ from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
 from engine.models.inspection import built_digest, check_swaps, check_weights
 from engine.models.pretrained import has_pretrained
+from engine.records.metrics import METRICS
 from engine.records.network import Network
 from engine.records.run import Run, Variant
 from engine.spec import Model, Spec, Train
@@ -71,6 +72,7 @@ def make_plan(spec: Spec) -> Plan:
     if given.kind == "study":
         check_trial_count(given, count_asked_for(given))
     data = outline(given)
+    _check_metric(given, data)
     asked = variations(given, data)
     for each in asked[1:]:
         _check_variation(each)
@@ -152,6 +154,15 @@ def check_trial_count(spec: Spec, variants: int) -> None:
         )
 
 
+def _check_metric(spec: Spec, data: Outline) -> None:
+    metric, source = METRICS[spec.metric], spec.data.source
+    if metric.needs_video and not spec.is_video:
+        raise BadSpec({"metric": f"{metric.name} scores video, but {source} holds images"})
+    if data.classes < metric.fewest_classes:
+        problem = f"{metric.name} is always 100% on the {data.classes} classes of {source}"
+        raise BadSpec({"metric": problem})
+
+
 def _check_variation(variation: Variation) -> None:
     alone = variation.spec.model.model_copy(update={"others": []})
     try:
@@ -182,6 +193,11 @@ def _check_pairings(spec: Spec) -> None:
                 )
     if not video and spec.phases != Spec().phases:
         problems["phases"] = f"is for video, but {spec.data.source} has no videos/ folder"
+    if spec.kind == "search" and spec.data.folds:
+        problems["data.folds"] = (
+            "is for studies: a search would choose networks on data that other folds test; "
+            "search on one split, then export a pick and study it with folds"
+        )
     if problems:
         raise BadSpec(problems)
 

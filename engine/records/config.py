@@ -27,6 +27,9 @@ class Input(Record):
     fingerprint: str
     split: Data
     """The shares and the subset. Its source is only a name, since data may move."""
+    folds: int = 1
+    partition: str = ""
+    """A digest of the groups and the folds, if there are any."""
     classes: int
     shape: list[int]
     mean: list[float]
@@ -46,6 +49,8 @@ class TrialConfig(Setup):
     role: TrialRole
     seed: int
     input: Input
+    fold_recipes: list[Train] = []
+    """Each fold's own recipe, if tuning gave them different ones."""
     digests: dict[str, str] = {}
     """The digests of the starting `weights`, the user's `code` and what it `built`, if any."""
     phases: Phases | None = None
@@ -57,6 +62,11 @@ class TrialConfig(Setup):
     measures: list[str] = []
     """The metrics to measure on the trained network, for a search."""
     attack: Attack | None = None
+
+    @property
+    def recipes(self) -> list[Train]:
+        """The recipe of each fold."""
+        return self.fold_recipes or [self.train] * self.input.folds
 
     @property
     def is_tested(self) -> bool:

@@ -1,6 +1,13 @@
 """What a run stores about its data."""
 
-from engine.records.base import Record
+from engine.records.base import Record, Scores
+
+
+class Guess(Record):
+    """What always answering the commonest class of the training data would score."""
+
+    label: int
+    test: Scores
 
 
 class DataInfo(Record):
@@ -10,7 +17,18 @@ class DataInfo(Record):
     shape: list[int]
     """The shape of one input: (C, H, W), or (C, T, H, W) for a clip."""
     counts: dict[str, int]
-    """Images, or labelled frames, in `train`, `val` and `test`."""
+    """Images, or labelled frames, in `train`, `val` and `test`.
+
+    With folds, `test` counts those of all folds, and the others those of the first.
+    """
+    class_counts: dict[str, list[int]] = {}
+    """The same for each class. Format 1 has none."""
+    folds: int = 1
+    groups: dict[str, int] = {}
+    """The number of groups, counted like `counts`, if the data has groups."""
+    partition: str = ""
+    """A digest of the groups and the folds, if there are any."""
+    guess: Guess | None = None
     mean: list[float]
     std: list[float]
     """Each channel's statistics, of pixels in [0, 1]. Networks see (pixel - mean) / std."""

@@ -187,11 +187,13 @@ class Tuned(Record):
     event: Literal["tuned"] = "tuned"
     variant: str
     chosen: int
+    by_fold: list[int] = []
 
     def apply(self, run: Run) -> None:
         variant = run.variants[self.variant]
         assert variant.tuning
         variant.tuning.chosen, variant.train = self.chosen, variant.tuning.recipes[self.chosen]
+        variant.tuning.by_fold = self.by_fold
 
 
 class LatencyMeasured(Record):

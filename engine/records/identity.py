@@ -18,7 +18,7 @@ def trial_key(config: TrialConfig, environment: str) -> str:
     """It is equal for trials that give the same numbers, wherever their files lie."""
     fields = config.model_dump(mode="json")
     fields["network"] |= _without_places(config.network)
-    del fields["input"]["split"]["source"]
+    del fields["input"]["split"]["source"], fields["input"]["split"]["groups"]
     return _digest([fields, environment])
 
 

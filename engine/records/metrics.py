@@ -1,5 +1,6 @@
 """Every metric, each defined once. A new one in `METRICS` reaches records, JSON and tables."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ from rapidfuzz.distance import Levenshtein
 
 from engine.base.text import MISSING, compact
 from engine.records.predictions import Pair, Predictions
+from engine.records.segments import UNLABELLED
 
 Option = TypeVar("Option")
 
@@ -28,6 +30,14 @@ class Metric:
     ideal: float = 100.0
     format: Callable[[float], str] = "{:.2f}".format
     needs_video: bool = False
+    needs_probabilities: bool = False
+    fewest_classes: int = 2
+    """It is computed only for data with at least this many classes."""
+    point: float = 1.0
+    """What one point of a margin is worth, in its unit."""
+    terms: Callable[[Predictions], NDArray[np.floating]] | None = None
+    """If it is a mean over the labelled images or frames, the value of each."""
+    is_mean_over_classes: bool = False
 
     @property
     def title(self) -> str:
@@ -36,6 +46,21 @@ class Metric:
     def text(self, value: float | None) -> str:
         return MISSING if value is None else self.format(value)
 
+    @property
+    def sign(self) -> int:
+        """The factor that makes a better score a higher one."""
+        return 1 if self.higher_is_better else -1
+
+    def of(self, predictions: Predictions) -> float | None:
+        """Compute it, or return None if it does not apply or these labels leave it undefined."""
+        if self.function is None or (self.needs_video and not predictions.is_video):
+            return None
+        known = predictions.probabilities
+        if self.needs_probabilities and (known is None or known.shape[1] < self.fewest_classes):
+            return None
+        value = float(self.function(predictions))
+        return value if math.isfinite(value) else None
+
     def best(
         self, options: Iterable[Option], validation: Callable[[Option], float | None]
     ) -> Option | None:
@@ -43,8 +68,7 @@ class Metric:
 
         Every epoch, decoder, seed, variant and finalist is chosen here.
         """
-        sign = 1 if self.higher_is_better else -1
-        scored = [(sign * score, x) for x in options if (score := validation(x)) is not None]
+        scored = [(self.sign * own, x) for x in options if (own := validation(x)) is not None]
         return max(scored, key=lambda pair: pair[0])[1] if scored else None
 
 
@@ -60,6 +84,54 @@ def _balanced_accuracy(predictions: Predictions) -> float:
     truth, predicted = predictions.pooled
     counts, right = np.bincount(truth), np.bincount(truth, weights=truth == predicted)
     return 100 * float(np.mean(right[counts > 0] / counts[counts > 0]))
+
+
+def _macro_f1(predictions: Predictions) -> float:
+    """The mean F1 over the classes that are true or predicted somewhere."""
+    truth, predicted = predictions.pooled
+    totals = np.bincount(np.concatenate([truth, predicted[predicted != UNLABELLED]]))
+    right = np.bincount(truth[truth == predicted], minlength=len(totals))
+    return 100 * float(np.mean(2 * right[totals > 0] / totals[totals > 0]))
+
+
+def _auc(predictions: Predictions) -> float:
+    """The mean area under the ROC curve of each class that the truth holds, against the rest."""
+    truth, probabilities = predictions.pooled[0], predictions.pooled_probabilities
+    present = np.unique(truth)
+    if len(present) < 2:
+        return math.nan
+    areas = []
+    # Two classes have one curve, and rounding would only blur it differently for each.
+    for label in present[1:] if probabilities.shape[1] == 2 else present:
+        scores, is_own = probabilities[:, label], truth == label
+        own, rest = scores[is_own], np.sort(scores[~is_own])
+        beaten = rest.searchsorted(own, "left") + rest.searchsorted(
+            own, "right"
+        )  # Ties count half.
+        areas.append(beaten.mean() / (2 * len(rest)))
+    return 100 * float(np.mean(areas))
+
+
+def _right(predictions: Predictions) -> NDArray[np.floating]:
+    return 100.0 * np.equal(*predictions.pooled)
+
+
+def _in_top_five(predictions: Predictions) -> NDArray[np.floating]:
+    """Of classes that are equally likely, the later one ranks higher, as in scikit-learn."""
+    truth, probabilities = predictions.pooled[0][:, None], predictions.pooled_probabilities
+    own = np.take_along_axis(probabilities, truth, axis=1)
+    is_later = np.arange(probabilities.shape[1]) > truth
+    return 100.0 * (np.where(is_later, probabilities >= own, probabilities > own).sum(axis=1) < 5)
+
+
+def _log_losses(predictions: Predictions) -> NDArray[np.floating]:
+    truth = predictions.pooled[0]
+    own = predictions.pooled_probabilities[np.arange(len(truth)), truth].astype(np.float64)
+    return -np.log(np.maximum(own, np.finfo(np.float64).eps))
+
+
+def _mean(terms: Callable[[Predictions], NDArray[np.floating]], predictions: Predictions) -> float:
+    return float(terms(predictions).mean())
 
 
 def _accuracy_per_video(predictions: Predictions) -> float:
@@ -88,10 +160,18 @@ def _cost(name: str, label: str, heading: str, unit: str = "") -> Metric:
     return Metric(name, label, heading, None, unit, higher_is_better=False, ideal=0, format=form)
 
 
-ACCURACY = Metric("accuracy", "accuracy", "accuracy", _accuracy)
+ACCURACY = Metric("accuracy", "accuracy", "accuracy", _accuracy, terms=_right)
 _DEFINITIONS = [
     ACCURACY,
-    Metric("balanced_accuracy", "balanced accuracy", "balanced", _balanced_accuracy),
+    Metric("balanced_accuracy", "balanced accuracy", "balanced", _balanced_accuracy,
+           is_mean_over_classes=True),
+    Metric("macro_f1", "macro-F1", "macro-F1", _macro_f1, is_mean_over_classes=True),
+    Metric("auc", "AUC", "AUC", _auc, needs_probabilities=True),
+    Metric("top5", "top-5 accuracy", "top-5", partial(_mean, _in_top_five), terms=_in_top_five,
+           needs_probabilities=True, fewest_classes=6),
+    Metric("log_loss", "log loss", "log loss", partial(_mean, _log_losses), terms=_log_losses,
+           needs_probabilities=True, unit="", higher_is_better=False, ideal=0, point=0.01,
+           format="{:.4f}".format),
     _on_video("accuracy_per_video", "accuracy by video", _accuracy_per_video),
     _on_video("edit", "edit", _edit),
     *(
@@ -114,26 +194,7 @@ METRICS = {metric.name: metric for metric in _DEFINITIONS}
 
 def score(predictions: Predictions) -> dict[str, float]:
     """Compute every metric that applies to these predictions."""
-    return {
-        name: float(metric.function(predictions))
-        for name, metric in METRICS.items()
-        if metric.function and (predictions.is_video or not metric.needs_video)
-    }
-
-
-def accuracy_by_unit(predictions: Predictions) -> NDArray[np.float32]:
-    """What each image, or each whole video, contributes to the accuracy. The mean is the accuracy.
-
-    A long video moves the accuracy over frames more than a short one, so its share follows from
-    how the score changes without it. These are the jackknife's pseudo-values.
-    """
-    if not predictions.is_video:
-        return 100 * np.equal(*predictions.pooled).astype(np.float32)
-    right = np.array([np.count_nonzero(np.equal(*pair)) for pair in predictions.labelled])
-    frames = np.array([len(truth) for truth, _ in predictions.labelled])
-    without = (right.sum() - right) / np.maximum(1, frames.sum() - frames)
-    shares = right.sum() / frames.sum() + (len(frames) - 1) * (without.mean() - without)
-    return (100 * shares).astype(np.float32)
+    return {k: x for k, metric in METRICS.items() if (x := metric.of(predictions)) is not None}
 
 
 def video_accuracy(pair: Pair) -> float | None:

@@ -1,5 +1,6 @@
 """What a run on video stores beyond a run on images."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from engine.records.base import Record
@@ -34,6 +35,8 @@ class PhaseResult(Record):
 
     decoder: str
     """The decoder that validation chose: `raw`, `centred_w8`, `causal_w8` or `viterbi`."""
+    fold_decoders: list[str] = []
+    """With folds, the one that each chose for its test videos. `decoder` is the kept fold's."""
     val_sweep: dict[str, float]
     """The run's metric on the validation videos, by decoder."""
     test_sweep: dict[str, float] = {}
@@ -45,3 +48,8 @@ class PhaseResult(Record):
     """The number of test frames, by true phase and then by predicted phase."""
     timelines: dict[str, Timeline]
     """The predicted segments, by the name of the video."""
+
+    def videos_of(self, split: str, videos: Iterable[Video]) -> list[Video]:
+        """Those that it has timelines for. A fold in training validates on others' test videos."""
+        held = [video for video in videos if video.name in self.timelines]
+        return [video for video in held if split == (video.split if self.metrics else "val")]

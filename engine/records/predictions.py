@@ -2,18 +2,27 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.base.files import write_atomically
-from engine.records.segments import UNLABELLED, Labels, Segment, best_overlaps, to_segments
+from engine.records.segments import (
+    UNLABELLED,
+    Labels,
+    Probabilities,
+    Segment,
+    best_overlaps,
+    to_segments,
+)
 
 Pair = tuple[Labels, Labels]
 """The true and the predicted labels of one video, or of all images."""
+
+_BY_EXAMPLE = ("examples", "groups", "folds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +31,18 @@ class Predictions:
     is_video: bool = True
     background: int | None = None
     """A phase that counts towards accuracy, but forms no segments."""
+    probabilities: Probabilities | None = None
+    """A row for each image or frame of all pairs in turn, before any smoothing."""
+    examples: Labels | None = None
+    """Each image's or video's number within the data set."""
+    groups: Labels | None = None
+    """Each image's or video's group, as a number, if the data has groups."""
+    folds: Labels | None = None
+    """The fold that predicted each image or video, if the data has folds."""
+
+    def __len__(self) -> int:
+        """The number of videos, or of images."""
+        return len(self.pairs) if self.is_video else len(self.pairs[0][0])
 
     @cached_property
     def labelled(self) -> list[Pair]:
@@ -33,6 +54,13 @@ class Predictions:
     def pooled(self) -> Pair:
         truths, predicted = zip(*self.labelled, strict=True)
         return np.concatenate(truths), np.concatenate(predicted)
+
+    @cached_property
+    def pooled_probabilities(self) -> Probabilities:
+        """The rows of `probabilities` that go with `pooled`."""
+        assert self.probabilities is not None
+        is_labelled = np.concatenate([truth != UNLABELLED for truth, _ in self.pairs])
+        return self.probabilities if is_labelled.all() else self.probabilities[is_labelled]
 
     @cached_property
     def segments(self) -> list[list[list[Segment]]]:
@@ -53,26 +81,65 @@ class Predictions:
             np.add.at(counts, pair, 1)
         return counts
 
+    def take(self, chosen: Labels) -> "Predictions":
+        """The predictions for these images or videos, given by their places."""
+        rows = chosen
+        if self.is_video:
+            starts = np.cumsum([0, *(len(truth) for truth, _ in self.pairs)])
+            rows = np.concatenate([np.arange(starts[x], starts[x + 1]) for x in chosen])
+            pairs = [self.pairs[place] for place in chosen]
+        else:
+            pairs = [(truth[chosen], predicted[chosen]) for truth, predicted in self.pairs]
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        own = {k: x[chosen] for k in _BY_EXAMPLE if (x := getattr(self, k)) is not None}
+        return replace(self, pairs=pairs, probabilities=probabilities, **own)
 
-def write_predictions(path: Path, splits: Mapping[str, Predictions]) -> None:
-    """Write a NumPy archive with `truth`, `predicted` and, for video, `lengths` for each split."""
+
+def pool_folds(folds: Sequence[Predictions]) -> Predictions:
+    """Join the predictions of all folds, in the order of the data set."""
+    first = folds[0]
+    if len(folds) == 1:
+        return first
+    pairs = [pair for fold in folds for pair in fold.pairs]
+    if not first.is_video:
+        pairs = [Predictions(pairs).pooled]
+    names = [x for x in ("probabilities", "examples", "groups") if getattr(first, x) is not None]
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(fold, name) for fold in folds]) for name in names
+    }
+    joined["folds"] = np.repeat(np.arange(len(folds)), [len(fold) for fold in folds])
+    return replace(first, pairs=pairs, **joined).take(np.argsort(joined["examples"], kind="stable"))
+
+
+def pack_predictions(splits: Mapping[str, Predictions]) -> bytes:
+    """Make a NumPy archive that has each field of each split, as in `test/truth`."""
     arrays: dict[str, np.ndarray] = {}
     for split, predictions in splits.items():
         truths, predicted = zip(*predictions.pairs, strict=True)
-        arrays[f"{split}/truth"] = np.concatenate(truths).astype(np.int32)
-        arrays[f"{split}/predicted"] = np.concatenate(predicted).astype(np.int32)
+        numbers = {"truth": np.concatenate(truths), "predicted": np.concatenate(predicted)}
+        numbers |= {k: x for k in _BY_EXAMPLE if (x := getattr(predictions, k)) is not None}
+        arrays |= {f"{split}/{name}": each.astype(np.int32) for name, each in numbers.items()}
+        if predictions.probabilities is not None:
+            arrays[f"{split}/probabilities"] = predictions.probabilities
         if predictions.is_video:
             arrays[f"{split}/lengths"] = np.array([len(truth) for truth in truths])
         if predictions.background is not None:
             arrays["background"] = np.array(predictions.background)
     archive = io.BytesIO()
     np.savez_compressed(archive, allow_pickle=False, **arrays)
-    write_atomically(path, archive.getvalue())
+    return archive.getvalue()
 
 
-def read_predictions(path: Path, split: str) -> Predictions:
-    with np.load(path) as archive:
+def read_predictions(file: Path | BinaryIO, split: str, probabilities: bool = True) -> Predictions:
+    """The probabilities are by far the largest part, so a reader may do without them."""
+    with np.load(file) as archive:
         cuts = np.cumsum(archive.get(f"{split}/lengths", []), dtype=int)[:-1]
         parts = (np.split(archive[f"{split}/{name}"], cuts) for name in ("truth", "predicted"))
         background = int(archive["background"]) if "background" in archive else None
-        return Predictions([*zip(*parts, strict=True)], f"{split}/lengths" in archive, background)
+        names = (*_BY_EXAMPLE, *["probabilities"] * probabilities)
+        return Predictions(
+            [*zip(*parts, strict=True)],
+            f"{split}/lengths" in archive,
+            background,
+            **{name: archive.get(f"{split}/{name}") for name in names},
+        )

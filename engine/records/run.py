@@ -9,7 +9,7 @@ from engine.records.base import FORMAT, Finite, Record, Scores
 from engine.records.config import Setup, TrialConfig, TrialRole
 from engine.records.data import DataInfo
 from engine.records.learnt import Learnt
-from engine.records.metrics import ACCURACY, Metric
+from engine.records.metrics import METRICS, Metric
 from engine.records.network import Network
 from engine.records.phases import PhaseResult, Video
 from engine.records.search import Candidate, Generation
@@ -51,6 +51,11 @@ class Tuning(Record):
     """The dotted keys of the tuned settings."""
     recipes: list[Train]
     chosen: int | None = None
+    by_fold: list[int] = []
+    """With folds, each fold's own choice, since one fold validates on what another tests.
+
+    `chosen` is then the commonest of them.
+    """
 
 
 class Variant(Setup):
@@ -98,7 +103,9 @@ def differences(base: Variant, other: Variant) -> dict[str, tuple[Any, Any]]:
 
 class Epoch(Record):
     number: int
-    """Epochs are counted from 1."""
+    """Epochs are counted from 1, and run on through a trial's folds."""
+    fold: int = 0
+    """Folds are counted from 0."""
     train_loss: Finite
     val_loss: Finite
     val_score: Finite = Field(validation_alias=AliasChoices("val_score", "val_accuracy"))
@@ -107,13 +114,31 @@ class Epoch(Record):
     """The time spent training, without evaluation."""
 
 
+class FoldOutcome(Record):
+    val: Scores
+    test: Scores = {}
+    best_epoch: int
+    """It is counted from the fold's first epoch."""
+
+
 class Outcome(Record):
-    """What a finished trial measured, with the weights of its best epoch on validation."""
+    """What a finished trial measured, with the weights of its best epoch on validation.
+
+    With folds, the scores are those of all folds' predictions together.
+    """
 
     val: Scores
     test: Scores = {}
     """It is empty for a search's candidates, which never see test data."""
     best_epoch: int
+    """With folds it is the kept fold's, counted as `Epoch.number` is."""
+    folds: list[FoldOutcome] = []
+    """It is empty if the data has one split."""
+    kept_fold: int = 0
+    """The fold whose network is kept, which is the best on validation."""
+    right: list[int] = []
+    predicted: list[int] = []
+    """For each class, how many test examples it got rightly, and how many it got in all."""
     train_seconds: float
     total_seconds: float | None = None
     """The time that it kept a worker busy, with evaluation."""
@@ -161,7 +186,7 @@ class Trial(Record):
             id=id,
             variant=variant,
             seed=config.seed,
-            planned_epochs=config.train.epochs,
+            planned_epochs=sum(recipe.epochs for recipe in config.recipes),
             role=config.role,
             scaled=scaled,
             config=config,
@@ -237,7 +262,7 @@ class Run(Record):
     @property
     def metric(self) -> Metric:
         """The metric behind its choices and its verdicts."""
-        return ACCURACY
+        return METRICS[self.spec.metric]
 
     @property
     def precision(self) -> str | None:

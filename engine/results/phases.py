@@ -72,7 +72,8 @@ def segment_table(results: Results) -> Table:
     """Each variant's test scores, raw and with the decoders that validation chose."""
     rows: list[Row] = []
     for variant, seeds in results.items():
-        counts = Counter(Decoder.named(seed.decoder).describe() for seed in seeds).most_common()
+        names = [name for seed in seeds for name in seed.fold_decoders or [seed.decoder]]
+        counts = Counter(Decoder.named(name).describe() for name in names).most_common()
         chosen = "\n".join(name + f" ×{count}" * (len(counts) > 1) for name, count in counts)
         raw = _means([seed.raw_metrics for seed in seeds])
         rows.append({"variant": variant, "decoder": "raw", "style": "dim", **raw})
@@ -115,8 +116,7 @@ def pick_timelines(run: Run, trial: Trial, most: int) -> list[VideoTimelines]:
     split = "test" if trial.phases.metrics else "val"
     videos = [
         VideoTimelines(video, timelines[video.name])
-        for video in run.videos.values()
-        if video.split == split and video.name in timelines
+        for video in trial.phases.videos_of(split, run.videos.values())
     ]
     videos.sort(key=lambda each: -(each.accuracy(each.timeline.smoothed) or 0))
     return [videos[round(at)] for at in np.linspace(0, len(videos) - 1, min(most, len(videos)))]

@@ -30,6 +30,8 @@ def same_test_order(a: Run, b: Run) -> bool:
     """
     assert a.data
     assert b.data
+    if a.data.partition != b.data.partition:
+        return False
     if a.spec.is_video:
         return _test_videos(a) == _test_videos(b)
     is_built_in = a.spec.data.source in SOURCES and a.spec.data.source == b.spec.data.source

@@ -16,6 +16,7 @@ from engine.experiments.plan import most_trials
 from engine.experiments.reuse import Reuser
 from engine.experiments.scheduler import Scheduler
 from engine.records.events import DataPrepared, ProvenanceNoted, StatusChanged
+from engine.records.examples import write_examples
 from engine.records.run import Status
 from engine.runner.device_notes import DeviceNotes
 from engine.runner.dispatch import DiskFull, Dispatcher
@@ -106,6 +107,8 @@ class Coordinator:
             if self._progress.due():
                 self._progress.report_activity(activity)
         inputs, event = done.result()
+        if inputs.examples.names:
+            write_examples(self._folder.examples, inputs.examples)
         self._journal.record(event)
         return inputs
 

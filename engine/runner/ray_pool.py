@@ -24,7 +24,7 @@ from engine.runner.shipping import manifest_of
 from engine.spec import Spec
 from engine.store.folder import RunFolder
 from engine.system.devices import cores
-from engine.training.jobs import CHECKPOINT, Job
+from engine.training.jobs import UNFINISHED, Job
 
 SECONDS_BETWEEN_LOOKS_AT_THE_CLUSTER = 1.0
 GPU_TYPE = "accelerator_type:"
@@ -67,9 +67,9 @@ class RayPool:
         return len(self._streams) < (self._capacity if self._first else min(self._capacity, 1))
 
     def submit(self, job: Job) -> None:
-        checkpoint = self._folder.trial(job.id) / CHECKPOINT
+        unfinished = [self._folder.trial(job.id) / name for name in UNFINISHED]
         node = ray.get_runtime_context().get_node_id()
-        origin = JobOrigin(node, checkpoint if checkpoint.exists() else None)
+        origin = JobOrigin(node, [path for path in unfinished if path.exists()])
         commitments = commitments_of(self._run)
         if first := self._first:
             commitments = Commitments(

@@ -26,7 +26,7 @@ from engine.runner.shipping import JobManifest, fetch, localised, read_chunk
 from engine.system.devices import visible_gpus
 from engine.system.proof import prove_gpu, prove_in_child
 from engine.system.sharing import no_room
-from engine.training.jobs import CHECKPOINT, Job, WorkerContext
+from engine.training.jobs import Job, WorkerContext
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class SavedFile:
 class JobOrigin:
     node: str
     """The Ray node that the coordinator runs on."""
-    checkpoint: Path | None
+    unfinished: list[Path]
+    """The files from which its trial continues."""
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,8 @@ def _work(
     (cache_root() / "scratch").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_root() / "scratch") as scratch:
         folder = Path(scratch)
-        if origin.checkpoint:
-            fetch(origin.checkpoint, folder / CHECKPOINT, read)
+        for path in origin.unfinished:
+            fetch(path, folder / path.name, read)
 
         def saved(name: str) -> None:
             outbox.put(SavedFile(name, (folder / name).read_bytes()))

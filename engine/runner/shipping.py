@@ -74,7 +74,7 @@ def localised(job: Job, manifest: JobManifest, read: Read) -> Job:
         copies = {name: folder / path.relative_to(code) for name, path in named.items()}
     weights = {name: own_copy([x], x.parent) / x.name for name, x in inputs.weights.items()}
     data = entry(manifest.data_key, manifest.data_files, inputs.entry)
-    return replace(job, files=InputFiles(data, weights, copies))
+    return replace(job, files=InputFiles(data, inputs.partition, weights, copies))
 
 
 def _digest(path: Path) -> str:

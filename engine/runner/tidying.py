@@ -7,7 +7,7 @@ from engine.records.config import TESTED_ROLES
 from engine.records.run import Run, Trial
 from engine.records.selection import best_trial
 from engine.store.folder import RunFolder
-from engine.training.jobs import CHECKPOINT, WEIGHTS
+from engine.training.jobs import UNFINISHED, WEIGHTS
 
 
 def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
@@ -18,7 +18,8 @@ def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
         if trial.ended and trial.role not in TESTED_ROLES:
             shutil.rmtree(place, ignore_errors=True)
         elif trial.ended and trial.status != "failed":
-            unwanted = [place / CHECKPOINT, *place.glob(".*.partial"), *place.glob(".tmp*")]
+            unwanted = [place / name for name in UNFINISHED]
+            unwanted += [*place.glob(".*.partial"), *place.glob(".tmp*")]
             if run.spec.keep == "best" and trial is not best:
                 unwanted.append(place / WEIGHTS)
             for path in unwanted:

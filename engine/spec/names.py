@@ -17,6 +17,9 @@ VIDEO_MODELS = ("x3d_xs", "x3d_s", "x3d_m", "x3d_l")
 MODELS = IMAGE_MODELS + VIDEO_MODELS
 WEIGHTS = ("none", "pretrained")
 GROUPS = ("initial", "first", "middle", "last", "head", "all")
+METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "top5", "log_loss",
+           "accuracy_per_video", "edit", "f1_10", "f1_10_per_video", "f1_25", "f1_25_per_video",
+           "f1_50", "f1_50_per_video")  # fmt: skip
 BANDS = ("stem", "a", "b", "c", "se", "out", "other", "head")
 
 
@@ -31,9 +34,17 @@ def check_source(source: str, info: ValidationInfo) -> str:
         return source
     if not source.startswith("/"):
         raise ValueError(f"'{source}' is no built-in set or folder; {suggest(source, SOURCES)}")
-    if not os.path.isdir(source):  # noqa: PTH112 - never raises, even for a huge name
-        raise ValueError(f"there is no folder {source}")
+    if not os.path.exists(source):  # noqa: PTH110 - never raises, even for a huge name
+        raise ValueError(f"there is no {'file' if Path(source).suffix else 'folder'} {source}")
     return source
+
+
+def check_groups(groups: str, info: ValidationInfo) -> str:
+    if groups.lower() == "none":
+        return "none"
+    if checks_files(info):
+        require_file(groups)
+    return groups
 
 
 def check_model(name: str, info: ValidationInfo) -> str:

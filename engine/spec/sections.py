@@ -9,8 +9,10 @@ from engine.base import limits
 from engine.genomes.blocks import BLOCKS, block_name
 from engine.spec import names
 from engine.spec.base import ACTIVATION_NAMES, ActivationName, Section, Several, one_of, setting
+from engine.spec.data import Data
 from engine.spec.paths import file_of
 from engine.spec.search import Search
+from engine.spec.train import Train
 from engine.spec.video import Phases
 
 BASELINE = "baseline"
@@ -18,33 +20,6 @@ FIRST_SEEDS = 3
 """The fewest seeds that give a verdict."""
 
 ModelName = Annotated[str, AfterValidator(names.check_model)]
-
-
-class Data(Section):
-    """What to learn from."""
-
-    source: Annotated[str, AfterValidator(names.check_source)] = setting(
-        "digits",
-        "A built-in set, or a folder of images or videos.",
-        choices=names.SOURCES,
-        path=True,
-        basic=True,
-    )
-    size: int | None = setting(
-        None,
-        "Side of the square input, in pixels. Auto: the images' own size, up to 224.",
-        ge=4,
-        le=2048,
-    )
-    val_share: float = setting(
-        0.1, "Share of the training set held out for validation, if none is given.", gt=0, le=0.5
-    )
-    test_share: float = setting(
-        0.2, "Share of the training set held out for testing, if none is given.", gt=0, le=0.5
-    )
-    subset: int | None = setting(
-        None, "Train on only this many images, evenly from all classes. Auto: all.", ge=2
-    )
 
 
 class Model(Section):
@@ -78,52 +53,6 @@ class Model(Section):
         choices=ACTIVATION_NAMES,
         path=True,
     )
-
-
-class Train(Section):
-    """The recipe. Variants share it, but for what they vary, tune or take from a genome."""
-
-    epochs: int = setting(10, "Passes over the training set.", basic=True, ge=1, le=100_000)
-    batch_size: int | None = setting(
-        None, "Examples a step. Auto: a genome's own, else 128 images or 8 clips.", ge=2
-    )
-    optimizer: Literal["sgd", "adamw"] = setting("sgd", "SGD with Nesterov momentum, or AdamW.")
-    lr: float | None = setting(
-        None,
-        "Peak learning rate. Auto: 0.01 for SGD from weights; from scratch a genome's own, else "
-        "0.05. For AdamW, 0.001.",
-        gt=0,
-    )
-    momentum: float = setting(0.9, "SGD's momentum, or AdamW's first beta.", ge=0, lt=1)
-    weight_decay: float | None = setting(
-        None,
-        "Applied to all parameters but those of activations. Auto: 0.0005 for SGD and 0.05 for "
-        "AdamW.",
-        ge=0,
-    )
-    decay_activations: bool = setting(False, "Apply weight decay to activations' parameters too.")
-    schedule: Literal["onecycle", "cosine", "step", "constant"] = setting(
-        "onecycle",
-        "After a linear warm-up, the rate falls to zero in a line (onecycle) or a cosine, "
-        "falls tenfold at one half and at three quarters (step), or stays.",
-    )
-    warmup: float = setting(0.2, "Share of all steps in which the rate rises.", ge=0, lt=1)
-    label_smoothing: float = setting(0.0, "Probability spread over all classes.", ge=0, lt=1)
-    flip: bool | None = setting(
-        None, "Mirror half of the examples. Auto: on for cifar10 and cifar100, else off."
-    )
-    crop: int | None = setting(
-        None,
-        "Shift each example by up to this many pixels, at its size. Auto: an eighth of a side.",
-        ge=0,
-    )
-    cutout: int = setting(0, "Side of a square blanked in each example, in pixels.", ge=0)
-    precision: Literal["auto", "bf16", "fp16", "fp32"] = setting(
-        "auto",
-        "Auto: mixed bf16 where the hardware computes it natively, else mixed fp16 with loss "
-        "scaling on a GPU, and fp32 on a CPU.",
-    )
-    rewrites: bool = setting(True, "Use the exact rewrites and graph capture that save time.")
 
 
 class Swap(Section):
@@ -184,8 +113,18 @@ class Spec(Section):
     max_seeds: int = setting(
         10, "The most seeds that auto gives a variant.", ge=FIRST_SEEDS, le=limits.TRIALS
     )
+    metric: Annotated[str, AfterValidator(one_of("metric", names.METRICS))] = setting(
+        "accuracy",
+        "The score behind every choice and verdict. edit, f1_* and *_per_video are for video.",
+        choices=names.METRICS,
+        basic=True,
+    )
     margin: float = setting(
-        1.0, "A difference within this many points is equivalent.", basic=True, ge=0, le=100
+        1.0,
+        "A difference within this many points is equivalent. A point of log loss is 0.01.",
+        basic=True,
+        ge=0,
+        le=100,
     )
     against: str = setting(BASELINE, "The variant that the others are compared with.")
     reuse: bool = setting(True, "Take equal finished trials from other runs in the runs folder.")

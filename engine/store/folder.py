@@ -46,6 +46,10 @@ class RunFolder:
         return self.path / "events.jsonl"
 
     @property
+    def examples(self) -> Path:
+        return self.path / "examples.json.gz"
+
+    @property
     def log(self) -> Path:
         return self.path / "log"
 

@@ -82,12 +82,21 @@ def read_checkpoint(context: WorkerContext) -> Checkpoint:
         return Checkpoint()
 
 
-def _read(path: Path) -> Checkpoint:
+def write_checked(path: Path, tensors: State, about: dict[str, str]) -> None:
+    write_tensors(path, tensors, about | {"checksum": _checksum(tensors, about)})
+
+
+def read_checked(path: Path) -> tuple[State, dict[str, str]]:
     with safetensors.safe_open(path, "pt") as file:
         about = dict(file.metadata())
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 - not a dict
     if "checksum" in about and about.pop("checksum") != _checksum(tensors, about):
         raise ValueError("its checksum differs")
+    return tensors, about
+
+
+def _read(path: Path) -> Checkpoint:
+    tensors, about = read_checked(path)
     parts: dict[str, State] = {"model": {}, "optimiser": {}, "best": {}}
     for key, tensor in tensors.items():
         part, _, name = key.partition("/")
@@ -156,6 +165,5 @@ class CheckpointWriter:
         tensors = {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
         epochs = json.dumps([epoch.model_dump() for epoch in checkpoint.epochs])
         about = {"epochs": epochs, "setting": checkpoint.setting}
-        about["checksum"] = _checksum(tensors, about)
-        write_tensors(self._context.folder / CHECKPOINT, tensors, about)
+        write_checked(self._context.folder / CHECKPOINT, tensors, about)
         self._context.saved(CHECKPOINT)

@@ -9,17 +9,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from engine.data.videos.prepared import open_videos
-from engine.phases.decoders import candidates
 from engine.phases.probabilities import TrialProbabilities, VideoProbabilities, write_probabilities
-from engine.phases.sweep import sweep
 from engine.phases.viterbi import learn_transitions
 from engine.records.config import TrialConfig
-from engine.records.metrics import METRICS
 from engine.records.segments import UNLABELLED, Labels
 from engine.training.augment import Preprocessor, draw_augmentation
 from engine.training.clip_layout import Classify, ClipLayout, label_video
-from engine.training.jobs import PROBABILITIES
+from engine.training.jobs import PROBABILITIES, InputFiles
 from engine.training.loader import Batch, Evaluation, Predict
+from engine.training.video_scores import evaluate_videos
 
 
 def classifier(predict: Predict, preprocessor: Preprocessor, device: torch.device) -> Classify:
@@ -34,18 +32,23 @@ class ClipLoader:
     """Streams clips from the cache, each around a labelled training frame drawn at random."""
 
     def __init__(
-        self, config: TrialConfig, entry: Path, device: torch.device, folder: Path
+        self,
+        config: TrialConfig,
+        files: InputFiles,
+        device: torch.device,
+        folder: Path,
+        fold: int = 0,
     ) -> None:
         """`folder` gets the probabilities of each evaluation, which live views read."""
         phases, train = config.phases, config.train
         assert phases and train.batch_size
-        self._set, self._metric = open_videos(entry), METRICS[config.metric]
+        self._set, self._config = open_videos(files.entry), config
+        self._partition, self._fold = files.partition, fold
         self._train, self._seed, self._device, self._folder = train, config.seed, device, folder
         self._layout = ClipLayout.of(phases)
-        self._decoders = candidates(phases.windows, phases.online, config.strict_viterbi)
         self._preprocessor = Preprocessor(config.input, device, train.cutout)
 
-        self._videos = self._set.of_split("train")
+        self._videos = self._set.of_split("train", files.partition, fold)
         labels = [video.labels for video in self._videos]
         self._transitions = learn_transitions(labels, len(self._set.phases))
         labelled = [np.flatnonzero(each != UNLABELLED) for each in labels]
@@ -75,22 +78,25 @@ class ClipLoader:
     def evaluate(self, predict: Predict, at_once: int, *, test: bool = False) -> Evaluation:
         """Return the best decoder's predictions, with the loss of the raw probabilities."""
         classify, about = classifier(predict, self._preprocessor, self._device), self._set
+        groups = self._partition.groups
         videos = [
             VideoProbabilities(
                 video.name,
                 split,
                 label_video(classify, video.frames(), self._layout, at_once),
                 video.labels,
+                example=number,
+                group=None if groups is None else int(groups[number]),
             )
             for split in (("val", "test") if test else ("val",))
-            for video in about.of_split(split)
+            for number in self._partition.members(split, self._fold).tolist()
+            for video in [about.videos[number]]
         ]
         trial = TrialProbabilities(
             about.phases, about.fps, about.background, self._transitions, videos
         )
         write_probabilities(self._folder / PROBABILITIES, trial)
-        result, predictions = sweep(trial, self._decoders, self._metric)
-        return Evaluation(predictions, _cross_entropy(trial.of_split("val")), result)
+        return evaluate_videos(trial, self._config)
 
     def _draw_anchors(self, random: np.random.Generator) -> NDArray[np.integer]:
         """Draw (steps, batch, 2) anchors, one from each equal stretch of the frames."""
@@ -112,11 +118,3 @@ class ClipLoader:
         if self._device.type == "cuda":
             return tensor.pin_memory().to(self._device, non_blocking=True)
         return tensor
-
-
-def _cross_entropy(videos: list[VideoProbabilities]) -> float:
-    probabilities = np.concatenate([video.probabilities for video in videos])
-    truth = np.concatenate([video.truth for video in videos])
-    labelled = np.flatnonzero(truth != UNLABELLED)
-    of_truth = np.maximum(probabilities[labelled, truth[labelled]], np.finfo(np.float32).tiny)
-    return float(-np.log(of_truth).mean())

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from engine.data.images import open_splits
 from engine.records.config import TrialConfig
 from engine.records.predictions import Predictions
 from engine.training.augment import Preprocessor, draw_augmentation
+from engine.training.jobs import InputFiles
 from engine.training.loader import Batch, Evaluation, Predict
 
 SHARE_OF_FREE_GPU_MEMORY = 0.25
@@ -22,9 +22,12 @@ SHARE_OF_FREE_GPU_MEMORY = 0.25
 class ImageLoader:
     """Keeps the images on the device where they fit, and streams them from the cache if not."""
 
-    def __init__(self, config: TrialConfig, entry: Path, device: torch.device) -> None:
+    def __init__(
+        self, config: TrialConfig, files: InputFiles, device: torch.device, fold: int = 0
+    ) -> None:
         assert config.train.batch_size
-        self._splits = open_splits(entry, config.input.split)
+        self._partition = files.partition
+        self._splits = open_splits(files.entry, files.partition, fold)
         self._train, self._seed, self._device = config.train, config.seed, device
         self._size = config.input.shape[-1]
         self.preprocessor = Preprocessor(config.input, device, config.train.cutout)
@@ -65,14 +68,20 @@ class ImageLoader:
     def evaluate(self, predict: Predict, at_once: int, *, test: bool = False) -> Evaluation:
         predictions, loss = {}, torch.zeros((), dtype=torch.float64, device=self._device)
         for name in ("val", "test") if test else ("val",):
-            labels = []
+            split, outputs = self._splits[name], []
             for images, targets in self.batches(name, at_once):
                 logits = predict(self.preprocessor.plain(images))
-                labels.append(logits.argmax(1))
+                outputs.append(logits)
                 if name == "val":
                     loss += functional.cross_entropy(logits, targets, reduction="sum")
-            pair = (self._splits[name].labels, torch.cat(labels).cpu().numpy())
-            predictions[name] = Predictions([pair], is_video=False)
+            logits = torch.cat(outputs)
+            predictions[name] = Predictions(
+                [(split.labels, logits.argmax(1).cpu().numpy())],
+                is_video=False,
+                probabilities=logits.softmax(1).cpu().numpy(),
+                examples=split.examples,
+                groups=self._partition.groups_of(split.examples),
+            )
         return Evaluation(predictions, loss.item() / len(self._splits["val"].rows))
 
     def _store(self, name: str) -> Tensor:

@@ -4,13 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from engine.data.partition import Partition
 from engine.records.config import TrialConfig
 from engine.records.events import Event
 
 CHECKPOINT = "checkpoint.safetensors"
+FOLDS = "folds.safetensors"
 WEIGHTS = "weights.safetensors"
 PROBABILITIES = "probabilities.npz"
 PREDICTIONS = "predictions.npz"
+UNFINISHED = (CHECKPOINT, FOLDS)
+"""The files from which a trial continues."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class InputFiles:
 
     entry: Path
     """The cache entry of the decoded data."""
+    partition: Partition
     weights: dict[str, Path] = field(default_factory=dict)
     """The starting weights by model name. A model that starts from scratch has none."""
     copies: dict[str, Path] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from torch import Tensor
 
+from engine.phases.probabilities import TrialProbabilities
 from engine.records.phases import PhaseResult
 from engine.records.predictions import Predictions
 
@@ -22,6 +23,8 @@ class Evaluation:
     """The predictions for `val`, and for `test` if they were asked for."""
     val_loss: float
     phases: PhaseResult | None = None
+    probabilities: TrialProbabilities | None = None
+    """On video, what `predictions` and `phases` were decoded from."""
 
 
 class Loader(Protocol):

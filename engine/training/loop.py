@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.records.events import EpochEnded, TrialStarted
-from engine.records.metrics import METRICS, score
+from engine.records.metrics import METRICS
 from engine.records.run import Epoch
 from engine.spec.recipe import learning_rate
 from engine.system.devices import visible_gpus
@@ -45,6 +45,7 @@ class Trainer:
     timing_lock: TimingLock
     evaluation_batches: dict[str, int]
     """How many inputs an evaluation takes at once, by its precision."""
+    fold: int = 0
 
     @property
     def device(self) -> torch.device:
@@ -78,6 +79,7 @@ def train(trainer: Trainer) -> list[Epoch]:
 
     setting = repr([(name, *tensor.shape) for name, tensor in model.state_dict().items()])
     setting += " with a loss scale" if scaler else ""
+    setting += f" in fold {trainer.fold}" if trainer.fold else ""
     checkpoint = read_checkpoint(context)
     if checkpoint.setting == setting:
         model.load_state_dict(checkpoint.model)
@@ -109,7 +111,7 @@ def train(trainer: Trainer) -> list[Epoch]:
                 number=index + 1,
                 train_loss=losses.take_epoch_mean(),
                 val_loss=evaluation.val_loss,
-                val_score=score(evaluation.predictions["val"])[job.config.metric],
+                val_score=METRICS[job.config.metric].of(evaluation.predictions["val"]),
                 seconds=seconds,
             )
             epochs = [*epochs, epoch]

@@ -63,7 +63,7 @@ def _evenly(count: int, most: int) -> np.ndarray:
 
 def _images(trainer: Trainer) -> Iterator[tuple[Tensor, Tensor]]:
     job = trainer.job
-    split = open_splits(job.files.entry, job.config.input.split)["val"]
+    split = open_splits(job.files.entry, job.files.partition)["val"]
     chosen = _evenly(len(split.rows), MOST_ATTACKED_IMAGES)
     size = job.config.train.batch_size or 1
     for part in np.split(chosen, range(size, len(chosen), size)):
@@ -76,7 +76,7 @@ def _clips(trainer: Trainer) -> Iterator[tuple[Tensor, Tensor]]:
 
     assert trainer.job.config.phases
     layout = ClipLayout.of(trainer.job.config.phases)
-    videos = open_videos(trainer.job.files.entry).of_split("val")
+    videos = open_videos(trainer.job.files.entry).of_split("val", trainer.job.files.partition)
     anchors = [(video, frame) for video in videos for frame in np.flatnonzero(video.labels >= 0)]
     for context in _evenly(len(anchors), MOST_ATTACKED_CLIPS):
         video, frame = anchors[context]

@@ -4,28 +4,33 @@ import logging
 import math
 import time
 from contextlib import closing
+from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import nn
 
 from engine.accelerate import lay_out, rewrite, stock_state
+from engine.base.files import write_atomically
 from engine.models import catalogue
 from engine.models.proof import prove_swaps
+from engine.phases.probabilities import write_probabilities
 from engine.records.config import TrialConfig
 from engine.records.events import LatencyMeasured, TrialEnded
 from engine.records.metrics import score
-from engine.records.predictions import Predictions, write_predictions
-from engine.records.run import Outcome
+from engine.records.predictions import Predictions, pack_predictions
+from engine.records.run import FoldOutcome, Outcome
 from engine.system.timing_lock import TimingLock, machine_wide_name
 from engine.training import jobs
 from engine.training.batch_sizes import BatchSizes
 from engine.training.checkpoint import snapshot, write_tensors
+from engine.training.folds import FinishedFolds, FoldRecord, finished_folds
 from engine.training.footprint import multiply_adds
 from engine.training.images import ImageLoader
 from engine.training.jobs import InputFiles, Job, LatencyJob, TrialJob, WorkerContext
 from engine.training.latency import ForwardPass, latencies_beside, timing_input
 from engine.training.learnt import initial_means, read_learnt
-from engine.training.loader import Loader
+from engine.training.loader import Evaluation, Loader
 from engine.training.loop import Trainer, best_epoch, train
 from engine.training.losses import Diverged
 from engine.training.step import choose_precision
@@ -80,51 +85,109 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
         stock = catalogue.build_stock(network, shape, config.input.classes)
         prove_swaps(stock, network.swaps, catalogue.random_batch(shape))
 
+    folds, started = finished_folds(config, context), time.perf_counter()
+    while (fold := len(folds.records)) < config.input.folds:
+        if fold:
+            folds.save(context)
+        own_job = replace(job, config=folds.next_config())
+        own_context = replace(context, send=folds.continuing(context.send))
+        trainer = _make_trainer(own_job, own_context, timing_lock, fold)
+        started = started if fold else time.perf_counter()
+        _train_fold(trainer, folds)
+        del trainer  # The next fold needs its memory.
+
+    final = folds.pooled()
+    outcome = _outcome(folds, final)
+    if config.is_tested:
+        _save_results(folds, final, context)
+    if (seconds := time.perf_counter() - started) >= outcome.train_seconds:
+        outcome.total_seconds = seconds  # Less would be the last part of a resumed trial.
+    context.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=final.phases))
+
+
+def _make_trainer(
+    job: TrialJob, context: WorkerContext, timing_lock: TimingLock, fold: int
+) -> Trainer:
+    config = job.config
     torch.manual_seed(config.seed)
     model = _build(config, job.files, context.device)
-    params = sum(parameter.numel() for parameter in model.parameters())
-    initial = initial_means(model)
-    loader = _open_loader(job, context)
+    loader = _open_loader(job, context, fold)
     precision = choose_precision(config.train, torch.device(context.device))
     sizes = BatchSizes(model, loader.example(), loader.batch_size, precision)
     evaluation_batches = {each: sizes.for_evaluation(each) for each in (precision, "fp32")}
-    if config.train.rewrites:
-        for line in rewrite(model, loader.example()):
-            log.info("%s: %s", job.id, line)
+    return Trainer(job, context, model, loader, timing_lock, evaluation_batches, fold)
 
-    trainer = Trainer(job, context, model, loader, timing_lock, evaluation_batches)
-    started = time.perf_counter()
+
+def _train_fold(trainer: Trainer, folds: FinishedFolds) -> None:
+    """Train one network, and add it to `folds`. Data with a single split has one fold."""
+    job, config, model = trainer.job, trainer.job.config, trainer.model
+    params = sum(parameter.numel() for parameter in model.parameters())
+    initial = initial_means(model)
+    if config.train.rewrites:
+        for line in rewrite(model, trainer.loader.example()):
+            log.info("%s: %s", job.id, line)
     epochs = train(trainer)
 
     # In fp32, so that the saved weights give the recorded scores on any hardware.
     final = trainer.evaluate("fp32", test=config.is_tested)
     if not math.isfinite(final.val_loss):
         raise Diverged("the trained network's outputs are not finite; try a lower train.lr")
-    outcome = Outcome(
-        val=score(final.predictions["val"]),
-        best_epoch=best_epoch(epochs, config.metric).number,
-        train_seconds=sum(epoch.seconds for epoch in epochs),
+    scores = {split: score(predictions) for split, predictions in final.predictions.items()}
+    record = FoldRecord(
+        outcome=FoldOutcome(**scores, best_epoch=best_epoch(epochs, config.metric).number),
+        epochs=[folds.numbered_on(epoch) for epoch in epochs],
         params=params,
+        learnt=read_learnt(model, initial) if config.is_tested else [],
     )
-    if config.is_tested:
-        outcome.test = score(final.predictions["test"])
-        outcome.only_class = _only_class(final.predictions["test"])
-        outcome.learnt = read_learnt(model, initial)
-        write_predictions(context.folder / jobs.PREDICTIONS, final.predictions)
-        if job.keeps_weights:
-            write_tensors(context.folder / jobs.WEIGHTS, snapshot(stock_state(model)))
-        for name in (jobs.PREDICTIONS, jobs.PROBABILITIES, jobs.WEIGHTS):
-            if (context.folder / name).exists():
-                context.saved(name)
     if config.measures:
         from engine.training.objectives import measure_objectives
 
         # Costs are those of the network as it would be deployed, without the training rewrites.
-        deployed = _build(config, InputFiles(job.files.entry, {}, job.files.copies), context.device)
-        outcome.measured = measure_objectives(trainer, deployed.eval())
-    if (seconds := time.perf_counter() - started) >= outcome.train_seconds:
-        outcome.total_seconds = seconds  # Less would be the last part of a resumed trial.
-    context.send(TrialEnded(trial=job.id, status="finished", outcome=outcome, phases=final.phases))
+        deployed = _build(config, replace(job.files, weights={}), trainer.context.device)
+        record.measured = measure_objectives(trainer, deployed.eval())
+    folds.records.append(record)
+    folds.evaluations.append(final)
+    if config.is_tested and job.keeps_weights and folds.kept == trainer.fold:
+        folds.weights = snapshot(stock_state(model))
+
+
+def _outcome(folds: FinishedFolds, final: Evaluation) -> Outcome:
+    kept, is_pooled = folds.records[folds.kept], len(folds.records) > 1
+    scores = {"val": kept.outcome.val, "test": kept.outcome.test}
+    if is_pooled:
+        scores = {split: score(predictions) for split, predictions in final.predictions.items()}
+    outcome = Outcome(
+        val=scores["val"],
+        test=scores.get("test", {}),
+        best_epoch=kept.epochs[kept.outcome.best_epoch - 1].number,
+        folds=[record.outcome for record in folds.records] if is_pooled else [],
+        kept_fold=folds.kept,
+        train_seconds=sum(epoch.seconds for epoch in folds.epochs),
+        params=kept.params,
+        measured=kept.measured,
+        learnt=kept.learnt,
+    )
+    if folds.config.is_tested:
+        if folds.config.metric not in outcome.test:
+            raise Diverged(
+                "the trained network's test outputs are not finite; try a lower train.lr"
+            )
+        (truth, predicted), classes = final.predictions["test"].pooled, folds.config.input.classes
+        outcome.right = np.bincount(truth[truth == predicted], minlength=classes).tolist()
+        outcome.predicted = np.bincount(predicted, minlength=classes).tolist()
+        outcome.only_class = _only_class(final.predictions["test"])
+    return outcome
+
+
+def _save_results(folds: FinishedFolds, final: Evaluation, context: WorkerContext) -> None:
+    write_atomically(context.folder / jobs.PREDICTIONS, pack_predictions(final.predictions))
+    if final.probabilities and len(folds.records) > 1:
+        write_probabilities(context.folder / jobs.PROBABILITIES, final.probabilities)
+    if folds.weights:
+        write_tensors(context.folder / jobs.WEIGHTS, folds.weights)
+    for name in (jobs.PREDICTIONS, jobs.PROBABILITIES, jobs.WEIGHTS):
+        if (context.folder / name).exists():
+            context.saved(name)
 
 
 def _only_class(predictions: Predictions) -> int | None:
@@ -134,10 +197,10 @@ def _only_class(predictions: Predictions) -> int | None:
     return int(predicted[0]) if is_constant else None
 
 
-def _open_loader(job: TrialJob, context: WorkerContext) -> Loader:
+def _open_loader(job: TrialJob, context: WorkerContext, fold: int) -> Loader:
     device = torch.device(context.device)
     if job.config.phases:
         from engine.training.clips import ClipLoader
 
-        return ClipLoader(job.config, job.files.entry, device, context.folder)
-    return ImageLoader(job.config, job.files.entry, device)
+        return ClipLoader(job.config, job.files, device, context.folder, fold)
+    return ImageLoader(job.config, job.files, device, fold)

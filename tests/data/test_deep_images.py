@@ -70,7 +70,9 @@ def test_any_depth_is_scaled_by_its_range(tmp_path, colour, suffix, kind, low, s
     prepared = prepare(spec, silent)
     assert prepared.info.pixel_range == (low, low + 255 * step)
     expected = np.broadcast_to(np.atleast_3d(levels), (16, 16, 3))
-    assert np.array_equal(open_splits(prepared.entry, spec.data)["train"].pixels[0], expected)
+    assert np.array_equal(
+        open_splits(prepared.entry, prepared.partition)["train"].pixels[0], expected
+    )
     predicted = decode_image(tmp_path / f"train/a/00{suffix}", 16, prepared.info.pixel_range)
     assert np.array_equal(predicted, expected)
 
@@ -95,7 +97,8 @@ def test_a_small_bright_object_on_a_dim_ground_is_not_cut_off():
 def test_test_images_have_no_say_in_the_range(tmp_path, splits):
     spec = make_set(tmp_path, (4 * RAMP).astype(np.uint16), splits=splits)
     files = sorted(tmp_path.glob(f"{splits[-1]}/*/*.tif"))
-    for row in open_splits(prepare(spec, silent).entry, spec.data)["test"].rows:
+    prepared = prepare(spec, silent)
+    for row in open_splits(prepared.entry, prepared.partition)["test"].rows:
         save(files[row], (5 * RAMP + row).astype(np.uint16))
     assert prepare(spec, silent).info.pixel_range == (0, 1020)
 
@@ -116,7 +119,9 @@ def test_a_full_16_bit_image_among_8_bit_ones_gives_its_high_bytes(tmp_path):
     save(tmp_path / "train/a/00.png", (256 * RAMP + RAMP.T).astype(np.uint16))
     prepared = prepare(spec, silent)
     assert prepared.info.pixel_range is None
-    assert np.array_equal(open_splits(prepared.entry, spec.data)["train"].pixels[0, ..., 0], RAMP)
+    assert np.array_equal(
+        open_splits(prepared.entry, prepared.partition)["train"].pixels[0, ..., 0], RAMP
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from PIL import Image
 
 from engine.base.cache import silent
 from engine.base.errors import BadInput
-from engine.data.images import choose_rows, open_splits
+from engine.data.image_partition import partition_entry
+from engine.data.images import open_splits
 from engine.data.sources import prepare
 from engine.records.data import DataInfo
 from engine.records.run import Run
@@ -40,7 +41,7 @@ def test_copies_in_any_lossless_format_are_left_out_of_training_and_counted(pets
     Image.open(pets / "val/dog/0.png").save(pets / "train/dog/x.webp", lossless=True)
     prepared = prepare(spec_for(pets), silent)
     assert prepared.info.counts == {"train": 20, "val": 4, "test": 6}
-    assert open_splits(prepared.entry, Data())["train"].rows.tolist() == [
+    assert open_splits(prepared.entry, prepared.partition)["train"].rows.tolist() == [
         *range(10),
         *range(12, 22),
     ]
@@ -80,8 +81,8 @@ def test_no_picture_is_in_two_held_out_splits_and_only_copies_go(tmp_path_factor
     digests = np.random.default_rng(seed).integers(150, size=100).astype(np.uint64)
     np.save(entry / "train-digests.npy", digests)
     np.save(entry / "train-labels.npy", np.arange(100) % 3)
-    rows = choose_rows(entry, Data(test_share=share)).rows
-    pictures = [set(digests[each]) for each in rows.values()]
+    partition = partition_entry(entry, Data(test_share=share)).partition
+    pictures = [set(digests[partition.members(each)]) for each in ("train", "val", "test")]
     assert sum(map(len, pictures)) == len(set.union(*pictures)) == len(set(digests))
 
 
@@ -117,8 +118,9 @@ def test_a_run_of_the_first_release_keeps_its_images_and_their_pixels(pets):
     (pets / "test").rename(pets / "test_set")
     resumed = prepare(spec_for(pets), silent, first_release())
     assert resumed.info.counts == {"train": 18, "val": 4, "test": 4}
-    assert (open_splits(resumed.entry, Data())["train"].pixels[-1] == 0x0A).all()
-    assert prepare(spec_for(pets), silent, resumed.info) == resumed
+    assert (open_splits(resumed.entry, resumed.partition)["train"].pixels[-1] == 0x0A).all()
+    again = prepare(spec_for(pets), silent, resumed.info)
+    assert (again.entry, again.info) == (resumed.entry, resumed.info)
 
 
 def test_runs_are_compared_by_what_they_store(pets):

@@ -10,6 +10,7 @@ from engine.base.errors import BadInput
 from engine.data.image_cache import cache_builtin, cache_folder
 from engine.data.image_decoding import decode_image
 from engine.data.image_files import list_images
+from engine.data.image_partition import partition_entry
 from engine.data.images import describe_images, open_splits
 from engine.spec import Data
 
@@ -86,7 +87,8 @@ def test_the_cache_is_reused_until_a_file_changes(tmp_path, make_images):
     assert heard == []
 
     def fingerprint():
-        return describe_images(entry_of(source, silent), Data()).fingerprint
+        entry = entry_of(source, silent)
+        return describe_images(entry, partition_entry(entry, Data())).fingerprint
 
     before = fingerprint()
     (tmp_path / "cat/0.png").touch()
@@ -103,7 +105,8 @@ def test_of_several_who_want_an_entry_only_one_builds_it():
 
 
 def test_held_out_images_are_never_trained_on_and_keep_the_classes_shares():
-    splits = open_splits(cache_builtin("digits", 8, silent), Data())
+    entry = cache_builtin("digits", 8, silent)
+    splits = open_splits(entry, partition_entry(entry, Data()).partition)
     assert sorted(np.concatenate([each.rows for each in splits.values()])) == list(range(1797))
     assert len(splits["test"].rows) == round(0.2 * 1797)
     assert np.ptp(np.bincount(splits["test"].labels)) <= 3
@@ -111,7 +114,10 @@ def test_held_out_images_are_never_trained_on_and_keep_the_classes_shares():
 
 def test_a_subset_thins_the_training_images_evenly_and_leaves_the_others():
     entry = cache_builtin("digits", 8, silent)
-    whole, subset = open_splits(entry, Data()), open_splits(entry, Data(subset=100))
+    whole, subset = (
+        open_splits(entry, partition_entry(entry, Data()).partition),
+        open_splits(entry, partition_entry(entry, Data(subset=100)).partition),
+    )
     assert np.ptp(np.bincount(subset["train"].labels)) <= 2
     assert np.array_equal(subset["val"].rows, whole["val"].rows)
 

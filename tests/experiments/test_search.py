@@ -88,7 +88,7 @@ def conduct(folder, workers=1, events=10**6, measure=measure):
             record(event)
 
         journal.record = mortal
-        search = Scheduler(journal, RunInputs(DATA, InputFiles(Path())))
+        search = Scheduler(journal, RunInputs(DATA, InputFiles(Path(), None)))
         running = []
         while True:
             while len(running) < workers and (job := search.next_job()):
@@ -189,7 +189,7 @@ def test_waiting_for_a_device_is_not_charged_to_the_minutes(tmp_path, monkeypatc
     now = [0]
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     with closing(Journal(new_run(tmp_path, "search.minutes=1"))) as journal:
-        search = Scheduler(journal, RunInputs(DATA, InputFiles(Path())))
+        search = Scheduler(journal, RunInputs(DATA, InputFiles(Path(), None)))
         now[0] += 3_600
         assert search.next_job() and search.next_job()
 

@@ -12,8 +12,9 @@ from benchmarks import verdicts as simulated
 from engine.experiments.study import statistics
 from engine.experiments.study.statistics import Evidence, Rules, compare
 from engine.experiments.study.variance import UnitNoise, pool_variance
-from engine.records.metrics import accuracy_by_unit, score
+from engine.records.metrics import ACCURACY, score
 from engine.records.predictions import Predictions
+from engine.records.units import scores_by_unit
 
 RULES = Rules(margin=1.0, max_seeds=10, resolution=0.01)
 
@@ -110,7 +111,7 @@ def test_the_shares_of_videos_average_to_the_accuracy_and_a_long_one_weighs_more
         return np.zeros(frames, int), (np.arange(frames) < wrong).astype(int)
 
     predictions = Predictions([video(100, 50), video(10, 5), video(100, 0), video(100, 0)])
-    shares = accuracy_by_unit(predictions)
+    shares = scores_by_unit(ACCURACY, predictions)
     assert shares.mean() == pytest.approx(score(predictions)["accuracy"])
     assert shares[0] < shares[1] < shares[2] == shares[3]
 

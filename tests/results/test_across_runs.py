@@ -7,7 +7,7 @@ from engine.experiments.study.evidence import EvidenceReader
 from engine.records.config import Input, TrialConfig
 from engine.records.data import DataInfo
 from engine.records.network import Network
-from engine.records.predictions import Predictions, write_predictions
+from engine.records.predictions import Predictions, pack_predictions
 from engine.records.run import Outcome, Run, Trial, Variant
 from engine.results.across_runs import members_of, verdicts_across
 from engine.spec import Data, Spec, Train
@@ -42,7 +42,9 @@ def study(tmp_path):
                     right = (np.arange(IMAGES) < round(score * IMAGES / 100)).astype(int)
                     said = Predictions([(np.ones(IMAGES, int), right)], is_video=False)
                     folder.trial(trial.id).mkdir(parents=True)
-                    write_predictions(folder.trial(trial.id) / PREDICTIONS, {"test": said})
+                    (folder.trial(trial.id) / PREDICTIONS).write_bytes(
+                        pack_predictions({"test": said})
+                    )
         return run, EvidenceReader(folder, run)
 
     return make

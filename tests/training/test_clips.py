@@ -33,8 +33,9 @@ def make_loader(tmp_path, monkeypatch):
         for video in open_videos(data.entry).videos:
             np.save(video.path, pattern + video.labels.astype(np.uint8)[:, None, None, None])
         setup = Setup(network=Network(model="x3d_xs"), train=spec.train)
-        config = RunInputs(data.info, InputFiles(data.entry)).config(spec, setup, seed=seed)
-        return ClipLoader(config, data.entry, torch.device("cpu"), tmp_path)
+        files = InputFiles(data.entry, data.partition)
+        config = RunInputs(data.info, files).config(spec, setup, seed=seed)
+        return ClipLoader(config, files, torch.device("cpu"), tmp_path)
 
     return make
 

@@ -23,7 +23,7 @@ from engine.training.trial import execute_job
 def job_for(spec_file, *assignments):
     plan = make_plan(load_spec(spec_file, ["swap.to=", *assignments]))
     prepared = prepare(plan.spec, silent)
-    inputs = RunInputs(prepared.info, InputFiles(prepared.entry))
+    inputs = RunInputs(prepared.info, InputFiles(prepared.entry, prepared.partition))
     return TrialJob("t", inputs.config(plan.spec, plan.variants[0]), inputs.files)
 
 

@@ -1,9 +1,11 @@
 """What a set of videos holds, learnt without decoding a frame."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from statistics import median, median_low
 
@@ -19,9 +21,10 @@ from engine.data.labels.folder import VideoNames, find_annotations, label_files
 from engine.data.labels.notes import reading_notes
 from engine.data.labels.other_text import WAY_OUT
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
+from engine.data.partition import Partition, partition_notes
 from engine.data.splits import SPLITS, SplitName
 from engine.data.videos.decoding import PARALLEL_VIDEOS, sample
-from engine.data.videos.splits import split_videos
+from engine.data.videos.splits import given_splits, hold_out_videos, is_drawn, partition_videos
 from engine.data.videos.video_file import VIDEO_SUFFIXES, VideoFile, inspect, visible_entries
 from engine.records.segments import UNLABELLED, Labels
 from engine.spec import Spec
@@ -35,6 +38,7 @@ ASSUMED_FPS = 30.0
 class IndexedVideo:
     name: str
     split: SplitName
+    """This is the split that it is given. Groups and folds are drawn from the training videos."""
     labels: Labels
     """There is one label for each sampled frame."""
     label_format: str
@@ -46,6 +50,9 @@ class VideoIndex:
     fps: float
     size: int
     videos: list[IndexedVideo]
+    partition: Partition
+    groups: list[str] | None = None
+    """This holds the name of each video's group, if the set has groups."""
     video_files: list[VideoFile] = field(default_factory=list)
     """There is one file for each of `videos`, unless they are synthetic."""
     notes: list[str] = field(default_factory=list)
@@ -56,7 +63,12 @@ class VideoIndex:
         return not self.video_files
 
     def of_split(self, split: str) -> list[IndexedVideo]:
-        return [video for video in self.videos if video.split == split]
+        """Return the first fold's videos, or for `test` those of all folds."""
+        return [self.videos[number] for number in self.partition.counted(split)]
+
+    @property
+    def split_notes(self) -> list[str]:
+        return partition_notes(self.partition, Counter(x.split for x in self.videos), "video")
 
     def frames_by_phase(self, split: str) -> list[int]:
         """Count a split's frames for each phase, and last the unlabelled ones."""
@@ -74,7 +86,9 @@ def index_videos(spec: Spec, progress: OnProgress = silent) -> VideoIndex:
         except (PermissionError, NotADirectoryError) as error:
             raise BadInput(f"{error.filename}: {error.strerror}; check that path") from None
     background = Vocabulary(video_index.phases, {}).background(spec.phases.background)
-    return replace(video_index, background=background)
+    return replace(
+        video_index, background=background, notes=video_index.notes + video_index.split_notes
+    )
 
 
 def _index_needle(spec: Spec) -> VideoIndex:
@@ -85,12 +99,22 @@ def _index_needle(spec: Spec) -> VideoIndex:
         for number, split in enumerate(splits)
         if split != "train" or number < (spec.data.subset or len(splits))
     ]
-    return VideoIndex(list(needle.PHASES), fps, spec.data.size or needle.SIZE, videos)
+    partition = _partition(videos, None, spec)
+    return VideoIndex(list(needle.PHASES), fps, spec.data.size or needle.SIZE, videos, partition)
+
+
+def _partition(videos: list[IndexedVideo], groups: list[str] | None, spec: Spec) -> Partition:
+    splits = {video.name: video.split for video in videos}
+    return partition_videos(splits, [video.labels for video in videos], groups, spec.data)
 
 
 def _index_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
     paths = _find_videos(root / "videos")
-    splits, notes = split_videos(root / "splits", list(paths), spec.data)
+    splits, notes = given_splits(root / "splits", list(paths))
+    groups = None
+    if not is_drawn(spec.data):
+        splits, held_out = hold_out_videos(splits, spec.data)
+        notes += held_out
     faults = Faults()
     found = _find_labels(root / "labels", paths, list(splits), faults)
     wanted = {name: paths[name] for name in splits}
@@ -122,7 +146,8 @@ def _index_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
 
     own_size = median_low(video_file.short_side for video_file in video_files)
     size = spec.data.size or min(own_size, LARGEST_AUTO_SIZE)
-    video_index = VideoIndex(vocabulary.names, fps, size, videos, video_files)
+    partition = _partition(videos, groups, spec)
+    video_index = VideoIndex(vocabulary.names, fps, size, videos, partition, groups, video_files)
     _require_labelled_frames(video_index, root)
     return replace(video_index, notes=notes + _unlearnable_phases(video_index))
 
@@ -191,10 +216,13 @@ def _automatic_fps(video_files: Sequence[VideoFile]) -> float:
 
 
 def _require_labelled_frames(video_index: VideoIndex, root: Path) -> None:
-    for split in SPLITS:
-        if all((video.labels == UNLABELLED).all() for video in video_index.of_split(split)):
+    partition = video_index.partition
+    has_labels = np.array([(video.labels != UNLABELLED).any() for video in video_index.videos])
+    for split, fold in product(SPLITS, range(partition.folds)):
+        if not has_labels[partition.members(split, fold)].any():
+            which = f"the {split} videos" + f" of fold {fold + 1}" * (partition.folds > 1)
             raise BadInput(
-                f"{root}: at {video_index.fps:g} fps no frame of the {split} videos has a label; "
+                f"{root}: at {video_index.fps:g} fps no frame of {which} has a label; "
                 "label more of them, or raise phases.fps"
             )
     if len(video_index.phases) < 2:

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from engine.base.cache import OnProgress, cached, silent, stamp
 from engine.base.errors import BadInput
 from engine.data import needle
+from engine.data.class_counts import describe_classes
 from engine.data.deep_images import DeepImage
 from engine.data.image_arrays import write_images
+from engine.data.partition import TEST, TRAIN, UNUSED, Partition
 from engine.data.pixel_range import (
     IMAGES_IN_SAMPLE,
     PixelRange,
@@ -29,7 +31,7 @@ from engine.data.videos.indexing import VideoIndex, index_videos
 from engine.data.videos.video_file import VERSION, pause_notes, read_frames
 from engine.records.data import DataInfo
 from engine.records.phases import Video
-from engine.records.segments import UNLABELLED, Labels, to_labels, to_segments
+from engine.records.segments import Labels, to_labels, to_segments
 from engine.spec import Spec
 
 # The statistics that the Kinetics-400 weights were trained with.
@@ -60,51 +62,73 @@ class VideoSet:
     synthetic: bool
     fingerprint: str
     videos: list[DecodedVideo]
-    test_fingerprint: str = ""
+    sources: list[str] = field(default_factory=list)
+    """This holds a digest of each video's files, except for a run of hsx 0.1."""
     pixel_range: PixelRange | None = None
     notes: list[str] = field(default_factory=list)
 
-    def of_split(self, split: str) -> list[DecodedVideo]:
-        return [video for video in self.videos if video.split == split]
+    def of_split(self, split: str, partition: Partition, fold: int = 0) -> list[DecodedVideo]:
+        return [self.videos[number] for number in partition.members(split, fold)]
 
-    def info(self, clip_length: int) -> DataInfo:
+    def info(self, clip_length: int, partition: Partition, notes: list[str]) -> DataInfo:
+        labels = {k: [self.videos[x].labels for x in partition.counted(k)] for k in SPLITS}
         return DataInfo(
             video=True,
             synthetic=self.synthetic,
             classes=self.phases,
             shape=[3, clip_length, self.size, self.size],
-            counts={
-                split: sum(int((one.labels != UNLABELLED).sum()) for one in self.of_split(split))
-                for split in SPLITS
-            },
+            **describe_classes(labels, len(self.phases), video=True, background=self.background),
+            folds=partition.folds,
+            groups=partition.group_counts(),
+            partition=partition.digest(),
             mean=MEAN,
             std=STD,
             fingerprint=self.fingerprint,
-            test_fingerprint=self.test_fingerprint,
+            test_fingerprint=self._test_fingerprint(partition),
             pixel_range=self.pixel_range,
-            notes=self.notes,
+            notes=self.notes + notes,
         )
 
-    def records(self) -> list[Video]:
+    def records(self, partition: Partition) -> list[Video]:
+        """Describe the videos that some fold tests or validates on."""
         return [
             Video(
                 name=video.name,
-                split=video.split,
+                split="test" if role == TEST else "val",
                 frames=len(video.labels),
                 fps=self.fps,
                 truth=list(to_segments(video.labels)),
             )
-            for video in self.videos
-            if video.split != "train"
+            for video, role in zip(self.videos, partition.roles.max(axis=0), strict=True)
+            if role > TRAIN
         ]
 
+    def _test_fingerprint(self, partition: Partition) -> str:
+        """Hash the test videos and their labels, by phase names since the numbers may vary."""
+        if not self.sources:
+            return ""
+        segments = {x: to_segments(self.videos[x].labels) for x in partition.counted("test")}
+        tested = [
+            (
+                self.sources[number],
+                [(start, stop, self.phases[phase]) for start, stop, phase in own],
+            )
+            for number, own in segments.items()
+        ]
+        return _digest(sorted(tested))
 
-def prepare_videos(spec: Spec, progress: OnProgress = silent, first_release: bool = False) -> Path:
+
+def prepare_videos(
+    spec: Spec,
+    progress: OnProgress = silent,
+    first_release: bool = False,
+    video_index: VideoIndex | None = None,
+) -> Path:
     """Decode what is not yet in the cache, and return the folder for `open_videos`.
 
     `first_release` asks for the frames as a run of hsx 0.1 had them.
     """
-    video_index = index_videos(spec, progress)
+    video_index = video_index or index_videos(spec, progress)
     contents = _contents(video_index)
     files = [file for video_file in video_index.video_files for file in video_file.files]
     rates = [video_file.fps for video_file in video_index.video_files]
@@ -124,16 +148,19 @@ def prepare_videos(spec: Spec, progress: OnProgress = silent, first_release: boo
             )
             sources = _link_decoded(video_index, folder, entries)
         about: dict[str, object] = {"fingerprint": _digest([contents, sources])}
+        if video_index.synthetic:
+            sources = [f"{sources[0]} {video.name}" for video in video_index.videos]
         if not first_release:
             notes = [describe_range(pixel_range)] if pixel_range else []
             about |= {
-                "test_fingerprint": _test_fingerprint(video_index, sources),
+                "sources": sources,
                 "pixel_range": pixel_range,
                 "notes": notes + pause_notes(video_index.video_files),
             }
         (folder / CONTENTS).write_text(json.dumps(contents | about))
 
-    version = () if first_release else (VERSION,)
+    # The splits decide the range of the pixels, and which copies are refused.
+    version = () if first_release else (VERSION, video_index.partition.roles.tolist())
     return cached(f"videos/{stamp(files, rates, contents, needle.VERSION, *version)}", build)
 
 
@@ -164,25 +191,13 @@ def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:20]
 
 
-def _test_fingerprint(video_index: VideoIndex, sources: list[str]) -> str:
-    """Hash the test videos and their labels, by phase names since the numbers may vary."""
-    if video_index.synthetic:
-        sources = [f"{sources[0]} {video.name}" for video in video_index.videos]
-    tested = [
-        (source, [(a, b, video_index.phases[phase]) for a, b, phase in to_segments(video.labels)])
-        for source, video in zip(sources, video_index.videos, strict=True)
-        if video.split == "test"
-    ]
-    return _digest(sorted(tested))
-
-
 def _training_range(video_index: VideoIndex, spec: Spec, progress: OnProgress) -> PixelRange | None:
     if video_index.synthetic or not needs_range(
         {one.depth: one.path for one in video_index.video_files}
     ):
         return None
-    pairs = zip(video_index.video_files, video_index.videos, strict=True)
-    training = evenly_spread([video_file for video_file, video in pairs if video.split == "train"])
+    numbers = video_index.partition.members("train")
+    training = evenly_spread([video_index.video_files[number] for number in numbers])
 
     def frames() -> Iterator[DeepImage]:
         for done, video_file in enumerate(training):
@@ -224,14 +239,14 @@ def _link_decoded(video_index: VideoIndex, folder: Path, entries: list[Path]) ->
 
 
 def _refuse_copies_across_splits(video_index: VideoIndex, digests: list[str]) -> None:
-    first_with: dict[str, int] = {}
-    for index, digest in enumerate(digests):
-        video, twin = (
-            video_index.videos[index],
-            video_index.videos[first_with.setdefault(digest, index)],
-        )
-        if twin.split != video.split:
-            raise BadInput(
-                f"{video_index.video_files[index].path} ({video.split}) is a copy of '{twin.name}' "
-                f"({twin.split}); remove one, or put both in the same split"
-            )
+    for roles in video_index.partition.roles:
+        first_with: dict[str, int] = {}
+        for index in np.flatnonzero(roles != UNUSED).tolist():
+            twin = first_with.setdefault(digests[index], index)
+            if roles[twin] != roles[index]:
+                way_out = "group" if video_index.partition.digest() else "split"
+                raise BadInput(
+                    f"{video_index.video_files[index].path} ({SPLITS[roles[index]]}) is a copy of "
+                    f"'{video_index.videos[twin].name}' ({SPLITS[roles[twin]]}); remove one, or "
+                    f"put both in the same {way_out}"
+                )

@@ -1,13 +1,14 @@
 """Gathering a variant's scores from the record, and its test units from the stored predictions."""
 
 from collections.abc import Iterable
+from statistics import fmean
 from zipfile import BadZipFile
 
 from engine.experiments.study.statistics import Evidence, Rules, compare
 from engine.experiments.study.variance import Floats
-from engine.records.metrics import accuracy_by_unit
 from engine.records.predictions import read_predictions
 from engine.records.run import Comparison, Run, Trial
+from engine.records.units import scores_by_unit
 from engine.store.folder import RunFolder
 from engine.training.jobs import PREDICTIONS
 
@@ -33,9 +34,10 @@ class EvidenceReader:
     def _units_of(self, trial: Trial) -> Floats | None:
         """A trial that has no predictions, as one of format 1, counts only towards seed noise."""
         if trial.id not in self._units:
+            metric, path = self._run.metric, self._folder.trial(trial.id) / PREDICTIONS
             try:
-                predictions = read_predictions(self._folder.trial(trial.id) / PREDICTIONS, "test")
-                self._units[trial.id] = accuracy_by_unit(predictions)
+                predictions = read_predictions(path, "test", metric.needs_probabilities)
+                self._units[trial.id] = scores_by_unit(metric, predictions)
             except (OSError, ValueError, KeyError, EOFError, BadZipFile):
                 self._units[trial.id] = None
         return self._units[trial.id]
@@ -53,4 +55,10 @@ def comparisons(run: Run, reader: EvidenceReader) -> dict[str, Comparison]:
 
 def rules_of(run: Run) -> Rules:
     assert run.data
-    return Rules(run.spec.margin, run.spec.most_seeds, 100 / run.data.counts["test"])
+    metric, examples = run.metric, run.data.counts["test"]
+    if metric.is_mean_over_classes:
+        # The steps differ from class to class, so this is their root mean square over the classes.
+        counts = list(filter(None, run.data.class_counts["test"]))
+        examples = round(len(counts) / fmean(count**-2 for count in counts) ** 0.5)
+    step, margin = 100 * metric.point / examples, run.spec.margin * metric.point
+    return Rules(margin, run.spec.most_seeds, step, metric.sign)

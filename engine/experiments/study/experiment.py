@@ -11,8 +11,8 @@ from engine.experiments.reuse import Reuser
 from engine.experiments.study.conclusion import headline
 from engine.experiments.study.evidence import EvidenceReader, comparisons
 from engine.experiments.study.trials import probes_of, seed_trials
-from engine.experiments.study.tuning import best_recipe, probes_in_order
-from engine.records.events import Compared, TrialsAdded, Tuned
+from engine.experiments.study.tuning import choose_recipe, probes_in_order
+from engine.records.events import Compared, TrialsAdded
 from engine.records.run import Trial, Variant
 from engine.store.journal import Journal
 
@@ -55,11 +55,11 @@ class StudyExperiment:
         """Count epochs. Reused trials take none, and the further seeds are a guess."""
         run = self._run
         trials = [trial for trial in run.trials.values() if not trial.reused_from]
-        planned = sum(trial.planned_epochs for trial in trials)
-        planned += sum(run.spec.first_seeds * x.train.epochs for x in self._without_seeds())
+        unasked = sum(run.spec.first_seeds * x.train.epochs for x in self._without_seeds())
         expected = self._expected_seeds()
         for name, own in run.trials_by_variant().items():
-            planned += max(0, expected.get(name, 0) - len(own)) * run.variants[name].train.epochs
+            unasked += max(0, expected.get(name, 0) - len(own)) * run.variants[name].train.epochs
+        planned = sum(trial.planned_epochs for trial in trials) + unasked * self._inputs.data.folds
         return sum(trial.epochs_done for trial in trials), planned
 
     def headline(self) -> str:
@@ -76,8 +76,8 @@ class StudyExperiment:
             own = probes_in_order(probes[variant.name])
             # A recipe whose probe failed is unjudged, so the choice waits for a resume.
             is_ready = all(probe.ended and probe.status != "failed" for probe in own)
-            if is_ready and (chosen := best_recipe(run, own)) is not None:
-                self._journal.record(Tuned(variant=variant.name, chosen=chosen))
+            if is_ready and (tuned := choose_recipe(run, variant.name, own)):
+                self._journal.record(tuned)
 
     def _first_seeds_of_tuned(self) -> Iterator[Trial]:
         self._choose_recipes()

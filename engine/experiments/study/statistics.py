@@ -32,11 +32,11 @@ class Evidence:
     """What is known of one variant."""
 
     scores: Mapping[int, float]
-    """Its test score by seed. Higher is better."""
+    """Its test score by seed."""
     diverged: int = 0
     """The number of its other seeds, which diverged."""
     units: Mapping[int, Floats] = field(default_factory=dict)
-    """By seed, each test image's or video's share of the score, where that is known."""
+    """By seed, each test image's, group's or video's share of the score, where that is known."""
 
     @property
     def tried(self) -> int:
@@ -49,6 +49,8 @@ class Rules:
     max_seeds: int
     resolution: float
     """The step between two possible scores: what one test example is worth."""
+    sign: int = 1
+    """It is -1 if a lower score is better."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def _compare(
         half_width = noise.half_width(pairs)
         found.interval = (delta - half_width, delta + half_width)
         found.covers = "seeds and test set" if noise.over_units else "seeds"
-        found.verdict = _verdict(delta, half_width, rules.margin)
+        found.verdict = _verdict(rules.sign * delta, half_width, rules.margin)
         if found.verdict == "inconclusive":
             # The distance from the estimate to the nearest point at which it would stay unsettled.
             room = max(abs(delta), rules.margin - abs(delta))

@@ -21,7 +21,7 @@ def seed_trials(
 def probes_of(run: Run, inputs: RunInputs, variant: Variant) -> list[Trial]:
     """A probe for each recipe that the variant may pick, in their order."""
     config, prefix = inputs.config_of(run, variant), _prefix(run, variant)
-    probe = {"role": "probe", "seed": probe_seed(run.spec)}
+    probe = {"role": "probe", "seed": probe_seed(run.spec), "fold_recipes": []}
     return [
         Trial.of(f"{prefix}-probe{n}", variant.name, config.model_copy(update=probe | {"train": x}))
         for n, x in enumerate(variant.tuning.recipes if variant.tuning else ())

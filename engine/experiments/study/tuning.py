@@ -1,8 +1,10 @@
 """Letting a variant pick its recipe on validation data, before its seeds."""
 
+from statistics import mode
 from typing import Any
 
 from engine.base import limits
+from engine.records.events import Tuned
 from engine.records.run import Run, Trial, Variant
 from engine.records.selection import mean_scores
 from engine.spec import Spec, Train
@@ -22,9 +24,21 @@ def probe_score(run: Run, probe: Trial) -> float | None:
     return mean_scores([probe], "val").get(run.metric.name)
 
 
-def best_recipe(run: Run, probes: list[Trial]) -> int | None:
-    """The index of the best probe, and of equals the first. None if none finished."""
-    return run.metric.best(range(len(probes)), lambda index: probe_score(run, probes[index]))
+def choose_recipe(run: Run, variant: str, probes: list[Trial]) -> Tuned | None:
+    """Choose the best probe, and of equals the first. Returns None if none finished.
+
+    Each fold chooses from its own validation scores, since the others' include its test data.
+    """
+    metric, outcomes = run.metric, {n: x.outcome for n, x in enumerate(probes) if x.outcome}
+    if not outcomes:
+        return None
+    scores = [[fold.val for fold in x.folds] or [x.val] for x in outcomes.values()]
+    by_fold = []
+    for own in zip(*scores, strict=True):
+        by_recipe = {n: x.get(metric.name) for n, x in zip(outcomes, own, strict=True)}
+        best = metric.best(outcomes, by_recipe.get)
+        by_fold.append(next(iter(outcomes)) if best is None else best)
+    return Tuned(variant=variant, chosen=mode(by_fold), by_fold=by_fold if by_fold[1:] else [])
 
 
 def tuned_values(variant: Variant, recipe: Train) -> dict[str, Any]:
