@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import hsx
 from engine.experiments.study.statistics import Evidence, Rules, compare
-from engine.records.metrics import ACCURACY
+from engine.records.metrics import ACCURACY, METRICS
 from engine.records.predictions import Predictions
 from engine.records.units import scores_by_unit
 from hsx_tui.cli.output import console
@@ -76,6 +76,25 @@ def videos(random, seeds, count=10, variants=5) -> Study:
 
     units = np.apply_along_axis(by_video, 2, shares)
     return Study((0,) * variants, units.mean(axis=2, dtype=float), units, 100 / lengths.sum())
+
+
+def patients(random, seeds, metric, count=40, variants=5, by_group=True) -> Study:
+    """The same for patients with one to nine images each, of whom a fifth have the rare class."""
+    groups = np.repeat(np.arange(count), random.integers(1, 10, count))
+    truth = (groups < count // 5).astype(int)
+    ease = random.normal(2, 1.5, count) + random.normal(0, 0.7, (variants + 1, 1, count))
+    odds = ease[..., groups] - truth + random.normal(0, 1, (variants + 1, seeds, len(groups)))
+
+    def by_unit(own: np.ndarray) -> np.ndarray:
+        rare = special.expit(np.where(truth, own, -own))
+        pair, said = (truth, 1 * (rare > 0.5)), np.column_stack([1 - rare, rare])
+        predictions = Predictions([pair], False, None, said, groups=groups if by_group else None)
+        shares = scores_by_unit(METRICS[metric], predictions)
+        assert shares is not None
+        return shares
+
+    units = np.apply_along_axis(by_unit, 2, odds)
+    return Study((0,) * variants, units.mean(axis=2, dtype=float), units, 100 / len(groups))
 
 
 def resampled(residuals: np.ndarray, random, seeds, own: bool) -> Study:
@@ -161,6 +180,10 @@ def main() -> None:
         "1,000 images, seeds alone": without_units(images),
         "ten videos": videos,
         "ten videos, seeds alone": without_units(videos),
+        "40 patients, accuracy": partial(patients, metric="accuracy"),
+        "the same, by image": partial(patients, metric="accuracy", by_group=False),
+        "40 patients, balanced accuracy": partial(patients, metric="balanced_accuracy"),
+        "40 patients, AUC": partial(patients, metric="auc"),
     }
     if given.table:
         scores = np.array([x["test_acc"] for x in json.loads(given.table.read_bytes()).values()])
