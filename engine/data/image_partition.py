@@ -106,8 +106,8 @@ def _evenly_shuffled(labels: np.ndarray) -> np.ndarray:
     """Return a shuffled order in which every stretch has about the overall class shares."""
     random = np.random.default_rng(SPLIT_SEED)
     place = np.empty(len(labels))
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels == label)
+    ends = np.cumsum(np.unique(labels, return_counts=True)[1])
+    for members in np.split(np.argsort(labels, kind="stable"), ends)[:-1]:
         ranks = random.permutation(len(members))
         # Each class's first image comes before all others, so that training sees every class.
         place[members] = (ranks + random.random() * (ranks > 0)) / len(members)

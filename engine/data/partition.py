@@ -22,6 +22,8 @@ SPLIT_SEED = 0
 """The splits are the same for every seed and run, so that their scores can be compared."""
 MOST_BUNDLES = 200
 """scikit-learn places one group at a time, so more groups than this are placed in bundles."""
+ENOUGH_LABELS = 100_000
+"""scikit-learn also loops over every label for every part, so bundles are judged by so many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,10 +217,20 @@ def _deal_groups(labels: Labels, owners: Labels, groups: int, parts: int) -> Lab
             np.minimum.at(rarest, owners, totals[labels] + labels / len(totals))
             order = np.lexsort((turns, np.bincount(owners, minlength=groups), rarest))
             turns = np.argsort(order) % MOST_BUNDLES
+            kept = _thinned(labels, turns[owners])
+            labels, owners = labels[kept], owners[kept]
         # Its own shuffling differs between releases, so it gets the groups under shuffled numbers.
         splits = StratifiedGroupKFold(parts).split(labels, labels, turns[owners])
-    dealt = turns % parts
+    part_of_turn = np.arange(groups) % parts
     with warnings.catch_warnings(action="ignore"):  # It warns of classes that some part must lack.
         for part, (_, held_out) in enumerate(splits):
-            dealt[owners[held_out]] = part
-    return dealt
+            part_of_turn[turns[owners[held_out]]] = part
+    return part_of_turn[turns]
+
+
+def _thinned(labels: Labels, bundles: Labels) -> NDArray[np.intp]:
+    """Pick labels that spread over the bundles as all do. A rare class keeps all of its own."""
+    steps = (np.bincount(labels) // MOST_BUNDLES).clip(1, max(1, len(labels) // ENOUGH_LABELS))
+    order = np.argsort(labels.astype(np.int64) * MOST_BUNDLES + bundles, kind="stable")
+    picked = order[np.arange(len(order)) % steps[labels[order]] == 0]
+    return np.union1d(picked, np.unique(bundles, return_index=True)[1])
