@@ -2,25 +2,33 @@
 
 import csv
 import re
+from collections.abc import Callable
 from itertools import takewhile
 
 from engine.data.labels.columns import is_header
+
+HeaderTest = Callable[[list[str]], bool]
 
 SEPARATORS = ("\t", ";", ",", "|")
 _NUMERIC = re.compile(r"\d[\d:]*([.,]\d+)*([eE][-+]?\d+)?|\d{1,3}([\s'’]\d{3})+([.,]\d+)?")
 
 
-def find_separator(lines: list[str], title_rows: int) -> str:
-    """Return the separator that splits a header, or else the one that yields most numbers."""
+def find_separator(lines: list[str], title_rows: int, heads_names: HeaderTest | None) -> str:
+    """Return the separator that splits a header, or else the one that yields most numbers.
+
+    A table of names has its own test for a header, and numbers say nothing about its cells.
+    """
     for line in lines[:title_rows]:
         for separator in SEPARATORS:
-            if separator in line and is_header(_cells(line, separator)):
+            if separator in line and (heads_names or is_header)(_cells(line, separator)):
                 return separator
     common = [
         separator
         for separator in SEPARATORS
         if 2 * sum(separator in line for line in lines) >= max(len(lines), 1)
     ]
+    if heads_names:
+        return next(iter(common), " ")
     return max([*common, " "], key=lambda separator: _opening_numbers(lines, separator))
 
 

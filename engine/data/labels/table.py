@@ -1,9 +1,9 @@
 """A text file as numbered rows of cells, with the numbers and times that people type in them."""
 
 import csv
-import io
 import math
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -12,7 +12,7 @@ from pathlib import Path
 from engine.base import limits
 from engine.base.errors import BadInput
 from engine.data.labels.columns import FRAME, START, TIME, phase_column, time_column, words
-from engine.data.labels.separator import find_separator
+from engine.data.labels.separator import HeaderTest, find_separator
 
 TextRow = tuple[int, list[str]]
 """A row is a line's number, from 1, and its cells."""
@@ -22,6 +22,7 @@ TITLE_ROWS = 30
 USUAL_TITLES = 5
 """A title may be longer than this only above a header, or above at least as many rows."""
 
+_LINE = re.compile(r".*\n|.+")
 _REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
@@ -53,29 +54,38 @@ class TextTable:
     text: str
     predicted: bool = False
     """This is true if the file is read for its predictions, and not for its true labels."""
+    is_header: HeaderTest | None = None
+    """This recognises the header of a table of names. A table of times or frames needs none."""
 
     @cached_property
     def opening(self) -> list[str]:
         """Return the first lines that are neither empty nor comments."""
-        lines = filter(_has_content, io.StringIO(self.text))
+        lines = filter(_has_content, _lines(self.text))
         return [line.strip() for line in islice(lines, 200)]
 
     @cached_property
     def separator(self) -> str:
-        return find_separator(self.opening, TITLE_ROWS)
+        return find_separator(self.opening, TITLE_ROWS, self.is_header)
 
     @cached_property
     def rows(self) -> list[TextRow]:
         """Return the rows, without empty ones and `#` comments."""
+        return list(self.each_row())
+
+    def each_row(self) -> Iterator[TextRow]:
+        """Yield the same rows one by one, for a table too long to keep all its cells."""
         text = self.text.replace("\t", " ") if self.separator == " " else self.text
-        reader = csv.reader(io.StringIO(text), delimiter=self.separator, skipinitialspace=True)
+        reader = csv.reader(_lines(text), delimiter=self.separator, skipinitialspace=True)
+        line = 0
         try:
-            rows = [(reader.line_num, list(map(str.strip, cells))) for cells in reader]
+            for typed in reader:
+                line, cells = reader.line_num, list(map(str.strip, typed))
+                if self.separator == " ":
+                    cells = [cell for cell in cells if cell]
+                if any(cells) and not _is_comment(cells[0]):
+                    yield line, cells
         except csv.Error as error:
-            raise self.error(reader.line_num, f"{error}; check its quotes") from None
-        if self.separator == " ":
-            rows = [(line, [cell for cell in cells if cell]) for line, cells in rows]
-        return [(line, cells) for line, cells in rows if any(cells) and not _is_comment(cells[0])]
+            raise self.error(line + 1, f"{error}; check its quotes") from None
 
     def error(self, line: int, problem: str) -> BadInput:
         return BadInput(f"{self.path} line {line}: {problem}")
@@ -83,9 +93,14 @@ class TextTable:
     def below(self, header: int, columns: int) -> list[TextRow]:
         """Return the rows after row `header`, each with `columns` cells or more."""
         heading = self.rows[header][1] if header >= 0 else None
+        return list(self.fitted(self.rows[header + 1 :], heading, columns))
+
+    def fitted(
+        self, rows: Iterable[TextRow], heading: list[str] | None, columns: int
+    ) -> Iterator[TextRow]:
+        """Yield the rows that do not repeat `heading`, each with `columns` cells or more."""
         joins = self.separator == " " and (heading is None or _ends_in_free_text(heading))
-        rows = []
-        for line, cells in self.rows[header + 1 :]:
+        for line, cells in rows:
             if cells == heading:
                 continue
             if len(cells) < columns:
@@ -98,8 +113,7 @@ class TextTable:
                     f"has more than {columns} cells; put quotes around a value that contains "
                     f"'{self.separator}'",
                 )
-            rows.append((line, cells))
-        return rows
+            yield line, cells
 
     def first_data_row(self, numbers: int) -> int | None:
         """Return the first row below any title, if it has `numbers` numbers and then a phase."""
@@ -155,6 +169,11 @@ class TextTable:
                 line, f"'{cell[:40]}' is not a frame number; write a whole number, 0 or more"
             )
         return int(value)
+
+
+def _lines(text: str) -> Iterator[str]:
+    """`io.StringIO` would copy the whole text, at four bytes a character."""
+    return map(re.Match.group, _LINE.finditer(text))
 
 
 def _ends_in_free_text(header: list[str]) -> bool:
