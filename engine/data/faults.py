@@ -12,6 +12,11 @@ class Faults:
     def __init__(self) -> None:
         self.messages: list[str] = []
 
+    @property
+    def is_full(self) -> bool:
+        """Tell whether further messages will only be counted, and so need no advice."""
+        return len(self.messages) >= SHOWN
+
     def add(self, *messages: str) -> None:
         self.messages.extend(messages)
 

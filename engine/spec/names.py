@@ -12,6 +12,7 @@ from engine.spec.base import checks_files, one_of
 from engine.spec.paths import LIBRARY_PREFIXES, require_file
 
 SOURCES = ("digits", "needle", "cifar10", "cifar100")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 IMAGE_MODELS = ("resnet18", "resnet18_cifar")
 VIDEO_MODELS = ("x3d_xs", "x3d_s", "x3d_m", "x3d_l")
 MODELS = IMAGE_MODELS + VIDEO_MODELS
@@ -27,6 +28,10 @@ def is_video_source(source: str) -> bool:
     return source == "needle" or (source not in SOURCES and (Path(source) / "videos").is_dir())
 
 
+def is_table_source(source: str) -> bool:
+    return source.lower().endswith(TABLE_SUFFIXES) and not Path(source).is_dir()
+
+
 def check_source(source: str, info: ValidationInfo) -> str:
     if source.lower() in SOURCES:
         return source.lower()
@@ -36,6 +41,11 @@ def check_source(source: str, info: ValidationInfo) -> str:
         raise ValueError(f"'{source}' is no built-in set or folder; {suggest(source, SOURCES)}")
     if not os.path.exists(source):  # noqa: PTH110 - never raises, even for a huge name
         raise ValueError(f"there is no {'file' if Path(source).suffix else 'folder'} {source}")
+    if not Path(source).is_dir() and not is_table_source(source):
+        raise ValueError(
+            f"{source} is neither a folder nor a table ({', '.join(TABLE_SUFFIXES)}); save a "
+            "spreadsheet as CSV UTF-8, and unpack an archive"
+        )
     return source
 
 
