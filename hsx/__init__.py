@@ -87,23 +87,34 @@ class Run:
         labels: Mapping[str, str] | None = None,
         curves: bool = False,
         fine: bool = False,
+        predictions: bool = False,
+        split: str = "test",
         force: bool = False,
     ) -> None:
         """Write what `hsx export` writes. `variant` may also name a search's candidate."""
         from engine.results.export import export_run
 
-        folder = RunFolder(self.path)
-        export_run(folder, Path(to), variant, labels=labels, curves=curves, fine=fine, force=force)
+        flags = {"curves": curves, "fine": fine, "predictions": predictions, "force": force}
+        export_run(
+            RunFolder(self.path), Path(to), variant, None, labels=labels, split=split, **flags
+        )
 
     def report(
-        self, to: str | Path, figures: str | Path | None = None, *, force: bool = False
+        self,
+        to: str | Path,
+        figures: str | Path | None = None,
+        *,
+        images: bool = False,
+        force: bool = False,
     ) -> None:
-        """Write the HTML report, and with `figures` each figure into that folder."""
+        """Write the HTML report, and with `figures` each figure into that folder.
+
+        With `images` it shows the most confident mistakes, with their files' and groups' names.
+        """
         from engine.results.report import write_report
 
-        write_report(
-            RunFolder(self.path), Path(to), Path(figures) if figures else None, force=force
-        )
+        drawn_to = Path(figures) if figures else None
+        write_report(RunFolder(self.path), Path(to), drawn_to, images=images, force=force)
 
     def predictions(
         self,

@@ -16,6 +16,12 @@ class Examples:
     """Each image's absolute path, or each video's name. A built-in image set has none."""
     groups: list[str] | None = None
 
+    def name(self, example: int | None) -> str | None:
+        return self.names[example] if self.names and example is not None else None
+
+    def group(self, example: int | None) -> str | None:
+        return self.groups[example] if self.groups and example is not None else None
+
 
 def write_examples(path: Path, examples: Examples) -> None:
     write_atomically(path, gzip.compress(json.dumps(vars(examples)).encode(), compresslevel=1))

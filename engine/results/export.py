@@ -1,17 +1,18 @@
 """Writing a part of a run to a file, in the format that the file's suffix names."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from engine.base.child import in_child
 from engine.base.errors import BadInput, suggest
-from engine.base.files import write_atomically
+from engine.base.files import replacing
 from engine.experiments.copies import edited_code
 from engine.models.descriptions import describe
 from engine.records.run import Run
 from engine.records.selection import best_variant
 from engine.results.choice import Choice, choose, choose_variant
+from engine.results.predictions_file import predictions_csv
 from engine.results.table_exports.contents import run_table, runs_table
 from engine.results.table_exports.curve_table import curve_table
 from engine.results.table_exports.labels import choose_labels
@@ -38,6 +39,8 @@ def export_run(
     labels: Mapping[str, str] | None = None,
     curves: bool = False,
     fine: bool = False,
+    predictions: bool = False,
+    split: str = "test",
     force: bool = False,
 ) -> str:
     """Returns a line that says what was written."""
@@ -50,12 +53,25 @@ def export_run(
         raise BadInput(
             "fine points belong to the curves; ask for those too (--curves, curves=True)"
         )
-    if curves and suffix != ".csv":
-        raise BadInput(f"curves are written as CSV, but {to.name} does not end in .csv")
+    if split != "test" and not predictions:
+        raise BadInput(
+            "a split belongs to the predictions; ask for those too (--predictions, "
+            "predictions=True)"
+        )
+    if curves and predictions:
+        raise BadInput("the curves and the predictions are two files; export each on its own")
+    if (curves or predictions) and suffix != ".csv":
+        what = "curves" if curves else "predictions"
+        raise BadInput(f"{what} are written as CSV, but {to.name} does not end in .csv")
     check_destination(to, force=force)
     run = load_run(folder)
-    if labels and (suffix not in TABLE_FORMATS or run.spec.kind == "search"):
+    if labels and (predictions or suffix not in TABLE_FORMATS or run.spec.kind == "search"):
         raise BadInput("labels name the variants in a study's table; leave them out of this export")
+    if predictions:
+        name = None if wanted is None else choose_variant(run, wanted)
+        pieces, what = predictions_csv(folder, run, name, split)
+        save(to, pieces)
+        return f"wrote {what} to {to}"
     if suffix in _PARTS:
         content, what = _PARTS[suffix](folder, run, wanted)
         save(to, content)
@@ -104,10 +120,12 @@ def check_destination(to: Path, *, force: bool) -> None:
         raise BadInput(f"{to} exists; choose another name, or force it (--force, force=True)")
 
 
-def save(to: Path, content: bytes) -> None:
+def save(to: Path, content: bytes | Iterable[bytes]) -> None:
+    """Write a file whole or not at all. Large content may come in pieces."""
     try:
         to.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(to, content)
+        with replacing(to) as aside, aside.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
     except OSError as error:
         raise BadInput(f"cannot write {to}: {error.strerror}") from None
 

@@ -107,19 +107,32 @@ def export(
     fine: Annotated[
         bool, Option("--fine", help="With --curves: the training loss every few steps instead.")
     ] = False,
+    predictions: Annotated[
+        bool,
+        Option(
+            "--predictions",
+            help="Write the predictions as CSV, a row for each test image or frame of each "
+            "variant and seed.",
+        ),
+    ] = False,
+    split: Annotated[str, Option(help="With --predictions: test or val.")] = "test",
     force: Force = False,
     runs: Runs = None,
 ) -> None:
-    """Write weights, a genome, the spec, the results or the curves to a file."""
+    """Write weights, a genome, the spec, the results, the curves or the predictions to a file."""
     from engine.results.export import export_run, export_runs
 
     folders = [locate(name, runs) for name in (run, *(others or ()))]
     labels = _parse_labels(label, folders) if label else {}
     if not others:
-        options = {"curves": curves, "fine": fine, "force": force}
-        print_note(export_run(folders[0], to, variant, candidate, labels=labels, **options))
-    elif variant or candidate or curves or fine:
-        raise BadInput("--variant, --candidate and --curves take one run; export each on its own")
+        flags = {"curves": curves, "fine": fine, "predictions": predictions, "force": force}
+        done = export_run(folders[0], to, variant, candidate, labels=labels, split=split, **flags)
+        print_note(done)
+    elif variant or candidate or curves or fine or predictions or split != "test":
+        raise BadInput(
+            "--variant, --candidate, --predictions and --curves take one run; "
+            "export each on its own"
+        )
     else:
         print_note(export_runs(folders, to, labels, force=force))
 
@@ -130,13 +143,21 @@ def report(
     figures: Annotated[
         Path | None, Option(metavar="DIR", help="Also put each figure here, as PDF and SVG.")
     ] = None,
+    images: Annotated[
+        bool,
+        Option(
+            "--images",
+            help="Also show the most confident mistakes: your images, with their files' and "
+            "groups' names.",
+        ),
+    ] = False,
     force: Force = False,
     runs: Runs = None,
 ) -> None:
     """Write a self-contained HTML report."""
     from engine.results.report import write_report
 
-    write_report(locate(run, runs), to, figures, force=force)
+    write_report(locate(run, runs), to, figures, images=images, force=force)
     print_note(f"wrote {to}")
 
 

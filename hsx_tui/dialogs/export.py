@@ -11,12 +11,15 @@ from engine.store.folder import RunFolder
 from hsx_tui.dialogs.questions import Ask, confirm
 
 CURVES, FINE_CURVES = "curves.csv", "fine-curves.csv"
+PREDICTIONS, VAL_PREDICTIONS = "predictions.csv", "val-predictions.csv"
 RESULT_FORMATS = {
     ".csv": "results, for a spreadsheet",
     ".md": "a paper's table, as Markdown",
     ".tex": "a paper's table, as LaTeX",
     f"-{CURVES}": "losses and scores by epoch",
     f"-{FINE_CURVES}": "the training loss every few steps",
+    f"-{PREDICTIONS}": "the test predictions",
+    f"-{VAL_PREDICTIONS}": "the validation predictions",
     ".toml": "the spec, which repeats the run",
 }
 NETWORK_FORMATS = {".safetensors": "trained weights", ".onnx": "the trained network"}
@@ -36,11 +39,20 @@ async def export(
     names = {stem + suffix: content for suffix, content in formats.items()}
     question = f"Export {part or 'the run'} to (the name's ending chooses what is written)"
     if path := await ask_where_to_write(app, question, names):
-        if path.suffix in NETWORK_FORMATS:
+        ends_in = f"-{path.name.lower()}".endswith  # So that eval-predictions.csv is not val.
+        if path.suffix in NETWORK_FORMATS or ends_in(PREDICTIONS):
             app.notify("Exporting…", timeout=2)
-        curves, fine = (path.name.lower().endswith(ending) for ending in (CURVES, FINE_CURVES))
         done = await asyncio.to_thread(
-            export_run, folder, path, variant, candidate, curves=curves, fine=fine, force=True
+            export_run,
+            folder,
+            path,
+            variant,
+            candidate,
+            curves=ends_in(CURVES),
+            fine=ends_in(FINE_CURVES),
+            predictions=ends_in(PREDICTIONS),
+            split="val" if ends_in(f"-{VAL_PREDICTIONS}") else "test",
+            force=True,
         )
         app.notify(done)
 

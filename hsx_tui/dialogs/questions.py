@@ -74,7 +74,7 @@ class Ask(Dialog[str]):
     AUTO_FOCUS = "Entry"
     DEFAULT_CSS = """
     Ask Entry { margin-top: 1; }
-    Ask Rows { height: 10; }
+    Ask Rows { height: 11; }
     """
     BINDINGS = [
         bind("down", "offer(1)", "Next on offer", "↑↓ choose"),

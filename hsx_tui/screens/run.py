@@ -13,7 +13,7 @@ from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
 from hsx_tui.panes.log import LogPane
-from hsx_tui.panes.pane import PagePane
+from hsx_tui.panes.pane import PagePane, Pane
 from hsx_tui.panes.study import StudyPane
 from hsx_tui.panes.trials import TrialsPane
 from hsx_tui.screens.run_actions import RUN_BINDINGS, RunActions, SelectedRun
@@ -87,7 +87,14 @@ def _pane_makers(folder: RunFolder, run: Run, name: str) -> PaneMakers:
         "Result": partial(PagePane, lambda width, _: run_view(run, name, width), RESULT_HELP),
         "Spec": partial(PagePane, lambda *_: _spec_view(run), SPEC_HELP),
         "Log": partial(LogPane, folder, run),
+        "Mistakes": partial(_mistakes_pane, folder, run),
     }
+
+
+def _mistakes_pane(folder: RunFolder, run: Run) -> Pane:
+    from hsx_tui.panes.mistakes import MistakesPane  # It needs Pillow, which no other tab does.
+
+    return MistakesPane(folder, run)
 
 
 def _spec_view(run: Run) -> Group:

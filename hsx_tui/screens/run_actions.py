@@ -13,6 +13,7 @@ from hsx_tui.keys import bind
 from hsx_tui.requests import OpenSpec
 from hsx_tui.tasks import read_in_thread, task
 
+WITH_IMAGES = "-with-images.html"
 RUN_BINDINGS = [
     bind("s", "stop", "Stop the run", "s stop"),
     bind("r", "resume", "Resume the run", "r resume"),
@@ -119,8 +120,10 @@ class RunActions(Screen[None]):
 
         app, target = self.app, self.target
         assert target
-        name = f"{target.folder.id}.html"
-        if path := await ask_where_to_write(app, "Write the report to", {name: ""}):
+        endings = {".html": "", WITH_IMAGES: "with your worst-classified images, by name"}
+        names = {target.folder.id + ending: remark for ending, remark in endings.items()}
+        if path := await ask_where_to_write(app, "Write the report to", names):
+            images = path.name.endswith(WITH_IMAGES)
             app.notify("Writing the report…", timeout=2)
-            await asyncio.to_thread(write_report, target.folder, path, force=True)
+            await asyncio.to_thread(write_report, target.folder, path, images=images, force=True)
             app.notify(f"Wrote {path}")

@@ -10,9 +10,17 @@ from engine.store.reading import load_run
 
 
 def write_report(
-    folder: RunFolder, to: Path, figures: Path | None = None, *, force: bool = False
+    folder: RunFolder,
+    to: Path,
+    figures: Path | None = None,
+    *,
+    images: bool = False,
+    force: bool = False,
 ) -> None:
-    """An earlier report on the same run is replaced; any other file only with `force`."""
+    """An earlier report on the same run is replaced; any other file only with `force`.
+
+    The user's images, and the names of their files and groups, appear only with `images`.
+    """
     from engine.results.report.sections import sections
 
     force = force or _is_report_on(folder, to)
@@ -20,7 +28,9 @@ def write_report(
     if to.suffix.lower() in (".pdf", *FORMATS):
         raise BadInput(f"a report is HTML, but {to.name} names another format; end it in .html")
     run = load_run(folder)
-    parts = sections(run)
+    if images and run.spec.is_video:
+        raise BadInput(f"run {run.id} learnt from video, so its report has no images to show")
+    parts = sections(folder, run, images=images)
     drawn = [part for _, members in parts for part in members if isinstance(part, SavedFigure)]
     files = {
         figures / f"{figure.name}.{suffix}": content

@@ -69,9 +69,9 @@ def set_log_y(axes: Axes, low: float, high: float, most_ticks: int) -> None:
     axes.set_ylim(low, high)
 
 
-def label(name: str) -> str:
+def label(name: str, longest: int = LONGEST_LABEL) -> str:
     text = one_line(name)
-    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def wrapped_label(name: str, width: int) -> str:

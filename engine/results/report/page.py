@@ -14,6 +14,8 @@ from engine.store.folder import Notes
 
 MARK = '<meta name="generator" content="hsx report on {}">'
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+GALLERY = "display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(12rem, 1fr))"
+THUMBNAIL = "max-height: 16rem; object-fit: contain"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,19 @@ class SavedFigure:
     pdf: bytes
 
 
-Part = Note | SavedFigure | Table
+@dataclass(frozen=True)
+class Thumbnail:
+    caption: str
+    png: bytes | None
+    """It is None if the image cannot be read, and the caption then says why."""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    thumbnails: list[Thumbnail]
+
+
+Part = Note | SavedFigure | Table | Gallery
 Section = tuple[str, list[Part]]
 
 
@@ -52,6 +66,8 @@ def page(run: Run, notes: Notes, sections: list[Section]) -> str:
 def _part(part: Part) -> str:
     if isinstance(part, Note):
         return f'<p class="{part.kind}">{_text(part.text)}</p>'
+    if isinstance(part, Gallery):
+        return f'<div style="{GALLERY}">{"".join(map(_thumbnail, part.thumbnails))}</div>'
     return _figure(part) if isinstance(part, SavedFigure) else _table(part)
 
 
@@ -67,6 +83,12 @@ def _figure(figure: SavedFigure) -> str:
         f'<figure><img alt="{caption}" src="{svg}">'
         f"<figcaption>{caption} {links}</figcaption></figure>"
     )
+
+
+def _thumbnail(thumbnail: Thumbnail) -> str:
+    png = b64encode(thumbnail.png or b"").decode()
+    image = f'<img alt="" style="{THUMBNAIL}" src="data:image/png;base64,{png}">' if png else ""
+    return f'<div>{image}<p class="note" style="margin: 0">{_text(thumbnail.caption)}</p></div>'
 
 
 def _table(table: Table) -> str:

@@ -5,18 +5,21 @@ from engine.experiments.search.ranking import rank_candidates
 from engine.experiments.study.conclusion import conclusion
 from engine.records.run import Run
 from engine.results import phases, search, study
+from engine.results.class_tables import class_tables
 from engine.results.report import curve_figures, phase_figures, search_figures, study_figures
 from engine.results.report.drawing import styled
 from engine.results.report.methods import methods
+from engine.results.report.mistakes import mistakes
 from engine.results.report.page import Part, Section
 from engine.results.table_exports.labels import with_labels
 from engine.results.tables import Note
 from engine.spec.writing import to_toml
+from engine.store.folder import RunFolder
 
 Draft = list[tuple[str, list[Part | None]]]
 
 
-def sections(run: Run) -> list[Section]:
+def sections(folder: RunFolder, run: Run, *, images: bool = False) -> list[Section]:
     labelled = with_labels(run, run.spec.labels)
     with styled():
         if run.spec.kind == "search":
@@ -25,6 +28,7 @@ def sections(run: Run) -> list[Section]:
             # The conclusion finds a lone variant by the name baseline.
             lead = conclusion(labelled if len(run.variants) > 1 else run)
             draft = [("", [Note(lead, "lead")]), *_study(labelled)]
+        draft.append(("Mistakes", mistakes(folder, labelled, images=images)))
         draft.append(("Training", [*curve_figures.curves(labelled)]))
     draft.insert(0, ("", [Note(run.error, "trouble") if run.error else None]))
     draft.append(("Methods", [Note(methods(labelled)), Note(to_toml(run.spec), "code")]))
@@ -34,7 +38,9 @@ def sections(run: Run) -> list[Section]:
 
 def _study(run: Run) -> Draft:
     result: list[Part | None] = [study.study_table(run), study_figures.forest(run)]
-    result += [*study.further_tables(run), *study.study_notes(run)]
+    in_mistakes = class_tables(run)
+    result += [table for table in study.further_tables(run) if table not in in_mistakes]
+    result += study.study_notes(run)
     return [("Result", result), ("Phases", _phases(run))]
 
 
