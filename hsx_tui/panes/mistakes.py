@@ -31,6 +31,7 @@ from hsx_tui.widgets.matrix import Matrix
 from hsx_tui.widgets.rows import Rows
 
 MATRIX, CONFUSIONS, CLASSES, CHANGES = "Matrix", "Confusions", "Classes", "Won and lost"
+MATRIX_KEY = "Rows are true classes and columns predicted ones, in % of each row."
 MOST_CLASSES_FOR_MATRIX_FIRST = 15
 HEIGHT_FOR_PREVIEW, PREVIEW_HEIGHT = 36, 20
 
@@ -212,11 +213,7 @@ class MistakesPane(Pane, can_focus=True):
         if self._table == CHANGES and found.changes:
             return Group(Text(found.changes.summary), Text(CAUTION, "dim"))
         if self._table_in_view():
-            return Text(
-                "Rows are true classes, columns predicted ones; in % of each row."
-                * (self._table == MATRIX),
-                "dim",
-            )
+            return Text(MATRIX_KEY if self._table == MATRIX else "", "dim")
         if self._table == CHANGES and found.scores:
             is_reference = found.trial.variant == self._run.reference
             cause = "is the reference" if is_reference else "shares no seed with the reference"

@@ -16,9 +16,10 @@ Cell = tuple[int, int]
 NARROWEST_CELL, WIDEST_CELL = 5, 24
 SHARES = (2, 5, 10, 25, 50)
 """The percentages at which a cell's colour deepens."""
-# From the 256-colour palette, so that tmux shows them as they are. Black text reads on each.
-_RIGHT = ("", *(f"color(16) on color({n})" for n in (195, 153, 117, 75, 33)))
-_WRONG = ("", *(f"color(16) on color({n})" for n in (230, 223, 216, 209, 202)))
+# From the 256-colour palette, so that tmux shows them as they are. Each ramp starts near its
+# theme's background. Right answers are blue, and mistakes are red.
+_ON_DARK = "color(231)", (17, 18, 19, 20, 27), (236, 52, 88, 124, 160)
+_ON_LIGHT = "color(16)", (195, 153, 117, 75, 33), (230, 223, 216, 209, 202)
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,11 @@ def lay_out(classes: Sequence[str], largest: int, width: int, height: int) -> Gr
 
 
 def matrix_lines(
-    confusion: NDArray[np.int64], grid: Grid, corner: Cell, cursor: Cell
+    confusion: NDArray[np.int64], grid: Grid, corner: Cell, cursor: Cell, *, dark: bool
 ) -> list[Text]:
     """Draw the part of the matrix that starts at `corner`."""
+    ink, *ramps = _ON_DARK if dark else _ON_LIGHT
+    right, wrong = (["", *(f"{ink} on color({n})" for n in ramp)] for ramp in ramps)
     columns = range(corner[1], corner[1] + grid.columns)
     top = Text(no_wrap=True).append("true↓".ljust(grid.label_width), "dim")
     for predicted in columns:
@@ -74,14 +77,12 @@ def matrix_lines(
         for predicted in columns:
             count = int(confusion[true, predicted])
             text = _figure(count, total, grid.has_counts)
-            shades = _RIGHT if true == predicted else _WRONG
+            if (true, predicted) == cursor:
+                line.append(f"[{text}]".rjust(grid.cell_width), "bold reverse")
+                continue
+            shades = right if true == predicted else wrong
             style = shades[bisect(SHARES, 100 * count / total)] if count else "dim"
-            text, style = (
-                (f"[{text}]", "bold reverse")
-                if (true, predicted) == cursor
-                else (f"{text} ", style + " bold" * (true == predicted))
-            )
-            line.append(text.rjust(grid.cell_width), style)
+            line.append(f"{text} ".rjust(grid.cell_width), style + " bold" * (true == predicted))
         lines.append(line)
     return lines
 

@@ -33,7 +33,7 @@ class Tiles:
 def tile(width: int, height: int, aspect: float) -> Tiles:
     """Divide the room among pictures that are about `aspect` times as wide as they are high."""
     side, stretch = SMALL_SIDE if width < 120 else LARGE_SIDE, min(max(aspect, 0.4), 3) ** 0.5
-    across = max(1, (width + GAP) // (round(side * stretch) + GAP))
+    across = max(1, round((width + GAP) / (side * stretch + GAP)))
     columns = max(1, (width + GAP) // across - GAP)
     down = max(1, height // (round(0.85 * side / stretch / 2) + 1))
     lines = min(height // down - 1, round(columns / stretch**2 / 2))
@@ -52,10 +52,15 @@ def side_by_side(blocks: list[Lines], tiles: Tiles) -> Lines:
     return lines
 
 
-def caption(answer: Answer, width: int, *, is_current: bool) -> Text:
+def caption(answer: Answer, width: int, *, is_current: bool, with_classes: bool) -> Text:
+    """Name the image, or else its classes, which matter more where they differ among images."""
     mark, style = ("▌", "bold cyan") if is_current else (" ", "")
     start = f"{mark}{answer.confidence:.0%} "
-    return Text(start + _end_of(answer.name, width - len(start)), style)
+    room = width - len(start)
+    if not with_classes:
+        return Text(start + _end_of(answer.name, room), style)
+    true = cut(plain(answer.true), max(room // 2, room - 1 - cell_len(answer.predicted)))
+    return cut(Text.assemble(start, true, "→", plain(answer.predicted), style=style), width)
 
 
 def facts(answer: Answer, width: int) -> list[Text]:

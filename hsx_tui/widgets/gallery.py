@@ -47,6 +47,8 @@ class Gallery(Drawing, can_focus=True):
         self._decoded: dict[int, np.ndarray | str] = {}
         """The pixels of recent images, or why there are none, by the images' numbers."""
         self._drawn = lru_cache(KEPT_PICTURES)(self._draw_picture)
+        self._is_mixed = False
+        """Whether the images come from more than one cell of the confusion matrix."""
         self._aspect: float | None = None
         self._tiles = Tiles(1, 1, 1, 1)
         self._cursor = 0
@@ -56,6 +58,8 @@ class Gallery(Drawing, can_focus=True):
         if answers is not self._answers or not np.array_equal(places, self._places):
             self._cursor = 0
         self._heading, self._answers, self._places = heading, answers, places
+        sides = (answers.truth, answers.predicted) if answers else ()
+        self._is_mixed = any(len(np.unique(labels[places])) > 1 for labels in sides)
         self.redraw()
 
     @property
@@ -78,7 +82,10 @@ class Gallery(Drawing, can_focus=True):
         current = shown[self._cursor - self._first_in_view]
         blocks = [self._picture(answer, tiles) for answer in shown]
         if not self.is_enlarged:
-            captions = (caption(x, tiles.width, is_current=x is current) for x in shown)
+            captions = (
+                caption(x, tiles.width, is_current=x is current, with_classes=self._is_mixed)
+                for x in shown
+            )
             blocks = [
                 [*block, list(text.render(self.app.console))]
                 for block, text in zip(blocks, captions, strict=True)

@@ -37,6 +37,9 @@ class Matrix(Drawing, can_focus=True):
         self._corner: Cell = (0, 0)
         self.cursor: Cell = (0, 0)
 
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
+
     def show(self, classes: Sequence[str], confusion: NDArray[np.int64]) -> None:
         self._names, self._confusion, self._grid = classes, confusion, None
         self.redraw()
@@ -56,7 +59,8 @@ class Matrix(Drawing, can_focus=True):
             )
         )
         self._corner = (top, left)
-        lines = matrix_lines(confusion, grid, self._corner, self.cursor)
+        dark = self.app.current_theme.dark
+        lines = matrix_lines(confusion, grid, self._corner, self.cursor, dark=dark)
         return Group(*lines, cell_sentence(names, confusion, self.cursor, width))
 
     def action_move(self, down: int, across: int) -> None:

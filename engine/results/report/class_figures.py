@@ -66,7 +66,8 @@ def changes_figure(changes: Changes, variant: str, reference: str, number: int) 
     axes.grid(axis="x")
     axes.set_xlabel(f"test recall of {label(variant)} less that of {label(reference)}, in points")
     caption += (
-        ". Each grey dot is one seed, and the number of test examples is in brackets. "
+        ". A grey dot is one seed, and the mark is their mean: ▲ won, ▼ lost. "
+        "Brackets hold the number of test examples. "
         f"{changes.summary}"
     )
     return save_figure(figure, f"classes-{number}", caption)
