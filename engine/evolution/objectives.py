@@ -15,13 +15,19 @@ class Objective:
     name: str
     weight: float = 1.0
     is_score: bool = False
-    """Whether it is a score, which is maximised. Anything else is a cost, and is minimised."""
+    """Whether it is a score, which depends on training. Anything else is a cost."""
     ideal: float = 0.0
     """The best possible value."""
+    is_loss: bool = False
+    """Whether it is a score that is minimised, as every cost is. Other scores are maximised."""
+
+    @property
+    def is_maximised(self) -> bool:
+        return self.is_score and not self.is_loss
 
     def loss(self, value: float) -> float:
         """Return the distance of `value` from the ideal."""
-        return self.ideal - value if self.is_score else value - self.ideal
+        return self.ideal - value if self.is_maximised else value - self.ideal
 
 
 def to_losses(results: Iterable[Measurements], objectives: Sequence[Objective]) -> Array:

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from engine.records.base import Finite, Record, Scores
-from engine.records.metrics import ACCURACY
+from engine.records.metrics import Metric
 
 
 class LayerSummary(Record):
@@ -23,9 +23,8 @@ class Measures(Record):
     metrics: Scores = {}
     """Its costs, and its scores on validation data."""
 
-    @property
-    def score(self) -> float:
-        return self.metrics.get(ACCURACY.name, 0.0)
+    def score(self, metric: Metric) -> float:
+        return self.metrics.get(metric.name, 0.0)
 
 
 class Candidate(Measures):
@@ -73,7 +72,10 @@ class Generation(Record):
     best_error: Finite
     median_error: Finite
     worst_error: Finite
-    """The three errors are of this generation's own candidates, on their first schedule."""
+    """The three errors are of this generation's own candidates, on their first schedule.
+
+    An error is the distance of the run's metric from its ideal.
+    """
     train_seconds: float
     """The total time of all trainings so far."""
     epochs: int = 0

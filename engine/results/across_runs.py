@@ -3,11 +3,15 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from engine.base.text import counted, listed, points
+from engine.base.text import counted, listed
 from engine.experiments.study.evidence import EvidenceReader, rules_of
 from engine.experiments.study.statistics import Evidence, compare
+from engine.records.folds import fold_count
 from engine.records.identity import trial_key
 from engine.records.run import Comparison, Run, Trial
+from engine.records.score_text import (
+    margin_text,
+)
 from engine.results.same_data import same_test_data, same_test_order
 from engine.results.study import variant_row
 from engine.results.tables import Row
@@ -195,7 +199,9 @@ def _caveat(comparison: Comparison) -> str:
 def _notes(reference: Member, compared: list[Member]) -> list[str]:
     notes = [
         "Intervals hold together at 95% for a reference that was not picked for its test score. "
-        f"Equivalent means within {points(reference.run.spec.margin)}."
+        f"Equivalent means within {margin_text(reference.run.metric, reference.run.spec.margin)}."
     ]
     sizes = {member.run.data.counts["val"] for member in compared if member.run.data}
+    if any(fold_count(member.run) > 1 for member in compared):
+        notes.append("With folds, they do not cover the draw of the training sets.")
     return notes + ["The runs have different validation sets."] * (len(sizes) > 1)

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.phases.smoothing import moving_average
+from engine.records.folds import fold_lengths
 from engine.records.run import Run, Trial
 
 Values = NDArray[np.float64]
@@ -87,6 +89,20 @@ class CurveCache:
         self._losses.pop(id(trial), None)
 
     def curve(self, trial: Trial, quantity: Quantity) -> Curve:
+        """With folds it is their mean, so that a seed has one curve."""
+        return mean_curve([fold for fold in self.folds(trial, quantity) if len(fold.at)])
+
+    def folds(self, trial: Trial, quantity: Quantity) -> list[Curve]:
+        """A curve for each fold, over its own epochs, since each trains a new network."""
+        whole, ends = self._whole(trial, quantity), list(accumulate(fold_lengths(trial)))[:-1]
+        if not ends:
+            return [whole]
+        cuts = np.searchsorted(whole.at, ends, side="right")
+        parts = zip([0, *ends], np.split(whole.at, cuts), np.split(whole.values, cuts), strict=True)
+        # Rounding makes the folds' points coincide, as they did before they were numbered on.
+        return [Curve((at - start).round(5), values) for start, at, values in parts]
+
+    def _whole(self, trial: Trial, quantity: Quantity) -> Curve:
         if quantity != "loss":
             at = [epoch.number for epoch in trial.epochs]
             return _curve(at, [getattr(epoch, quantity) for epoch in trial.epochs])

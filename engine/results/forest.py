@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import median_low
 
+from engine.records.metrics import Metric
 from engine.results.tables import Row
 from engine.spec.sections import BASELINE
 
@@ -16,6 +17,10 @@ LEAST_SHARE_IN_USE = 0.25
 
 def reference_text(name: str) -> str:
     return "the " * (name == BASELINE) + name
+
+
+def axis_unit(metric: Metric) -> str:
+    return "points of " * bool(metric.unit) + f"test {metric.label}"
 
 
 def seed_differences(row: Row, reference: Row | None) -> list[float]:

@@ -8,11 +8,13 @@ from statistics import fmean
 import numpy as np
 
 from engine.phases.decoders import RAW, Decoder
-from engine.records.metrics import main_metrics, video_accuracy
+from engine.phases.sweep import decoder_metric
+from engine.records.metrics import ACCURACY, Metric, video_accuracy
 from engine.records.phases import PhaseResult, Segments, Timeline, Video
 from engine.records.run import Run, Trial
 from engine.records.segments import UNLABELLED
 from engine.records.selection import default_trial
+from engine.results.shown_metrics import leading_metrics
 from engine.results.tables import Column, Row, Table
 
 Results = dict[str, list[PhaseResult]]
@@ -48,10 +50,12 @@ def leading_trial(run: Run) -> Trial | None:
         return chosen
     trials = run.trials.values()
     scores = {x.id: x.phases.val_sweep[x.phases.decoder] for x in trials if x.phases}
-    return run.metric.best(trials, lambda trial: scores.get(trial.id))
+    return decoder_metric(run.metric).best(trials, lambda trial: scores.get(trial.id))
 
 
-def sweep_tables(results: Results, fps: float, most_windows: int = 1000) -> list[Table]:
+def sweep_tables(
+    results: Results, fps: float, metric: Metric = ACCURACY, most_windows: int = 1000
+) -> list[Table]:
     """Variant by window, for centred and for causal smoothing, in parts of `most_windows`."""
     decoders = [Decoder.named(name) for name in next(iter(results.values()))[0].test_sweep]
     rows: list[Row] = [{x.name: _seconds(x.window / fps) for x in decoders} | {"style": "dim"}]
@@ -61,14 +65,14 @@ def sweep_tables(results: Results, fps: float, most_windows: int = 1000) -> list
     for method in ("centred", "causal"):
         windows = [decoder for decoder in decoders if decoder.method == method]
         columns = [Column(x.name, f"w={x.window}", _figure) for x in [RAW, *windows] if windows]
-        title = f"Test accuracy (%) by {method} window, in frames and seconds"
+        title = f"Test {decoder_metric(metric).title} by {method} window, in frames and seconds"
         for first in range(0, len(columns), most_windows):
             part = [Column("variant", "variant"), *columns[first : first + most_windows]]
             tables.append(Table(part, rows, title))
     return tables
 
 
-def segment_table(results: Results) -> Table:
+def segment_table(results: Results, metric: Metric = ACCURACY) -> Table:
     """Each variant's test scores, raw and with the decoders that validation chose."""
     rows: list[Row] = []
     for variant, seeds in results.items():
@@ -78,9 +82,17 @@ def segment_table(results: Results) -> Table:
         raw = _means([seed.raw_metrics for seed in seeds])
         rows.append({"variant": variant, "decoder": "raw", "style": "dim", **raw})
         rows.append({"decoder": chosen, **_means([seed.metrics for seed in seeds])})
-    scores = [Column(each.name, each.heading, percent) for each in main_metrics(rows[0])]
+    shown = leading_metrics(decoder_metric(metric), rows[0])
+    scores = [Column(each.name, each.heading, percent) for each in shown]
     title = "Test scores (%), raw and with the decoder that validation chose"
     return Table([Column("variant", "variant"), Column("decoder", "decoder"), *scores], rows, title)
+
+
+def decoder_text(result: PhaseResult, fps: float) -> str:
+    """Describe the smoothing of a trial's timelines."""
+    if len(set(result.fold_decoders)) > 1:
+        return "each fold's own decoder"
+    return Decoder.named(result.decoder).describe(fps)
 
 
 def _means(seeds: list[dict[str, float]]) -> dict[str, float]:

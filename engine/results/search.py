@@ -1,26 +1,48 @@
 """A search's tables: the front, the generations, the finalists, and what goes with success."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
-from engine.base.text import counted
+from engine.base.text import compact, counted
 from engine.experiments.search.ranking import Ranking, effects
-from engine.records.metrics import ACCURACY, METRICS, main_metrics
+from engine.records.guessing import (
+    guess_warning,
+)
+from engine.records.metrics import ACCURACY, METRICS, Metric, main_metrics
 from engine.records.run import Run
+from engine.records.score_text import (
+    decimals,
+    difference_text,
+    error_name,
+    score_text,
+    unit_suffix,
+)
 from engine.records.search import Candidate, Generation
+from engine.results.shown_metrics import leading_metrics
 from engine.results.tables import Column, Note, Row, Table
 
 MOST_GENERATIONS_SHOWN = 20
-MEASURES = {
-    name: Column(name, "val %" if metric is ACCURACY else metric.heading, metric.format)
-    for name, metric in METRICS.items()
-    if metric is ACCURACY or metric.function is None
-}
-"""A column for each metric that a search can weigh."""
 
 
-def measured(candidates: Sequence[Candidate]) -> list[str]:
-    """The metrics of `MEASURES` that all of these candidates have."""
-    return [name for name in MEASURES if all(name in found.metrics for found in candidates)]
+@cache
+def measures(metric: Metric) -> dict[str, Metric]:
+    """All that a search by this metric can weigh, under the headings that its tables use."""
+    found = {metric.name: replace(metric, heading=f"val{unit_suffix(metric)}")}
+    found |= {name: each for name, each in METRICS.items() if each.function is None}
+    if metric is not ACCURACY:
+        name, label = "scaled_accuracy_change", f"gain in {metric.label} when scaled"
+        found[name] = replace(found[name], label=label, heading="Δ score")
+    return found
+
+
+def measured(candidates: Sequence[Candidate], metric: Metric) -> list[str]:
+    """The names of the `measures` that all of these candidates have."""
+    return [name for name in measures(metric) if all(name in x.metrics for x in candidates)]
+
+
+def _by(metric: Metric) -> str:
+    return "" if metric is ACCURACY else f", by {metric.label}"
 
 
 def front_table(ranking: Ranking) -> Table:
@@ -29,37 +51,40 @@ def front_table(ranking: Ranking) -> Table:
         roles = " ".join(role for role in ("fittest", "knee") if ranking.holder(role) is found)
         own = {"id": found.id, "fitness": ranking.fitness[found.id], "roles": roles}
         rows.append({**found.metrics, **own, "style": "bold" if roles else ""})
-    figures = [MEASURES[name] for name in measured(ranking.front)]
+    shown = (measures(ranking.metric)[name] for name in measured(ranking.front, ranking.metric))
+    figures = [Column(each.name, each.heading, each.format) for each in shown]
     columns = [Column("id", "id"), *figures, Column("fitness", "fitness", "{:.3f}".format)]
     title = f"Front: {len(rows)} of {len(ranking.ranked)}, at {counted(ranking.epochs, 'epoch')}"
-    return Table([*columns, Column("roles", "")], rows, title)
+    return Table([*columns, Column("roles", "")], rows, title + _by(ranking.metric))
 
 
-def generations_table(generations: Sequence[Generation]) -> Table:
+def generations_table(generations: Sequence[Generation], metric: Metric) -> Table:
     """A long search shows evenly spaced generations, with its first and its last."""
     step = -(-len(generations) // MOST_GENERATIONS_SHOWN)
     columns = [
         Column("index", "generation", str),
-        *(Column(f"{kind}_error", kind, ACCURACY.format) for kind in ("best", "median", "worst")),
+        *(Column(f"{kind}_error", kind, metric.format) for kind in ("best", "median", "worst")),
         Column("front", "front", lambda front: str(len(front))),
         Column("hypervolume", "hypervolume", "{:.4f}".format),
         Column("train_seconds", "trained s", "{:,.0f}".format),
     ]
     rows = [vars(row) for row in [*generations[:-1:step], generations[-1]]]
-    return Table(columns, rows, "Validation error by generation, %")
+    title = f"Validation {error_name(metric)} by generation{unit_suffix(metric, ', ')}"
+    return Table(columns, rows, title)
 
 
 def effects_table(run: Run, ranking: Ranking) -> Table | None:
+    metric = run.metric
     rows = [
-        vars(effect) | {"style": "dim" * (abs(effect.accuracy) <= 2 * effect.standard_error)}
-        for effect in effects(run.candidates.values(), ranking.front)
+        vars(effect) | {"style": "dim" * (abs(effect.score) <= 2 * effect.standard_error)}
+        for effect in effects(run.candidates.values(), ranking.front, metric)
     ]
     columns = [
         Column("name", "block" if run.spec.search.space == "blocks" else "activation"),
         Column("count", "candidates", str),
         Column("on_front", "on front", str),
-        Column("accuracy", ACCURACY.heading, "{:+.1f}".format),
-        Column("standard_error", "± 2 s.e.", lambda error: f"{2 * error:.1f}"),
+        Column("score", metric.heading, lambda score: difference_text(metric, score, 1)),
+        Column("standard_error", "± 2 s.e.", lambda error: f"{2 * error:.{decimals(metric) - 1}f}"),
     ]
     title = "What goes with better results, at equal multiply-adds"
     return Table(columns, rows, title) if rows else None
@@ -73,24 +98,45 @@ def finalist_row(run: Run, found: Candidate) -> Row:
         test = trial.outcome.test
         row |= {"final_epochs": trial.planned_epochs, "val_accuracy": trial.outcome.val["accuracy"]}
         row |= {f"test_{metric.name}": test[metric.name] for metric in main_metrics(test)}
+        row |= {
+            "val_score": trial.outcome.val.get(run.metric.name),
+            "test_score": run.test_score(found),
+        }
     return row | {"status": trial.status if trial else ""}
 
 
 def finalists_table(run: Run) -> Table | None:
+    metric, unit = run.metric, unit_suffix(run.metric)
+
     def tested(row: Row) -> str:
-        return ACCURACY.text(row["test_accuracy"]) if "test_accuracy" in row else row["status"]
+        return metric.text(row["test_score"]) if "test_score" in row else row["status"]
 
     rows = [finalist_row(run, found) for found in run.candidates.values() if found.roles]
-    others = main_metrics(key.removeprefix("test_") for row in rows for key in row)[1:]
+    known = {key.removeprefix("test_") for row in rows for key in row if key.startswith("test_")}
+    others = [each for each in leading_metrics(metric, known) if each is not metric]
     columns = [
         Column("id", "id"),
         Column("roles", "chosen as"),
-        Column("val_accuracy", "val %", ACCURACY.format),
-        Column("test_accuracy", "test %", show=tested),
-        *(Column(f"test_{metric.name}", metric.heading, metric.format) for metric in others),
+        Column("val_score", f"val{unit}", metric.format),
+        Column("test_score", f"test{unit}", show=tested),
+        *(Column(f"test_{each.name}", each.heading, each.format) for each in others),
     ]
-    title = f"Finalists, at {counted(run.spec.train.epochs, 'epoch')}"
+    title = f"Finalists, at {counted(run.spec.train.epochs, 'epoch')}{_by(metric)}"
     return Table(columns, rows, title) if rows else None
+
+
+def search_conclusion(run: Run, ranking: Ranking) -> str:
+    """State the search's result in one sentence."""
+    clauses = [f"The search found a front of {len(ranking.front)}"]
+    clauses += [
+        f"the {' and '.join(found.roles)}, {found.id}, reaches {score_text(run.metric, score)} "
+        f"test {run.metric.label} with {compact(found.metrics['params'])} parameters"
+        for found in run.candidates.values()
+        if (score := run.test_score(found)) is not None
+    ]
+    if warning := guess_warning(run):
+        clauses.append(f"but {warning}")
+    return "; ".join(clauses) + "."
 
 
 def tally(run: Run) -> Note:

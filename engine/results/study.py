@@ -1,17 +1,31 @@
 """A study's table, and the notes that go with any run's trials."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from statistics import fmean, stdev
 
 from engine.base.text import MISSING, counted, duration, listed
+from engine.phases.sweep import decoder_metric
 from engine.records.collapses import suspect_trials
-from engine.records.metrics import main_metrics
+from engine.records.folds import fold_count
+from engine.records.guessing import (
+    guess_notes,
+    guess_warning,
+)
+from engine.records.metrics import ACCURACY, METRICS, Metric, main_metrics
 from engine.records.run import Run, Trial
+from engine.records.score_text import (
+    decimals,
+    difference_text,
+    named_score,
+    unit_suffix,
+)
 from engine.records.selection import default_trial, eligible, mean_scores
+from engine.results.fold_scores import folds_table
 from engine.results.learnt import learnt_table
 from engine.results.setup_notes import difference_notes
+from engine.results.shown_metrics import leading_metrics
 from engine.results.tables import Column, Note, Row, Table, note_of
 from engine.results.tuning import tuning_table, tuning_warnings
 from engine.results.verdict_notes import coverage_notes, outlook_notes
@@ -24,12 +38,17 @@ def variant_row(run: Run, name: str, trials: list[Trial]) -> Row:
     low, high = comparison.interval or (None, None)
     outcomes = {trial.seed: trial.outcome for trial in trials if trial.outcome}
     scores = {seed: outcome.test[run.metric.name] for seed, outcome in sorted(outcomes.items())}
+    accuracies = [outcome.test[ACCURACY.name] for outcome in outcomes.values()]
+    val = mean_scores(trials, "val")
     return mean_scores(trials, "test") | {
         "variant": name,
+        "metric": run.metric,
         "seeds": len(outcomes),
         "planned": len(trials),
         "scores": scores,
-        "val": mean_scores(trials, "val").get(run.metric.name),
+        "val": val.get(run.metric.name),
+        "val_accuracy": val.get(ACCURACY.name),
+        "accuracy_sd": stdev(accuracies) if len(accuracies) > 1 else None,
         "test": comparison.score,
         "sd": stdev(scores.values()) if len(scores) > 1 else None,
         "delta": comparison.delta,
@@ -63,40 +82,66 @@ def _latency(row: Row) -> str:
     return MISSING if not own else f"{own / baseline:.2f}×" if baseline else f"{own:.3g} ms"
 
 
+def _figure(key: str, heading: str) -> Column:
+    return Column(key, heading, show=lambda row: row["metric"].text(row[key]))
+
+
+def _delta(row: Row) -> str:
+    return "" if row["delta"] is None else difference_text(row["metric"], row["delta"])
+
+
 _COLUMNS = [
     Column("variant", "variant"),
     Column("seeds", "seeds", show=seeds_text),
-    Column("val", "val %", "{:.2f}".format),
-    Column("test", "test %", "{:.2f}".format),
-    Column("sd", "sd", "{:.2f}".format),
-    Column("delta", "Δ", show=lambda row: "" if row["delta"] is None else f"{row['delta']:+.2f}"),
-    Column("interval", "95% interval", show=interval_text),
+    _figure("val", "val"),
+    _figure("test", "test"),
+    _figure("sd", "sd"),
+    Column("delta", "Δ", show=_delta),
+    Column(
+        "interval", "95% interval", show=lambda row: interval_text(row, decimals(row["metric"]))
+    ),
     Column("verdict_text", "verdict"),
     Column("train_seconds", "train", duration),
     Column("latency_ms", "latency", show=_latency),
 ]
 STUDY_COLUMNS = {column.key: column for column in _COLUMNS}
+"""Each writes a figure by the metric of its own row."""
+
+
+def columns_for(metrics: Iterable[Metric]) -> dict[str, Column]:
+    """The study's columns, with a unit in the scores' headings if these metrics share one."""
+    units = {unit_suffix(metric) for metric in metrics}
+    unit = units.pop() if len(units) == 1 else ""
+    return STUDY_COLUMNS | {key: _figure(key, key + unit) for key in ("val", "test")}
 
 
 def study_table(run: Run) -> Table:
-    trials = run.trials_by_variant()
-    table = Table(_COLUMNS, [variant_row(run, name, trials[name]) for name in run.variants])
+    trials, metric = run.trials_by_variant(), run.metric
+    rows = [variant_row(run, name, trials[name]) for name in run.variants]
+    facts = [f"Scores are {metric.label}"] * (metric is not ACCURACY or fold_count(run) > 1)
+    facts += ["lower is better"] * (not metric.higher_is_better)
+    facts += [f"a seed pools {fold_count(run)} folds"] * (fold_count(run) > 1)
+    table = Table(list(columns_for([metric]).values()), rows, "; ".join(facts))
     return table.without(["delta", "interval", "verdict_text"] if len(run.variants) == 1 else [])
 
 
 def further_tables(run: Run) -> list[Table | None]:
-    return [tuning_table(run), learnt_table(run), other_metrics_table(run)]
+    return [tuning_table(run), learnt_table(run), other_metrics_table(run), folds_table(run)]
 
 
 def other_metrics_table(run: Run) -> Table | None:
-    """The test scores of an image study beside the one that its verdicts compare."""
+    """The test scores that a run's main tables leave out."""
     rows = study_table(run).rows
-    names = {key for row in rows for key in row} - {run.metric.name}
-    columns = [Column(x.name, x.heading, x.format) for x in main_metrics(names) if x.function]
-    title = "Other test scores, %"
-    return (
-        Table([_COLUMNS[0], *columns], rows, title) if columns and not run.spec.is_video else None
-    )
+    names = {key for row in rows for key in row}
+    shown = [run.metric]
+    if run.spec.kind == "search":
+        shown += leading_metrics(run.metric, names)
+    elif run.spec.is_video:
+        shown += leading_metrics(decoder_metric(run.metric), names)
+    others = [each for each in main_metrics(names) if each.function and each not in shown]
+    columns = [Column(each.name, each.heading, each.format) for each in others]
+    title = "Other test scores, %" + " (log loss in nats)" * (METRICS["log_loss"] in others)
+    return Table([_COLUMNS[0], *columns], rows, title) if columns else None
 
 
 def study_notes(run: Run) -> list[Note | None]:
@@ -125,10 +170,15 @@ def left_out_note(reasons: list[str]) -> Note | None:
 
 
 def trial_notes(run: Run) -> list[Note | None]:
-    """The trials whose scores are suspect, and the one that leaves the run."""
+    """What guessing scores, the trials that are suspect, and the one that leaves the run."""
     lines = _by_cause([(run.trials[name], why) for name, why in suspect_trials(run).items()], "!")
     advice = "These scores may reflect the recipe more than the network; try another train.lr."
-    notes = [note_of([*lines, advice] if lines else [], "warning")]
+    warning = guess_warning(run)
+    notes = [
+        note_of(guess_notes(run), ""),
+        Note(f"! {warning}.", "trouble") if warning else None,
+        note_of([*lines, advice] if lines else [], "warning"),
+    ]
     if (trial := default_trial(run)) and not run.live and run.spec.keep != "none":
         every = run.trials_by_variant()
         trials = {name: eligible(run, every[name]) for name in run.variants}
@@ -137,11 +187,22 @@ def trial_notes(run: Run) -> list[Note | None]:
         has_more = any(len(every[name]) > len(own) for name, own in trials.items())
         among = f" over the first {counted(run.choice_seeds, 'seed')}" * has_more
         among += " among those that diverged least" * diverged
-        choice = f"{trial.variant}, the best on validation{among} ({score:.2f}%)"
-        notes.append(Note(f"predict and export use {choice}, with seed {trial.seed}.", "note"))
+        choice = (
+            f"{trial.variant}, the best on validation{among} ({named_score(run.metric, score)})"
+        )
+        notes.append(Note(f"predict and export use {choice}, with {_network(trial)}.", "note"))
         if run.variants[trial.variant].comparison.verdict == "unstable" and not diverged:
             notes.append(Note(f"{trial.variant} diverged on a later seed.", "warning"))
     return notes
+
+
+def _network(trial: Trial) -> str:
+    if not (trial.outcome and trial.outcome.folds):
+        return f"seed {trial.seed}"
+    return (
+        f"seed {trial.seed} and its best fold on validation, fold {trial.outcome.kept_fold + 1} of "
+        f"{len(trial.outcome.folds)}. That network trained on that fold's training data only"
+    )
 
 
 def lost_trials(run: Run) -> Note | None:

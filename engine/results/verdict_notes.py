@@ -1,7 +1,12 @@
 """What a study's intervals cover, and what would settle the verdicts that are still open."""
 
-from engine.base.text import counted, listed, points
+from engine.base.text import counted, listed
+from engine.records.folds import fold_count
+from engine.records.metrics import ACCURACY
 from engine.records.run import Run, Variant
+from engine.records.score_text import (
+    margin_text,
+)
 
 MOST_NAMES = 6
 MOST_SEEDS_ADVISED = 100
@@ -18,14 +23,21 @@ def coverage_notes(run: Run) -> list[str]:
         ]
     narrow = [each for each in judged if each.comparison.covers == "seeds"]
     covered = "seed noise" + f" and the draw of the {_test_set(run)}" * (narrow != judged)
+    margin = margin_text(run.metric, run.spec.margin)
+    relation = "of" if run.metric is ACCURACY else "from"
     notes = [
         f"Intervals cover {covered}, and hold together at 95% however seeds are added. "
-        f"Equivalent means within {points(run.spec.margin)} of {run.reference}."
+        f"Equivalent means within {margin} {relation} {run.reference}."
     ]
+    if (folds := fold_count(run)) > 1:
+        notes.append(
+            f"They do not cover the draw of the training sets: seeds share the same {folds} folds."
+        )
     if narrow:
+        count, unit = _test_units(run)
         cause = (
-            "one test video cannot show how videos differ"
-            if _test_videos(run) == 1
+            f"one test {unit} cannot show how {unit}s differ"
+            if count == 1
             else "that takes two seeds whose trials have stored predictions"
         )
         notes.append(f"For {_names(narrow)} they leave out the draw of the test set: {cause}.")
@@ -55,14 +67,18 @@ def outlook_notes(run: Run) -> list[str]:
     return notes
 
 
-def _test_videos(run: Run) -> int:
-    return sum(video.split == "test" and bool(video.truth) for video in run.videos.values())
+def _test_units(run: Run) -> tuple[int, str]:
+    """The number and the name of the test set's independent parts, by which an interval goes."""
+    if run.data and run.data.groups:
+        return run.data.groups["test"], "group"
+    if run.spec.is_video:
+        return sum(x.split == "test" and bool(x.truth) for x in run.videos.values()), "video"
+    return run.data.counts["test"] if run.data else 0, "image"
 
 
 def _test_set(run: Run) -> str:
-    if run.spec.is_video:
-        return counted(_test_videos(run), "test video")
-    return counted(run.data.counts["test"] if run.data else 0, "test image")
+    count, unit = _test_units(run)
+    return counted(count, f"test {unit}")
 
 
 def _names(variants: list[Variant]) -> str:

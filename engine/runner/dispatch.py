@@ -6,6 +6,10 @@ from collections import Counter, deque
 from engine.base.errors import BadInput
 from engine.experiments.scheduler import Scheduler
 from engine.records.events import TrialEnded, TrialStarted
+from engine.records.folds import fold_text, next_epoch
+from engine.records.score_text import (
+    named_score,
+)
 from engine.runner.pool import JobEnded, Pool, may_be_one_off
 from engine.runner.tidying import tidy
 from engine.store.journal import Journal
@@ -95,10 +99,17 @@ class Dispatcher:
     def _log(self, event: TrialStarted | TrialEnded) -> None:
         trial = self._journal.run.trials[event.trial]
         if isinstance(event, TrialStarted):
-            what = f"starts epoch {len(event.epochs) + 1} on {event.device} in {event.precision}"
+            fold = fold_text(trial)
+            epoch = (
+                f"{fold}, epoch {next_epoch(trial)[1]}"
+                if fold
+                else f"epoch {len(event.epochs) + 1}"
+            )
+            what = f"starts {epoch} on {event.device} in {event.precision}"
         elif event.outcome:
-            score = event.outcome.val[self._journal.run.metric.name]
-            what = f"finished with {score:.2f}% on validation"
+            metric = self._journal.run.metric
+            score = named_score(metric, event.outcome.val.get(metric.name))
+            what = f"finished with {score} on validation"
         else:
             what = f"{event.status}: {event.error}"
         log.info("%s (%s, seed %d) %s", trial.id, trial.variant, trial.seed, what)

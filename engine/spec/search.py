@@ -15,7 +15,7 @@ PAPERS_GENERATIONS = 50
 class Weights(Section):
     """The fitness. A term with weight 0 is not measured, and is no axis of the front."""
 
-    accuracy: float = setting(0.7, "Weight of validation accuracy.", basic=True, ge=0)
+    accuracy: float = setting(0.7, "Weight of the run's metric on validation.", basic=True, ge=0)
     efficiency: float = setting(0.3, "Weight of the costs of inference.", basic=True, ge=0)
     robustness: float = setting(0.0, "Weight of accuracy under attack.", basic=True, ge=0)
     scalability: float = setting(
@@ -25,13 +25,16 @@ class Weights(Section):
     memory: float = setting(0.5, "Within efficiency: peak memory for one input.", ge=0)
     params: float = setting(0.0, "Within efficiency: the number of parameters.", ge=0)
     flops: float = setting(0.0, "Within efficiency: multiply-adds for one input.", ge=0)
-    scaled_accuracy: float = setting(0.5, "Within scalability: the accuracy gained.", ge=0)
+    scaled_accuracy: float = setting(0.5, "Within scalability: the score gained.", ge=0)
     scaled_cost: float = setting(0.5, "Within scalability: the latency added.", ge=0)
 
-    def by_measure(self) -> dict[str, float]:
-        """The weight of each of a candidate's measures, without those of weight 0."""
+    def by_measure(self, metric: str = "accuracy") -> dict[str, float]:
+        """The weight of each of a candidate's measures, without those of weight 0.
+
+        The weight that is called `accuracy` goes to the run's `metric`.
+        """
         weights = {
-            "accuracy": self.accuracy,
+            metric: self.accuracy,
             "latency_ms": self.efficiency * self.latency,
             "memory_mb": self.efficiency * self.memory,
             "params": self.efficiency * self.params,

@@ -13,7 +13,13 @@ from rich.table import Table
 from engine.base.text import duration, number
 from engine.experiments.study.tuning import probe_score
 from engine.records.events import Event, GenerationEnded, TrialEnded
+from engine.records.folds import fold_lengths, fold_text, next_epoch
 from engine.records.run import Run, Trial
+from engine.records.score_text import (
+    error_name,
+    named_score,
+    score_text,
+)
 from engine.results.tuning import trial_name
 from engine.store.folder import RunFolder
 from engine.store.reading import Follower
@@ -86,21 +92,20 @@ def _show_progress(follower: Follower, signals: list[int]) -> None:
 def _announce(errors: Console, run: Run, event: Event) -> None:
     if isinstance(event, GenerationEnded):
         each = event.generation
-        line = f"generation {each.index}: best error {number(each.best_error)}%"
+        error = f"{error_name(run.metric)} {score_text(run.metric, each.best_error)}"
+        line = f"generation {each.index}: best {error}"
         errors.print(f"{line}, {len(each.front)} on the front")
     elif isinstance(event, TrialEnded):
         trial = run.trials[event.trial]
         line = f"{trial_name(run, trial)}: "
         if trial.role == "probe" and not trial.is_lost:
-            score = probe_score(run, trial)
-            errors.print(
-                plain(line + (f"{score:.2f}% on validation" if event.outcome else event.status))
-            )
+            result = f"{named_score(run.metric, probe_score(run, trial))} on validation"
+            errors.print(plain(line + (result if event.outcome else event.status)))
         elif event.outcome is None:
             errors.print(plain(f"{line}{event.status}: {event.error}", "red"), soft_wrap=True)
         elif (score := event.outcome.test.get(run.metric.name)) is not None:
             took = duration(event.outcome.train_seconds)
-            errors.print(plain(f"{line}{score:.2f}% in {took}"), soft_wrap=True)
+            errors.print(plain(f"{line}{named_score(run.metric, score)} in {took}"), soft_wrap=True)
 
 
 def _overall(run: Run) -> str:
@@ -122,6 +127,7 @@ def _bars(run: Run) -> Table:
 
 
 def _state(run: Run, trial: Trial) -> str:
-    epoch = min(len(trial.epochs) + 1, trial.planned_epochs)
-    words = f"{trial_name(run, trial)}  epoch {epoch}/{trial.planned_epochs}"
+    fold, epoch = next_epoch(trial)
+    parts = [trial_name(run, trial), fold_text(trial), f"epoch {epoch}/{fold_lengths(trial)[fold]}"]
+    words = "  ".join(filter(None, parts))
     return words + (f"  loss {number(trial.losses[-1], '.3f')}" if trial.losses else "")

@@ -1,8 +1,8 @@
-"""Loss and accuracy over epochs, above a table of what is drawn."""
+"""The loss and the score over epochs, above a table of what is drawn."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeVar, cast
 
@@ -13,7 +13,12 @@ from textual.containers import Horizontal
 
 from engine.base.text import number
 from engine.records.events import Event, Progressed, TrialStarted
+from engine.records.folds import fold_count, fold_lengths
+from engine.records.metrics import ACCURACY, Metric
 from engine.records.run import Run, Trial
+from engine.records.score_text import (
+    unit_suffix,
+)
 from engine.records.selection import mean_scores
 from engine.results.curves import (
     SMOOTHING,
@@ -28,6 +33,7 @@ from engine.results.curves import (
 from engine.results.study import variant_row
 from engine.results.tables import Row
 from hsx_tui.keys import bind
+from hsx_tui.panes.forest_columns import figure_columns
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views.curves import (
     BACKGROUND_COLOUR,
@@ -45,8 +51,8 @@ from hsx_tui.widgets.rows import Rows, RowsColumn
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SMOOTHINGS = (SMOOTHING, 0.1, 0.25, 0.0)
-"""The smoothing windows, as shares of a loss curve's length. Accuracy is never smoothed."""
-TITLES = {"loss": "Training loss", "val_loss": "Validation loss", "val_score": "Validation %"}
+"""The smoothing windows, as shares of a loss curve's length. A score is never smoothed."""
+TITLES = {"loss": "Training loss", "val_loss": "Validation loss"}
 MOST_CURVES = 200
 MOST_COLOURED = 5
 """Among more rows, only the reference and the one under the cursor keep their colours."""
@@ -96,6 +102,7 @@ def reference_group(groups: Sequence[TrialGroup]) -> TrialGroup | None:
 
 class CurvesPane(Pane):
     IGNORES = (Progressed,)
+    FOLDS_DRAWN = "folds averaged"
     DEFAULT_CSS = """
     CurvesPane > Horizontal { height: 1fr; }
     CurvesPane Rows { height: auto; max-height: 40%; }
@@ -168,7 +175,15 @@ class CurvesPane(Pane):
     @property
     def epochs(self) -> int:
         groups = self.drawn_groups()
-        return max((trial.planned_epochs for each in groups for trial in each.trials), default=1)
+        return max((max(fold_lengths(x)) for each in groups for x in each.trials), default=1)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return list(dict.fromkeys(run.metric for run in self.runs))
+
+    def figure_columns(self, *keys: str) -> list[RowsColumn[TrialGroup]]:
+        """These columns of the study's table."""
+        return figure_columns(keys, lambda group: group.figures, self.metrics)
 
     @property
     def cursor(self) -> float | None:
@@ -204,15 +219,18 @@ class CurvesPane(Pane):
             return Text("diverged", "red") if is_lost else number(loss(group), "#.3g")
 
         title = "loss" if self.loss == "loss" else "val loss"
+        [val] = self.figure_columns("val")
         return [
             RowsColumn(title, 8, loss_text, right=True, key=loss),
-            RowsColumn(
-                "val %", 6, lambda x: number(score(x)), right=True, key=score, descending=True
-            ),
+            replace(val, cell=lambda group: group.run.metric.text(score(group)), key=score),
         ]
 
     def _mean(self, group: TrialGroup, metric: Quantity) -> Curve:
         return self._prepare(group, group.stable_trials, metric, _smoothed_mean)
+
+    def fold_curves(self, trial: Trial, metric: Quantity) -> list[Curve]:
+        smoothing = 0.0 if metric == "val_score" else self._smoothing
+        return _each_smoothed(self._cache.folds(trial, metric), smoothing)
 
     def _prepare(
         self,
@@ -230,7 +248,7 @@ class CurvesPane(Pane):
             self._prepared[key] = stamp, make(curves, smoothing)
         return cast(Prepared, self._prepared[key][1])
 
-    def _series(self, metric: Quantity) -> list[Series]:
+    def series(self, metric: Quantity) -> list[Series]:
         groups = self.drawn_groups()[-MOST_CURVES:]
         reference, current = reference_group(groups), self.rows.current
         series = []
@@ -256,8 +274,9 @@ class CurvesPane(Pane):
         metric = self.loss if loss else "val_score"
         epochs, cursor, log = self.epochs, self.cursor, "log" in self.options
         x = Axis(self.zoom.start * epochs, self.zoom.stop * epochs)
-        title = Text.assemble((TITLES[metric], "bold"))
-        plot = curves_plot(title, self._series(metric), x, (width, height), log=log, loss=loss)
+        title = Text.assemble((TITLES.get(metric) or _score_title(self.metrics), "bold"))
+        falls = loss or any(not each.higher_is_better for each in self.metrics)
+        plot = curves_plot(title, self.series(metric), x, (width, height), log=log, loss=falls)
         title.append(self._remarks(width, loss=loss, log=plot.is_log), "dim")
         if cursor is not None:
             plot.rule(cursor)
@@ -265,6 +284,9 @@ class CurvesPane(Pane):
         return plot
 
     def _remarks(self, width: int, *, loss: bool, log: bool) -> str:
+        has_folds = any(fold_count(run) > 1 for run in self.runs)
+        # A longer title leaves no room to name the axis.
+        is_plain = self.metrics == [ACCURACY] and not has_folds
         if loss:
             remarks = ["log" * log, f"smoothed {self._smoothing:.0%}" * bool(self._smoothing)]
         elif self.cursor is not None:
@@ -273,7 +295,10 @@ class CurvesPane(Pane):
             remarks = ["each seed" if "each" in self.options else "mean ±1 SD"]
         else:
             remarks = []
-        return " " + ", ".join(filter(None, ["by epoch" * (width > 45 or not loss), *remarks]))
+        if has_folds and not loss:
+            remarks.append(self.FOLDS_DRAWN)
+        by_epoch = "by epoch" * (width > 45 if loss else is_plain or width > 60)
+        return " " + ", ".join(filter(None, [by_epoch, *remarks]))
 
     def _point(self, loss: bool, x: int, y: int) -> None:
         plot, epochs = self._plots[loss], self.epochs
@@ -300,6 +325,12 @@ class CurvesPane(Pane):
     def action_smooth(self) -> None:
         self._smoothing = SMOOTHINGS[(SMOOTHINGS.index(self._smoothing) + 1) % len(SMOOTHINGS)]
         self.update()
+
+
+def _score_title(metrics: Sequence[Metric]) -> str:
+    if metrics == [ACCURACY]:
+        return "Validation %"
+    return "Val " + ", ".join(metric.heading + unit_suffix(metric) for metric in metrics)
 
 
 def _smoothed_mean(curves: Sequence[Curve], smoothing: float) -> Curve:

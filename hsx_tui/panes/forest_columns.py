@@ -1,11 +1,15 @@
 """A study's figures and its forest plot, as columns of a table with a cursor."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from rich.text import Text
 
-from engine.results.study import STUDY_COLUMNS
+from engine.records.metrics import ACCURACY, Metric
+from engine.records.score_text import (
+    decimals,
+)
+from engine.results.study import columns_for
 from engine.results.tables import Row
 from hsx_tui.views.forest import Forest
 from hsx_tui.views.tables import cell
@@ -17,18 +21,23 @@ REMARK_WIDTH, ROOM_FOR_REMARKS = 24, 64
 SORT_KEYS = {"interval": "low"}
 
 
-def figure_columns(keys: Iterable[str], row_of: Callable[[Item], Row]) -> list[RowsColumn[Item]]:
+def figure_columns(
+    keys: Iterable[str], row_of: Callable[[Item], Row], metrics: Sequence[Metric]
+) -> list[RowsColumn[Item]]:
     """Adapt these columns of the study's table to items that each have a row of it."""
+    sources = columns_for(metrics)
+    more_decimals = max(map(decimals, [ACCURACY, *metrics])) - decimals(ACCURACY)
+    is_loss = all(not metric.higher_is_better for metric in metrics)
 
     def of(key: str) -> RowsColumn[Item]:
-        source = STUDY_COLUMNS[key]
+        source = sources[key]
         return RowsColumn(
             source.heading,
-            WIDTHS[key],
+            WIDTHS[key] + more_decimals * {"delta": 1, "interval": 2}.get(key, 0),
             lambda item: cell(source, row_of(item)),
             right=True,
             key=lambda item: row_of(item)[SORT_KEYS.get(key, key)],
-            descending=True,
+            descending=key == "seeds" or not is_loss,
         )
 
     return list(map(of, keys))
@@ -62,6 +71,6 @@ def forest_column(
         room,
         drawn,
         key=lambda item: row_of(item)["delta"],
-        descending=True,
+        descending=forest.sign > 0,
     )
     return column, [Text(" " * (width - room)) + line for line in axis if line]

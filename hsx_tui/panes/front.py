@@ -12,10 +12,10 @@ from engine.base.text import counted
 from engine.experiments.search.candidates import study_of
 from engine.experiments.search.ranking import rank_candidates
 from engine.records.events import EpochEnded, LossesSeen, Progressed, TrialsAdded, TrialStarted
-from engine.records.metrics import METRICS
+from engine.records.metrics import Metric
 from engine.records.run import Run
 from engine.records.search import Candidate
-from engine.results.search import MEASURES, measured
+from engine.results.search import measured, measures
 from engine.store.folder import RunFolder
 from hsx_tui.dialogs.export import NETWORK_FORMATS, export
 from hsx_tui.keys import bind
@@ -73,7 +73,7 @@ class FrontPane(Pane):
         self.weights = run.spec.search.weights
         self.terms = [term for term in TERMS if getattr(self.weights, term)]
         self.term = self.terms[0]
-        self.ranking = rank_candidates([], self.weights)
+        self.ranking = rank_candidates([], self.weights, run.metric)
         self._first, self._follows_fittest = False, True
         self._wanted_axes: list[str] = []
         self._plot: Plot | None = None
@@ -94,7 +94,7 @@ class FrontPane(Pane):
     def update(self) -> None:
         was_empty = not self.ranking.ranked
         self.ranking = rank_candidates(
-            self._run.candidates.values(), self.weights, first=self._first
+            self._run.candidates.values(), self.weights, self._run.metric, first=self._first
         )
         self.rows.show(self.ranking.ranked)
         if self._follows_fittest and self.ranking.ranked:
@@ -110,13 +110,14 @@ class FrontPane(Pane):
 
     @property
     def axes(self) -> tuple[str, str]:
-        """The metrics on x and y. They start as the search's first cost and accuracy."""
-        known = measured(self.ranking.ranked)
+        """The metrics on x and y. They start as the search's first cost and the run's metric."""
+        known = measured(self.ranking.ranked, self._run.metric)
         if self._wanted_axes and set(self._wanted_axes) <= set(known):
             return self._wanted_axes[0], self._wanted_axes[1]
-        names = [*self._run.spec.search.weights.by_measure(), *known]
-        across = (name for name in names if name in known and name != "accuracy")
-        return next(across, "accuracy"), "accuracy"
+        score = self._run.metric.name
+        names = [*self._run.spec.search.weights.by_measure(score), *known]
+        across = (name for name in names if name in known and name != score)
+        return next(across, score), score
 
     def _draw_chart(self, width: int, height: int) -> RenderableType:
         if self.rows.current is None:
@@ -146,8 +147,8 @@ class FrontPane(Pane):
         roles: RowsColumn[Candidate] = RowsColumn(
             "", 7, lambda found: plain(" ".join(pareto.roles_of(found, ranking)[:1]), "cyan")
         )
-        for name in dict.fromkeys([*self.axes[::-1], *measured(ranking.ranked)]):
-            column = _measure_column(name)
+        for name in dict.fromkeys([*self.axes[::-1], *measured(ranking.ranked, ranking.metric)]):
+            column = _measure_column(measures(ranking.metric)[name])
             if room_left(width, [*columns, column]) >= roles.width:
                 columns.append(column)
         return [*columns, roles]
@@ -187,7 +188,7 @@ class FrontPane(Pane):
 
     def action_axis(self, which: int) -> None:
         axes = list(self.axes)
-        known = measured(self.ranking.ranked)
+        known = measured(self.ranking.ranked, self._run.metric)
         choices = [name for name in known if name != axes[1 - which] or name == axes[which]]
         axes[which] = choices[(choices.index(axes[which]) + 1) % len(choices)]
         self._wanted_axes = axes
@@ -240,7 +241,8 @@ class _WeightsBar(Buttons):
         pane = self._pane
         buttons: list[tuple[Text, Callable[[], object]]] = [(_key(" w"), pane.action_term)]
         for term in pane.terms:
-            name = term if width >= 24 * len(pane.terms) + 30 else term[:3]
+            name = pane.ranking.metric.heading if term == "accuracy" else term
+            name = name if width >= 24 * len(pane.terms) + 30 else name[:3]
             style = "bold reverse" if term == pane.term else ""
             label = Text.assemble(" ", (f" {name} {getattr(pane.weights, term):g} ", style))
             buttons.append((label, partial(pane.choose_term, term)))
@@ -258,12 +260,12 @@ def _key(letters: str) -> Text:
     return Text(letters, "bold cyan")
 
 
-def _measure_column(name: str) -> RowsColumn[Candidate]:
+def _measure_column(metric: Metric) -> RowsColumn[Candidate]:
     return RowsColumn(
-        MEASURES[name].heading,
+        metric.heading,
         8,
-        lambda found: MEASURES[name].text(found.metrics),
+        lambda found: metric.text(found.metrics.get(metric.name)),
         right=True,
-        key=lambda found: found.metrics.get(name),
-        descending=METRICS[name].higher_is_better,
+        key=lambda found: found.metrics.get(metric.name),
+        descending=metric.higher_is_better,
     )

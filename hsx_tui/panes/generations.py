@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from engine.experiments.search.ranking import rank_candidates
+from engine.experiments.search.ranking import rank_run
 from engine.records.run import Run
 from engine.results.search import effects_table, generations_table, tally
 from hsx_tui.panes.pane import Pane
@@ -40,5 +40,7 @@ class GenerationsPane(Pane):
         run = self._run
         if not run.generations:
             return spaced(tally(run))
-        ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
-        return spaced(tally(run), generations_table(run.generations), effects_table(run, ranking))
+        ranking = rank_run(run)
+        return spaced(
+            tally(run), generations_table(run.generations, run.metric), effects_table(run, ranking)
+        )

@@ -10,9 +10,15 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from engine.phases.decoders import RAW, VITERBI, Decoder
-from engine.records.metrics import ACCURACY, main_metrics
+from engine.phases.sweep import decoder_metric
+from engine.records.folds import fold_text
+from engine.records.metrics import ACCURACY, METRICS
 from engine.records.run import Run, Trial
-from engine.results.phases import leading_trial
+from engine.records.score_text import (
+    name_suffix,
+)
+from engine.results.phases import decoder_text, leading_trial
+from engine.results.shown_metrics import leading_metrics
 from engine.store.folder import RunFolder
 from hsx_tui.decodings import Decodings
 from hsx_tui.keys import bind
@@ -28,7 +34,8 @@ from hsx_tui.widgets.rows import SORT_BINDINGS, Order, RowsColumn
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SPLIT_NAMES = {"val": "Validation", "test": "Test"}
-BRIEF_METRICS = {"accuracy", "edit", "f1_50"}
+BRIEF_METRICS = ("accuracy", "edit", "f1_50")
+"""A narrow heading has these. The run's metric takes the place of the last, if it is another."""
 WIDTH_FOR_PHASE_SCORES = 150
 HEIGHT_FOR_CONFUSION = 27
 LINES_BESIDE_VIDEOS, LINES_BESIDE_VIDEOS_ROOMY = 10, 16
@@ -155,13 +162,27 @@ class PhasesPane(Pane, can_focus=True):
             waiting = "The ribbons appear when a first epoch has ended." if self._run.live else ""
             return Group("", plain(self._run.error or waiting or "No epoch has ended.", "dim"))
         trial, decoder = shown.trial, self.decoder
-        seed = f" seed {trial.seed}" + ("" if trial.ended else f", epoch {len(trial.epochs)}")
+        seed = f" seed {trial.seed}" + ("" if trial.ended else f", {_reached(trial)}")
         which = Text.assemble(plain(trial.variant, "bold"), (seed, "dim"), self._order.words)
-        how = Text(decoder.describe(shown.videos[0].fps), "bold cyan")
-        how.append(" ★ chosen" if decoder == shown.chosen else "", "not bold yellow")
+        fps = shown.videos[0].fps
+        is_chosen = decoder == shown.chosen
+        how = Text(
+            decoder_text(shown.result, fps) if is_chosen else decoder.describe(fps), "bold cyan"
+        )
+        how.append(" ★ chosen" if is_chosen else "", "not bold yellow")
         scores = Text(f"{SPLIT_NAMES[shown.split]}, raw → smoothed:", "dim", no_wrap=True)
         raw, smoothed = shown.under(RAW).scores, shown.under(decoder).scores
-        for metric in main_metrics(raw if width >= 150 else raw.keys() & BRIEF_METRICS):
+        swept = decoder_metric(self._run.metric)
+        brief = [
+            *BRIEF_METRICS[: len(BRIEF_METRICS) - (swept.name not in BRIEF_METRICS)],
+            swept.name,
+        ]
+        metrics = (
+            leading_metrics(swept, raw)
+            if width >= 150
+            else [METRICS[x] for x in dict.fromkeys(brief) if x in raw]
+        )
+        for metric in metrics:
             title = metric.heading[:3] if metric is ACCURACY and width < 90 else metric.heading
             scores.append(f"  {title} ", "not dim").append(f"{raw[metric.name]:.1f}→")
             scores.append(f"{smoothed[metric.name]:.1f}", "bold not dim")
@@ -204,7 +225,8 @@ class PhasesPane(Pane, can_focus=True):
             return ""
         result, split = self.shown.result, self.shown.split
         sweep = result.test_sweep if split == "test" else result.val_sweep
-        return timeline.sweep_plot(sweep, self.decoder, split.capitalize(), width, height)
+        scores = split.capitalize() + name_suffix(decoder_metric(self._run.metric))
+        return timeline.sweep_plot(sweep, self.decoder, scores, width, height)
 
     def _draw_confusion(self, width: int, height: int) -> RenderableType:
         return timeline.confusion_grid(self._confusion(), width) if self.shown else ""
@@ -321,6 +343,10 @@ class PhasesPane(Pane, can_focus=True):
 
     def on_mouse_scroll_up(self) -> None:
         self.action_video(-1)
+
+
+def _reached(trial: Trial) -> str:
+    return fold_text(trial) or f"epoch {len(trial.epochs)}"
 
 
 def _frame_range(zoom: Zoom, frames: int) -> timeline.FrameRange:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rich.cells import cell_len
 from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
@@ -15,11 +16,12 @@ from engine.store.folder import RunFolder
 from hsx_tui.dialogs.export import NETWORK_FORMATS, export
 from hsx_tui.keys import bind
 from hsx_tui.panes.curves import CurvesPane, TrialGroup, name_column
-from hsx_tui.panes.forest_columns import figure_columns, forest_column
+from hsx_tui.panes.forest_columns import forest_column
 from hsx_tui.tasks import task
 from hsx_tui.views.forest import Forest
-from hsx_tui.views.standing import chosen_values, gets_seeds, standing, standing_line
+from hsx_tui.views.standing import chosen_values, gets_seeds, standing, standing_line, yardsticks
 from hsx_tui.views.text import plain
+from hsx_tui.widgets.bars import spread
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import RowsColumn, room_left
 
@@ -97,9 +99,9 @@ class StudyPane(CurvesPane):
         if roomy or self.cursor is not None:
             columns += self.readings()
         if tested and (roomy or self.cursor is None):
-            columns += study_columns("test", *["delta"] * compared)
+            columns += self.figure_columns("test", *["delta"] * compared)
         if compared and width >= 140:
-            columns += study_columns("interval")
+            columns += self.figure_columns("interval")
         chosen = {name: chosen_values(variant) for name, variant in run.variants.items()}
         if any(chosen.values()) and width >= (150 if compared else 110):
             room = min(WIDEST_TUNED_VALUES, max(text.cell_len for text in chosen.values()))
@@ -113,7 +115,7 @@ class StudyPane(CurvesPane):
         return [*columns, column]
 
     def _seeds_column(self) -> RowsColumn[TrialGroup]:
-        [column] = study_columns("seeds")
+        [column] = self.figure_columns("seeds")
 
         def marked(group: TrialGroup) -> Text:
             is_growing = gets_seeds(self._run, self._run.variants[group.name], group.trials)
@@ -135,6 +137,11 @@ class StudyPane(CurvesPane):
         if current:
             variant, probes = run.variants[current.name], self._probes[current.name]
             about = standing_line(run, variant, current.trials, probes)
+        facts = yardsticks(run)
+        while facts and about.cell_len + 2 + cell_len(" · ".join(facts)) > width:
+            facts.pop()
+        if facts:
+            about = spread(about, plain(" · ".join(facts), "dim"), width)
         return Group(*self._axis[: self._axis_lines], about, words)
 
     def _conclusion(self, width: int) -> Text:
@@ -151,10 +158,6 @@ class StudyPane(CurvesPane):
     async def action_export_variant(self) -> None:
         if self.rows.current:
             await export(self.app, self._folder, NETWORK_FORMATS, variant=self.rows.current.name)
-
-
-def study_columns(*keys: str) -> list[RowsColumn[TrialGroup]]:
-    return figure_columns(keys, _figures)
 
 
 def _figures(group: TrialGroup) -> Row:

@@ -1,14 +1,18 @@
 """Every trial, and the curves of the one under the cursor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.text import Text
 from textual.app import ComposeResult
 
-from engine.base.text import duration, number
+from engine.base.text import duration
 from engine.records.collapses import warning_about
-from engine.records.run import Run
+from engine.records.folds import fold_count, fold_text
+from engine.records.run import Run, Trial
+from engine.results.curves import Quantity
 from hsx_tui.panes.curves import CurvesPane, TrialGroup
+from hsx_tui.views.curves import Series, series_colour
 from hsx_tui.views.listing import name_order, status_order
 from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.standing import probe_values
@@ -16,12 +20,15 @@ from hsx_tui.views.text import plain, status_text
 from hsx_tui.widgets.drawing import Drawing
 from hsx_tui.widgets.rows import RowsColumn, room_left
 
+MOST_NUMBERED_FOLDS = 9
+
 
 class TrialsPane(CurvesPane):
     HELP = (
         "A trial trains one network with one seed. A probe tries one recipe for tuning, on "
         "validation data only. The charts show the trial under the cursor."
     )
+    FOLDS_DRAWN = "each fold"
     DEFAULT_CSS = """
     TrialsPane Rows { max-height: 50%; }
     TrialsPane #cause { height: auto; max-height: 3; padding: 0 1; }
@@ -48,6 +55,17 @@ class TrialsPane(CurvesPane):
     def drawn_groups(self) -> Sequence[TrialGroup]:
         return [self.rows.current] if self.rows.current else []
 
+    def series(self, metric: Quantity) -> list[Series]:
+        """Each fold has a line of its own, under its number."""
+        if self.rows.current is None or fold_count(self._run) == 1:
+            return super().series(metric)
+        curves = self.fold_curves(self.rows.current.trials[0], metric)
+        is_numbered = len(curves) <= MOST_NUMBERED_FOLDS
+        return [
+            Series(str(fold + 1) * is_numbered, series_colour(fold), [curve])
+            for fold, curve in enumerate(curves)
+        ]
+
     def update(self) -> None:
         super().update()
         self._cause.redraw()
@@ -56,11 +74,17 @@ class TrialsPane(CurvesPane):
         self._cause.redraw()
 
     def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
+        [test] = self.figure_columns("test")
         columns: list[RowsColumn[TrialGroup]] = [
-            RowsColumn("status", 10, _status, key=lambda x: status_order(x.trials[0].status)),
+            RowsColumn(
+                "status",
+                10 + 2 * (fold_count(self._run) > MOST_NUMBERED_FOLDS),
+                _status,
+                key=lambda x: status_order(x.trials[0].status),
+            ),
             RowsColumn("epochs", 7, _epochs, right=True, key=_epochs_ended, descending=True),
             *self.readings(),
-            RowsColumn("test %", 6, _test, right=True, key=_test_score, descending=True),
+            replace(test, cell=_test, key=_test_score),
         ]
         if width >= 96:
             columns.append(RowsColumn("time", 7, _time, right=True, key=_seconds))
@@ -71,13 +95,31 @@ class TrialsPane(CurvesPane):
         return [RowsColumn("trial", room, _name, key=_name_order), *columns]
 
     def _draw_cause(self, width: int, height: int) -> Text:
-        current = self.rows.current
-        trial = current.trials[0] if current else None
-        if trial and (warning := warning_about(trial, self._run)):
-            return plain(warning, "yellow")
-        if trial and trial.reused_from:
-            return plain(f"Taken from run {trial.reused_from}, which had the same trial.", "dim")
-        return plain((trial and trial.error) or "", "red")
+        if self.rows.current is None:
+            return Text()
+        [trial] = self.rows.current.trials
+        return Text("\n").join(filter(None, [_cause(self._run, trial), _folds(self._run, trial)]))
+
+
+def _cause(run: Run, trial: Trial) -> Text:
+    if warning := warning_about(trial, run):
+        return plain(warning, "yellow")
+    if trial.reused_from:
+        return plain(f"Taken from run {trial.reused_from}, which had the same trial.", "dim")
+    return plain(trial.error or "", "red")
+
+
+def _folds(run: Run, trial: Trial) -> Text:
+    """Each fold's test score, or its validation score if the trial sees no test data."""
+    if not (trial.outcome and trial.outcome.folds):
+        return Text()
+    is_tested = bool(trial.outcome.test)
+    line = Text.assemble((f"{'Test' if is_tested else 'Validation'} by fold:", "dim"))
+    for number, fold in enumerate(trial.outcome.folds):
+        score = (fold.test if is_tested else fold.val).get(run.metric.name)
+        line.append(f"  {number + 1}:", "dim").append(run.metric.text(score))
+        line.append("★" * (is_tested and number == trial.outcome.kept_fold), "yellow")
+    return line.append("  (★ its network is kept)" * is_tested, "dim")
 
 
 def _name(group: TrialGroup) -> Text:
@@ -98,6 +140,8 @@ def _status(group: TrialGroup) -> Text:
     [trial] = group.trials
     if trial.variant in group.run.variants and warning_about(trial, group.run):
         return plain("! suspect", "yellow")
+    if trial.status == "running" and (fold := fold_text(trial)):
+        return plain(f"● {fold}", "cyan")
     return plain("↺ reused", "green") if trial.reused_from else status_text(trial.status)
 
 
@@ -121,7 +165,7 @@ def _test_score(group: TrialGroup) -> float | None:
 
 
 def _test(group: TrialGroup) -> str:
-    return number(_test_score(group))
+    return group.run.metric.text(_test_score(group))
 
 
 def _seconds(group: TrialGroup) -> float | None:

@@ -82,12 +82,13 @@ class VerdictsPane(Pane):
         name_width = min(max(longest, len("run: variant")), width // 3)
         columns = [RowsColumn("run: variant", name_width, _name, key=_name_order)]
         keys = ["seeds"] * (width >= 100) + ["val", "test", "delta"] + ["interval"] * (width >= 120)
-        columns += figure_columns(keys, lambda row: row)
+        columns += figure_columns(
+            keys, lambda row: row, [run.metric for run in self._runs.values()]
+        )
         room = room_left(width, columns)
-        forest = Forest(rows)
-        if reference:
-            run = reference.run
-            forest = Forest(rows, reference.name, run.spec.margin, score=f"test {run.metric.label}")
+        forest = (
+            Forest.of(reference.run, rows, reference=reference.name) if reference else Forest(rows)
+        )
         column, self._axis = forest_column(forest, room, width, lambda row: row, _remark)
         self._notes.redraw()
         return [*columns, column]

@@ -7,7 +7,16 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from engine.base.text import MISSING
+from engine.records.guessing import (
+    guess_score,
+)
+from engine.records.metrics import Metric
 from engine.records.run import Run
+from engine.records.score_text import (
+    name_suffix,
+    score_text,
+    unit_suffix,
+)
 from engine.results.same_data import same_test_data
 from engine.results.study import STUDY_COLUMNS, variant_row
 from engine.spec.fields import Setting, settings
@@ -15,7 +24,6 @@ from engine.spec.writing import as_typed
 from engine.store.reading import Follower
 from hsx_tui.panes.curves import CurvesPane, TrialGroup, name_column
 from hsx_tui.panes.pane import PagePane
-from hsx_tui.panes.study import study_columns
 from hsx_tui.panes.verdicts import VerdictsPane
 from hsx_tui.screens.tabbed import TabbedScreen
 from hsx_tui.views.tables import cell, spaced
@@ -69,9 +77,9 @@ class _AllCurves(CurvesPane):
         return [TrialGroup(number, *member) for number, member in enumerate(members)]
 
     def columns(self, width: int) -> list[RowsColumn[TrialGroup]]:
-        columns = [*self.readings(), *study_columns("test", "delta")]
+        columns = [*self.readings(), *self.figure_columns("test", "delta")]
         if width >= 120:
-            columns = [*study_columns("seeds"), *columns, *study_columns("interval")]
+            columns = [*self.figure_columns("seeds"), *columns, *self.figure_columns("interval")]
         return [name_column("run: variant", self.rows.items, room_left(width, columns)), *columns]
 
 
@@ -80,9 +88,14 @@ def results_view(runs: NamedRuns) -> RenderableType:
     results.add_row("status", *(status_text(run.status) for run in runs.values()))
     results.add_row("result", *(plain(run.progress.headline) for run in runs.values()))
     results.add_section()
-    results.add_row("", *(Text("val %  test %", "dim") for _ in runs))
+    results.add_row("", *(_headings(run.metric) for run in runs.values()))
     for name in dict.fromkeys(name for run in runs.values() for name in run.variants):
         results.add_row(plain(name), *(_score(run, name) for run in runs.values()))
+    if any(guess_score(run) is not None for run in runs.values()):
+        guesses = (
+            Text(f"{score_text(x.metric, guess_score(x))} on test", "dim") for x in runs.values()
+        )
+        results.add_row(Text("guessing", "dim"), *guesses)
     tested = [run for run in runs.values() if run.data]
     answers = {same_test_data(*pair) for pair in combinations(tested, 2)}
     warning = None
@@ -91,6 +104,11 @@ def results_view(runs: NamedRuns) -> RenderableType:
     elif None in answers:
         warning = plain("Their records cannot tell whether the test data were the same.", "dim")
     return spaced(results, warning)
+
+
+def _headings(metric: Metric) -> Text:
+    unit = unit_suffix(metric)
+    return Text(f"{'val' + unit:5}  test{unit}{name_suffix(metric)}", "dim")
 
 
 def _score(run: Run, name: str) -> Text:

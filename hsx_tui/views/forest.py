@@ -10,8 +10,16 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from engine.base.text import one_line
+from engine.records.metrics import ACCURACY
 from engine.records.run import Run
-from engine.results.forest import Span, axis_span, interval_of, reference_text, seed_differences
+from engine.results.forest import (
+    Span,
+    axis_span,
+    axis_unit,
+    interval_of,
+    reference_text,
+    seed_differences,
+)
 from engine.results.study import STUDY_COLUMNS
 from engine.results.tables import Row
 from hsx_tui.views.axes import round_ticks
@@ -32,21 +40,29 @@ class Forest:
         reference: str | None = None,
         margin: float = 0.0,
         *,
-        score: str = "test accuracy",
+        unit: str = axis_unit(ACCURACY),
+        sign: int = 1,
         earlier: Span | None = None,
     ) -> None:
-        """Seeds are drawn if the `reference` is among the rows. `earlier` is a span to keep."""
+        """Seeds are drawn if the `reference` is among the rows. `earlier` is a span to keep.
+
+        `sign` is -1 if a lower score is better, which then lies on the left.
+        """
         every = list(rows)
         self.rows = [row for row in every if row["delta"] is not None]
         self._reference = next((row for row in every if row["variant"] == reference), None)
         self.reference_name = one_line(reference_text(reference or ""))
-        self._margin, self._score = margin, score
+        self._margin, self._unit, self.sign = margin, unit, sign
         self.span = axis_span(self.rows, self._reference, margin, earlier)
 
     @classmethod
-    def of(cls, run: Run, rows: Iterable[Row], earlier: Span | None = None) -> Self:
-        score = f"test {run.metric.label}"
-        return cls(rows, run.reference, run.spec.margin, score=score, earlier=earlier)
+    def of(
+        cls, run: Run, rows: Iterable[Row], earlier: Span | None = None, reference: str = ""
+    ) -> Self:
+        """Plot rows in the run's metric, against its own reference unless another is named."""
+        margin, unit = run.spec.margin * run.metric.point, axis_unit(run.metric)
+        name = reference or run.reference
+        return cls(rows, name, margin, unit=unit, sign=run.metric.sign, earlier=earlier)
 
     def lines(self, room: int) -> tuple[list[Text], list[Text]]:
         """Draw each row's bar with its verdict, and the lines of the axis."""
@@ -62,10 +78,11 @@ class Forest:
 
     def _caption(self, width: int) -> str:
         """Say as much of what the axis measures as fits."""
-        middles = [f"points of {self._score}"]
+        middles = [self._unit]
         if self.reference_name:
             middles.insert(0, f"{middles[0]}, from {self.reference_name}")
-        captions = (f"← worse    {middle}    better →" for middle in middles)
+        left, right = ("worse", "better")[:: self.sign]
+        captions = (f"← {left}    {middle}    {right} →" for middle in middles)
         return next((each.center(width) for each in captions if cell_len(each) <= width), "")
 
     def _bar(self, row: Row, scale: "_Scale") -> Text:
@@ -73,9 +90,10 @@ class Forest:
         zero, (low, high) = scale.cell(0), interval_of(row)
         left, right = scale.cell(low), scale.cell(high)
         # Rounding must not let a decided interval touch the zero line.
-        if row["verdict"] == "better":
+        side = self.sign * {"better": 1, "worse": -1}.get(row["verdict"], 0)
+        if side > 0:
             left, right = max(left, zero + 1), max(right, zero + 1)
-        if row["verdict"] == "worse":
+        if side < 0:
             left, right = min(left, zero - 1), min(right, zero - 1)
         cells = [" "] * scale.width
         if self._margin:

@@ -9,10 +9,14 @@ from rich.text import Text
 from engine.base.text import compact, counted
 from engine.evolution.pareto import front_of
 from engine.experiments.search.ranking import Ranking, losses_of, objective
-from engine.records.metrics import METRICS
+from engine.records.metrics import ACCURACY, METRICS
 from engine.records.run import Run
+from engine.records.score_text import (
+    error_name,
+    unit_suffix,
+)
 from engine.records.search import Candidate, Generation
-from engine.results.search import MEASURES, measured
+from engine.results.search import measured, measures
 from hsx_tui.views.flow import flow
 from hsx_tui.views.plot import Axis, Plot, score_axis, short
 from hsx_tui.views.text import plain
@@ -31,7 +35,8 @@ def pareto_plot(
 ) -> Plot:
     """Plot the front over all objectives, with steps that join the best on the two shown."""
     x, y = axes
-    title = Text.assemble((METRICS[y].title, "bold"), (" by ", "dim"), (METRICS[x].title, "bold"))
+    known = measures(ranking.metric)
+    title = Text.assemble((known[y].title, "bold"), (" by ", "dim"), (known[x].title, "bold"))
     in_more = len(ranking.objectives) > 2 and size[0] > 78
     front = f"  ● front of all {len(ranking.objectives)} objectives" if in_more else "  ● front"
     title.append(front, "cyan").append("  ∘ beaten", "dim")
@@ -62,7 +67,7 @@ def _axis(candidates: Sequence[Candidate], name: str) -> Axis:
     if METRICS[name].unit == "%" and METRICS[name].higher_is_better:
         return score_axis(values)
     log = not METRICS[name].higher_is_better and max(values) > LOG_FROM_RATIO * min(values)
-    label = short if METRICS[name].unit else compact
+    label = short if METRICS[name].unit or METRICS[name].function else compact
     return Axis.around(values, log=log, room=0.02, label=label)
 
 
@@ -78,11 +83,10 @@ def candidate_view(run: Run, found: Candidate, ranking: Ranking, width: int) -> 
     heading = Text.assemble(
         ("◆ ", "bold magenta"), plain(found.id, "bold"), "  ", (roles, "yellow")
     )
-    figures = [
-        (MEASURES[name].text(found.metrics), MEASURES[name].heading) for name in measured([found])
-    ]
+    shown = (measures(run.metric)[name] for name in measured([found], run.metric))
+    figures = [(each.format(found.metrics[each.name]), each.heading) for each in shown]
     if (score := run.test_score(found)) is not None:
-        figures.append((f"{score:.2f}", "test %, retrained"))
+        figures.append((run.metric.format(score), f"test{unit_suffix(run.metric)}, retrained"))
     pieces = [Text.assemble(value, (f" {title}", "dim")) for value, title in figures]
     parts: list[RenderableType] = [heading, flow(pieces, width), _origin(found)]
     if found.layers:
@@ -134,7 +138,8 @@ def _genes(found: Candidate) -> list[Text]:
 def errors_plot(run: Run, width: int, height: int) -> Plot:
     """Plot the errors of each generation's candidates, on the schedule that all of them had."""
     lines = (("worst", "▼", "bright_red"), ("median", "•", "yellow"), ("best", "▲", "green"))
-    title = Text.assemble(("Error %", "bold"), (" by generation" * (width > 55), "dim"))
+    error = "Error %" if run.metric is ACCURACY else error_name(run.metric)
+    title = Text.assemble((error, "bold"), (" by generation" * (width > 48 + len(error)), "dim"))
     points = {name: _by_generation(run.generations, f"{name}_error") for name, _, _ in lines}
     values = [value for each in points.values() for _, value in each]
     plot = _generations_plot(title, run, Axis.around(values, log=True), width, height)

@@ -7,7 +7,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.text import Text
 
 from engine.base.text import number
-from engine.phases.decoders import Decoder
+from engine.records.metrics import ACCURACY
 from engine.records.run import Run, Trial
 from engine.records.segments import Segment
 from engine.results import phases
@@ -30,7 +30,8 @@ def phases_view(run: Run, width: int) -> Group | None:
         fps = next(iter(run.videos.values())).fps
         counts = np.sum([result.confusion for result in results[trial.variant]], axis=0).tolist()
         most_windows = max(2, (width - max(map(len, results))) // WINDOW_COLUMN)
-        parts += [*phases.sweep_tables(results, fps, most_windows), phases.segment_table(results)]
+        parts += phases.sweep_tables(results, fps, run.metric, most_windows)
+        parts.append(phases.segment_table(results, run.metric))
         parts.append(per_phase_table(run.data.classes, counts, f"{trial.variant}, all seeds"))
         parts.append(confusion_table(counts))
     return spaced(*parts, _timelines_view(run, trial, width))
@@ -42,9 +43,10 @@ def _timelines_view(run: Run, trial: Trial, width: int) -> Group:
     split = shown[0].video.split
     total = sum(video.split == split for video in run.videos.values())
     kind = "synthetic " * run.data.synthetic + ("test" if split == "test" else "validation")
-    decoder = Decoder.named(trial.phases.decoder).describe(shown[0].video.fps)
+    decoder = phases.decoder_text(trial.phases, shown[0].video.fps)
+    order = "from best to worst" + " accuracy" * (run.metric is not ACCURACY)
     return Group(
-        Text(f"Timelines of {len(shown)} of {total} {kind} videos, from best to worst", "bold"),
+        Text(f"Timelines of {len(shown)} of {total} {kind} videos, {order}", "bold"),
         plain(f"{trial.variant}, seed {trial.seed}; smoothed: {decoder}", "dim"),
         *map(_Ribbons, shown),
         Text(),

@@ -5,9 +5,11 @@ from rich.table import Table
 
 from engine.base.text import counted
 from engine.experiments.plan import Plan
-from engine.experiments.search.ranking import rank_candidates
+from engine.experiments.search.ranking import rank_run
 from engine.records.run import Run
 from engine.results import search
+from engine.results.fold_scores import folds_table
+from engine.results.study import other_metrics_table
 from hsx_tui.views.tables import spaced
 from hsx_tui.views.text import facts_table
 
@@ -17,19 +19,21 @@ WIDTH_BESIDE_MEASURES = 28
 
 def search_view(run: Run, width: int) -> RenderableType:
     """Show a search's results. A narrow screen drops the metrics that are not objectives."""
-    ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
+    ranking = rank_run(run)
     if not ranking.front:
         return spaced(search.tally(run))
-    known = search.measured(ranking.front)
+    known = search.measured(ranking.front, run.metric)
     spare = set(known) - {run.metric.name, *(goal.name for goal in ranking.objectives)}
     has_room = len(known) * COLUMN_WIDTH + WIDTH_BESIDE_MEASURES <= width
     return spaced(
         search.tally(run),
-        search.generations_table(run.generations) if run.generations else None,
+        search.generations_table(run.generations, run.metric) if run.generations else None,
         search.effects_table(run, ranking),
         search.front_table(ranking).without([] if has_room else spare),
         facts_table({found.id: found.label for found in ranking.front}),
         search.finalists_table(run),
+        other_metrics_table(run),
+        folds_table(run),
     )
 
 
@@ -49,7 +53,7 @@ def search_plan_view(plan: Plan) -> Table:
         choices = [f"{search.depths[0]} to {search.max_depth} of {search.blocks[0]}"]
         choices += search.blocks[1:]
     finalists = f"{' and '.join(search.finalists)}, for {counted(epochs, 'epoch')}"
-    weights = search.weights.by_measure()
+    weights = search.weights.by_measure(plan.spec.metric)
     facts = {
         "strategy": search.strategy,
         search.space: ", ".join(choices),

@@ -4,10 +4,18 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from engine.base.text import number
-from engine.experiments.study.tuning import edges, probe_score, probes_in_order, tuned_values
+from engine.experiments.study.tuning import probe_score, probes_in_order, tuned_values
+from engine.records.folds import fold_count
+from engine.records.guessing import (
+    guess_score,
+    guess_text,
+    no_better_than_guess,
+)
 from engine.records.run import Run, Trial, Variant
-from engine.results.tuning import values_text
+from engine.records.score_text import (
+    score_text,
+)
+from engine.results.tuning import chosen_edges, chosen_text, values_text
 from hsx_tui.views.text import plain
 
 
@@ -53,8 +61,8 @@ def chosen_values(variant: Variant) -> Text:
     """The values that tuning chose, marked if one lies at the edge of its list."""
     if variant.tuning is None or variant.awaits_tuning:
         return Text()
-    chosen = plain(values_text(tuned_values(variant, variant.train)))
-    return chosen.append(" ! edge", "yellow") if edges(variant) else chosen
+    chosen = plain(chosen_text(variant))
+    return chosen.append(" ! edge", "yellow") if chosen_edges(variant) else chosen
 
 
 def probe_values(run: Run, probe: Trial) -> str:
@@ -62,18 +70,30 @@ def probe_values(run: Run, probe: Trial) -> str:
     return values_text(tuned_values(variant, probe.config.train)) if probe.config else probe.id
 
 
+def yardsticks(run: Run) -> list[str]:
+    """Short facts that put the scores in their place, with the most needed first."""
+    facts = []
+    if (guess := guess_score(run)) is not None:
+        facts.append(f"{guess_text(run)}: {score_text(run.metric, guess)}")
+    return facts + [f"a seed pools {fold_count(run)} folds"] * (fold_count(run) > 1)
+
+
 def standing_line(
     run: Run, variant: Variant, trials: Sequence[Trial], probes: Sequence[Trial]
 ) -> Text:
     """Say the same in full, with the probes' scores or what came of them."""
     parts = [standing(run, variant, trials, probes)]
+    if variant.name in no_better_than_guess(run):
+        parts.insert(0, Text("no better than guessing", "bold red"))
     if variant.awaits_tuning:
         for probe in probes_in_order(list(probes)):
-            result = f"{number(probe_score(run, probe))}%" if probe.outcome else probe.status
+            result = (
+                score_text(run.metric, probe_score(run, probe)) if probe.outcome else probe.status
+            )
             parts.append(plain(f"{probe_values(run, probe)} {result}"))
     elif variant.tuning:
-        parts.append(plain(f"chose {values_text(tuned_values(variant, variant.train))}"))
-        for key, side in edges(variant).items():
+        parts.append(plain(f"chose {chosen_text(variant)}"))
+        for key, _, side in chosen_edges(variant):
             which = f"{key} " * (len(variant.tuning.keys) > 1)
             parts[-1].append(f", the {side} {which}tried", "yellow")
     told = Text("; ").join(filter(None, parts))

@@ -1,4 +1,4 @@
-"""One video's ribbons over a time axis, and accuracy against the smoothing window."""
+"""One video's ribbons over a time axis, and the score against the smoothing window."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -96,12 +96,12 @@ def _time_axis(span: FrameRange, fps: float, width: int) -> Text:
 
 
 def sweep_plot(
-    sweep: Mapping[str, float], shown: Decoder, split: str, width: int, height: int
+    sweep: Mapping[str, float], shown: Decoder, scores: str, width: int, height: int
 ) -> Plot:
-    """Plot accuracy against the window. `sweep` holds each decoder's accuracy, by name."""
-    decoders = {Decoder.named(name): accuracy for name, accuracy in sweep.items()}
+    """Plot each decoder's score in `sweep` against the window. `scores` says what they are."""
+    decoders = {Decoder.named(name): score for name, score in sweep.items()}
     windows = sorted({decoder.window for decoder in decoders})
-    title = Text.assemble((f"{split} % by window", "bold"))
+    title = Text.assemble((f"{scores} % by window", "bold"))
     x, y = Axis.around(windows, log=True), score_axis(list(sweep.values()))
     plot = Plot(title, x, y, width, height)
     plot.x_ticks = [float(window) for window in windows]
@@ -112,12 +112,12 @@ def sweep_plot(
             plot.line([x for x, _ in points], [y for _, y in points], colour)
             for point in points:
                 plot.mark(*point, mark, colour)
-    for decoder, accuracy in decoders.items():
+    for decoder, score in decoders.items():
         if decoder.method == "viterbi":
-            plot.mark(x.high, accuracy, "Viterbi", "bold reverse" if decoder == shown else "yellow")
+            plot.mark(x.high, score, "Viterbi", "bold reverse" if decoder == shown else "yellow")
         elif decoder == shown:
             plot.rule(decoder.window)
-            plot.mark(decoder.window, accuracy, "◆", "bold")
+            plot.mark(decoder.window, score, "◆", "bold")
     return plot
 
 

@@ -19,13 +19,13 @@ def verdicts_view(summary: Summary, margin: float, reading: str, next_steps: lis
         STUDY_COLUMNS["variant"],
         STUDY_COLUMNS["seeds"],
         Column("test", summary.score, summary.figure),
-        replace(STUDY_COLUMNS["sd"], format=summary.figure),
+        Column("sd", "sd", summary.figure),
         replace(STUDY_COLUMNS["delta"], show=delta),
         replace(STUDY_COLUMNS["interval"], show=summary.interval),
         STUDY_COLUMNS["verdict_text"],
     ]
     gains = map(_as_gain, summary.rows) if summary.lower_is_better else summary.rows
-    forest = Forest(gains, summary.reference, margin, score=summary.score)
+    forest = Forest(gains, summary.reference, margin, unit=f"points of {summary.score}")
     direction = ["Lower is better, so the plot shows how far the score falls."]
     return spaced(
         note_of([reading], ""),

@@ -55,7 +55,7 @@ def test_results_of_different_budgets_are_never_ranked_together():
     )
     assert rank_candidates([screened, promoted], Weights()).ranked == [promoted]
     first = rank_candidates([screened, promoted], Weights(), first=True)
-    assert [each.score for each in first.ranked] == [99, 40]
+    assert [each.metrics["accuracy"] for each in first.ranked] == [99, 40]
 
 
 def test_the_knee_is_where_the_front_bends_and_the_fittest_follows_the_weights():
@@ -82,4 +82,4 @@ def test_a_block_gets_no_credit_for_the_size_of_the_networks_that_it_is_in(merit
         for n in range(12)
     ]
     [effect] = effects(found, [])
-    assert effect.accuracy == pytest.approx(merit, abs=1e-9)
+    assert effect.score == pytest.approx(merit, abs=1e-9)

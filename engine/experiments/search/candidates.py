@@ -4,7 +4,7 @@ from pathlib import Path
 
 from engine.base.errors import BadInput, suggest
 from engine.experiments.search.domains import open_domain
-from engine.experiments.search.ranking import rank_candidates
+from engine.experiments.search.ranking import rank_run
 from engine.records.network import Network
 from engine.records.run import Run
 from engine.records.search import Candidate
@@ -19,7 +19,7 @@ def find_candidate(run: Run, name: str) -> Candidate:
     wanted = name.strip().lower()
     if wanted in ("fittest", "knee", "accurate"):
         finalists = [found for found in run.candidates.values() if wanted in found.roles]
-        ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
+        ranking = rank_run(run)
         if holder := next(iter(finalists), None) or ranking.holder(wanted):
             return holder
         raise BadInput(f"run {run.id} has no finished candidate yet")

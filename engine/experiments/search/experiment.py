@@ -10,7 +10,7 @@ from engine.experiments.inputs import RunInputs
 from engine.experiments.networks import variant_of
 from engine.experiments.search import generations
 from engine.experiments.search.domains import open_domain
-from engine.experiments.search.ranking import objectives_of, rank_candidates
+from engine.experiments.search.ranking import objectives_of, rank_run
 from engine.records.config import Attack, TrialConfig
 from engine.records.events import (
     CandidateChanged,
@@ -18,6 +18,7 @@ from engine.records.events import (
     GenerationEnded,
     VariantAdded,
 )
+from engine.records.metrics import METRICS
 from engine.records.run import Comparison, Trial
 from engine.records.search import Candidate, Measures
 from engine.spec import Spec
@@ -36,7 +37,7 @@ def candidate_id(number: int) -> str:
 def optimiser_settings(spec: Spec) -> Settings:
     search, epochs = spec.search, spec.train.epochs
     return Settings(
-        objectives=objectives_of(search.weights),
+        objectives=objectives_of(search.weights, METRICS[spec.metric]),
         strategy=search.strategy,
         seed=spec.seed,
         population=search.population,
@@ -243,7 +244,7 @@ class SearchExperiment:
         candidate, error = self._run.candidates[name], generations.failure_of(trials)
         changes: dict[str, Any] = {"error": error}
         if not error:
-            metrics = candidate.metrics | generations.metrics_of(trials)
+            metrics = candidate.metrics | generations.metrics_of(trials, self._run.metric)
             changes |= {"epochs": trials[0].planned_epochs, "metrics": metrics}
         status = "failed" if error else "finished"
         if not proposal.is_promotion:
@@ -276,7 +277,7 @@ class SearchExperiment:
             raise RuntimeError(f"every candidate failed; {first.id}: {first.error}")
         self._close_generations(last_too=True)
         self._is_concluded = True
-        ranking = rank_candidates(run.candidates.values(), self._search.weights)
+        ranking = rank_run(run)
         holders = {role: ranking.holder(role) for role in self._search.finalists}
         for holder in {found.id: found for found in holders.values() if found}.values():
             roles = [role for role, found in holders.items() if found is holder]

@@ -6,12 +6,24 @@ from statistics import median
 from engine.experiments.search.ranking import (
     as_first_measured,
     front_volume,
+    objective,
     rank_candidates,
+    rank_run,
 )
-from engine.records.metrics import ACCURACY
+from engine.records.guessing import (
+    no_better_than_guess,
+)
+from engine.records.metrics import Metric
 from engine.records.run import Run, Trial
+from engine.records.score_text import (
+    name_suffix,
+    score_text,
+)
 from engine.records.search import Candidate, Generation
 from engine.records.selection import best_variant
+
+LARGEST_CHANGE = 100.0
+"""No percentage can change by more points, and the optimiser relies on that bound."""
 
 
 def failure_of(trials: Sequence[Trial]) -> str | None:
@@ -22,12 +34,13 @@ def failure_of(trials: Sequence[Trial]) -> str | None:
     return None
 
 
-def metrics_of(trials: Sequence[Trial]) -> dict[str, float]:
+def metrics_of(trials: Sequence[Trial], metric: Metric) -> dict[str, float]:
     """`trials` holds a finished training, and its scaled twin if there is one."""
     own, *twins = [trial.outcome for trial in trials if trial.outcome]
     metrics = {**own.val, "params": own.params, **own.measured}
     for twin in twins:
-        metrics["scaled_accuracy_change"] = twin.val[ACCURACY.name] - own.val[ACCURACY.name]
+        gain = metric.sign * (twin.val[metric.name] - own.val[metric.name]) / metric.point
+        metrics["scaled_accuracy_change"] = max(-LARGEST_CHANGE, min(gain, LARGEST_CHANGE))
         before, after = own.measured.get("latency_ms"), twin.measured.get("latency_ms")
         if before and after:
             metrics["scaled_cost_change"] = 100 * (after / before - 1)
@@ -42,9 +55,10 @@ def summarise_generation(run: Run, index: int) -> Generation:
         if found.generation <= index
     ]
     finished = [found for found in so_far if found.status == "finished"]
-    table = rank_candidates(finished, run.spec.search.weights)
+    table = rank_candidates(finished, run.spec.search.weights, run.metric)
     yardsticks = [found.first for found in finished if found.generation == finished[0].generation]
-    errors = [100 - found.first.score for found in finished if found.generation == index]
+    scores = [found.first.score(run.metric) for found in finished if found.generation == index]
+    errors = [objective(run.metric.name).loss(score) for score in scores]
     trials = run.trials_by_variant()
     is_full = table.epochs == run.spec.search.full_epochs(run.spec.train.epochs)
     return Generation(
@@ -68,8 +82,11 @@ def _seconds(trials: list[Trial], candidate: Candidate, index: int) -> float:
 def headline(run: Run) -> str:
     if best := run.variants.get(best_variant(run) or ""):
         role = run.candidates[best.candidate or ""].roles[0]
-        return f"{role} {best.candidate}: {run.metric.text(best.comparison.score)}% test"
-    table = rank_candidates(run.candidates.values(), run.spec.search.weights)
+        score = f"{score_text(run.metric, best.comparison.score)} test{name_suffix(run.metric)}"
+        doubt = ", no better than guessing" * (best.name in no_better_than_guess(run))
+        return f"{role} {best.candidate}: {score}{doubt}"
+    table = rank_run(run)
     if not table.front:
         return ""
-    return f"front of {len(table.front)}, best {table.front[0].score:.2f}% val"
+    score = score_text(run.metric, table.front[0].score(run.metric))
+    return f"front of {len(table.front)}, best {score} val{name_suffix(run.metric)}"

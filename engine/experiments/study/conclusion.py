@@ -1,8 +1,21 @@
 """A study's result in words."""
 
-from engine.base.text import counted, listed, points
+from engine.base.text import counted, listed
 from engine.records.collapses import suspect_trials
+from engine.records.folds import fold_count
+from engine.records.guessing import (
+    guess_warning,
+    no_better_than_guess,
+)
+from engine.records.metrics import ACCURACY
 from engine.records.run import Run, Variant
+from engine.records.score_text import (
+    difference_text,
+    margin_text,
+    name_suffix,
+    named_score,
+    score_text,
+)
 from engine.spec.sections import BASELINE, FIRST_SEEDS
 
 
@@ -12,10 +25,13 @@ def conclusion(run: Run) -> str:
     lost = [trial for trial in run.trials.values() if trial.is_lost]
     if lost and len(lost) < len(run.trials):
         sentence += f" (not counting {counted(len(lost), 'trial')} that diverged or failed)"
+    doubts = [guess_warning(run)]
     if suspects := suspect_trials(run):
         trials = [run.trials[name] for name in suspects]
         named = ", ".join(f"{trial.variant} seed {trial.seed}" for trial in trials[:3])
-        sentence += f"; but {_doubt(run)} ({named}{', ...' * (len(trials) > 3)})"
+        doubts.append(f"{_doubt(run)} ({named}{', ...' * (len(trials) > 3)})")
+    if any(doubts):
+        sentence += f"; but {', and '.join(filter(None, doubts))}"
     if (run.live or any(not trial.ended for trial in run.trials.values())) and _any_score(run):
         return f"So far, {sentence}."
     starts_with_a_name = sentence.startswith(tuple(run.variants))
@@ -24,7 +40,9 @@ def conclusion(run: Run) -> str:
 
 def headline(run: Run) -> str:
     """State the study's result in a few words, for the list of runs."""
-    return ", ".join(filter(None, [_short_result(run), _doubt(run)]))
+    weak = len(no_better_than_guess(run))
+    guessing = f"{weak} " * (len(run.variants) > 1) + "no better than guessing"
+    return ", ".join(filter(None, [_short_result(run), guessing * bool(weak), _doubt(run)]))
 
 
 def _doubt(run: Run) -> str:
@@ -38,9 +56,14 @@ def _short_result(run: Run) -> str:
     if not _any_score(run):
         return ""
     if better := _with_verdict(run, "better"):
-        return f"{better[0].name} {better[0].comparison.delta:+.2f}, better"
+        delta = difference_text(run.metric, better[0].comparison.delta or 0)
+        return f"{better[0].name} {delta}{name_suffix(run.metric)}, better"
     score = run.variants[run.reference].comparison.score
-    words = f"no {run.reference}" if score is None else f"{run.reference} {score:.2f}%"
+    words = (
+        f"no {run.reference}"
+        if score is None
+        else f"{run.reference} {named_score(run.metric, score)}"
+    )
     counts = {each: len(_with_verdict(run, each)) for each in ("worse", "unstable", "equivalent")}
     if any(counts.values()):
         return ", ".join([words, *(f"{n} {verdict}" for verdict, n in counts.items() if n)])
@@ -58,12 +81,14 @@ def _result(run: Run) -> str:
         return f"{name} has no finished trial to compare with"
     if len(run.variants) == 1:
         seeds = sum(trial.outcome is not None for trial in run.trials_by_variant()[BASELINE])
-        return f"{name} reaches {score:.2f}% test {run.metric.label} over {counted(seeds, 'seed')}"
+        tested = f"{score_text(run.metric, score)} test {run.metric.label}"
+        folds = f" of {fold_count(run)} folds" * (fold_count(run) > 1)
+        return f"{name} reaches {tested} over {counted(seeds, 'seed')}{folds}"
 
-    reference = f"{name}'s {score:.2f}%"
+    reference = f"{name}'s {named_score(run.metric, score)}"
     better, open_ones = _with_verdict(run, "better"), _with_verdict(run, "inconclusive")
     words = {"worse": "worse", "unstable": "unstable"}
-    words["equivalent"] = f"equivalent within {points(run.spec.margin)}"
+    words["equivalent"] = f"equivalent within {margin_text(run.metric, run.spec.margin)}"
     rest = [f"{_names(x)} {words[key]}" for key in words if (x := _with_verdict(run, key))]
     if not better and not rest:
         return _nothing_settled(open_ones, reference)
@@ -71,9 +96,10 @@ def _result(run: Run) -> str:
     if not better:
         return f"no variant is shown to beat {reference}, and {listed(rest)}"
     best, trials = better[0].comparison, run.trials_by_variant()
-    gain = f"{best.delta:.2f} points"
+    gain = run.metric.format(abs(best.delta or 0)) + " points" * bool(run.metric.unit)
     if any(len(trials[each]) != best.pairs for each in (better[0].name, run.reference)):
         # The means are over other seeds than the difference, so the figures would not add up.
+        gain += "" if run.metric is ACCURACY else f" of {run.metric.label}"
         reference, gain = name, f"{gain} on the {best.pairs} seeds that they share"
     others = f", and {_names(better[1:])} also better" if better[1:] else ""
     return f"{better[0].name} beats {reference} by {gain}{others}" + f"; {listed(rest)}" * bool(

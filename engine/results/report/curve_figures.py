@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from engine.base.text import counted
+from engine.records.folds import fold_count
 from engine.records.run import Run, Trial
 from engine.results.curves import (
     SMOOTHING,
@@ -61,11 +62,13 @@ def curves(run: Run) -> list[SavedFigure]:
     losses = {name: _summarise(trials[name], "loss", SMOOTHING) for name in names}
     scores = {name: _summarise(trials[name], "val_score", 0.0) for name in names}
     score_title = f"validation {run.metric.title}"
+    is_loss = not run.metric.higher_is_better
     has_bands = any(len(each.band.at) for each in losses.values())
-    means = "as means over seeds" + ", with bands of ±1 standard deviation" * has_bands
+    means = "as means over " + f"{fold_count(run)} folds and then over " * (fold_count(run) > 1)
+    means += "seeds" + ", with bands of ±1 standard deviation" * has_bands
     smoothed = f"The loss is smoothed over {SMOOTHING:.0%} of its points."
     if len(names) <= MOST_TOGETHER:
-        figure = _together(losses, scores, score_title)
+        figure = _together(losses, scores, score_title, is_loss)
         return [save_figure(figure, "curves", f"Learning curves, {means}. {smoothed}")]
     apart = f"of each variant, {means}. The dashed line is {label(names[0])}."
     return [
@@ -75,7 +78,7 @@ def curves(run: Run) -> list[SavedFigure]:
             f"The training loss {apart} {smoothed}",
         ),
         save_figure(
-            _apart(scores, score_title, loss=False),
+            _apart(scores, score_title, loss=is_loss),
             "curves-validation",
             f"The validation {run.metric.label} {apart}",
         ),
@@ -89,13 +92,15 @@ def _summarise(trials: list[Trial], quantity: Quantity, smoothing: float) -> _Su
     return _Summary(mean_curve(seeds).smoothed(smoothing), seed_band(seeds, smoothing), count)
 
 
-def _together(losses: dict[str, _Summary], scores: dict[str, _Summary], title: str) -> Figure:
+def _together(
+    losses: dict[str, _Summary], scores: dict[str, _Summary], title: str, is_loss: bool
+) -> Figure:
     figure = new_figure(3.4)
     left, right = figure.subplots(1, 2)
     for axes, summaries in ((left, losses), (right, scores)):
         for number, summary in enumerate(summaries.values()):
             _draw(axes, summary, line_style(number))
-        _set_axes([axes], list(summaries.values()), most_ticks=8, loss=axes is left)
+        _set_axes([axes], list(summaries.values()), most_ticks=8, loss=axes is left or is_loss)
     left.set(xlabel="epoch", ylabel="training loss")
     right.set(xlabel="epoch", ylabel=title)
     add_legend(figure, left.lines, [f"{name} ({_seeds(each)})" for name, each in losses.items()])

@@ -3,8 +3,14 @@
 from pathlib import Path
 
 from engine.base.text import counted, listed
-from engine.records.metrics import METRICS
+from engine.phases.sweep import decoder_metric
+from engine.records.folds import fold_count
+from engine.records.guessing import (
+    guess_notes,
+)
+from engine.records.metrics import ACCURACY
 from engine.records.run import Run
+from engine.results.search import measures
 from engine.results.setup_notes import augmentations, difference_notes, method_notes
 from engine.results.tuning import tuning_warnings
 from engine.results.verdict_notes import coverage_notes
@@ -33,11 +39,19 @@ def _data(run: Run) -> str:
     source = Path(run.spec.data.source).name + " (synthetic)" * data.synthetic
     train, val, test = (data.counts.get(split, 0) for split in ("train", "val", "test"))
     unit, kinds = ("labelled frames", "phases") if run.spec.is_video else ("images", "classes")
-    side = f"{data.shape[-1]} × {data.shape[-1]} pixels"
-    shape = f"in clips of {data.shape[1]} frames of {side}" if run.spec.is_video else f"of {side}"
+    pixels = f"{data.shape[-2]} × {data.shape[-1]} {'grey ' * (data.shape[0] == 1)}pixels"
+    pixels += " (height × width)" * (data.shape[-2] != data.shape[-1])
+    shape = f"in clips of {data.shape[1]} frames of " * run.spec.is_video or "of "
+    apart = ", split by group" if data.groups else ", split by video" * run.spec.is_video
+    opening = f"We used {source}, with {len(data.classes)} {kinds}"
+    if data.folds > 1:
+        return (
+            f"{opening}, in {data.folds}-fold cross-validation over {test:,} {unit} "
+            f"{shape}{pixels}{apart}. The first fold trains on {train:,} and validates on {val:,}."
+        )
     return (
-        f"We used {source}, with {len(data.classes)} {kinds}: {train:,} training, {val:,} "
-        f"validation and {test:,} test {unit} {shape}{', split by video' * run.spec.is_video}."
+        f"{opening}: {train:,} training, {val:,} validation and {test:,} test {unit} "
+        f"{shape}{pixels}{apart}."
     )
 
 
@@ -67,8 +81,16 @@ def _recipe(run: Run) -> str:
 
 
 def _choices(run: Run) -> str:
+    metric, owner = run.metric, "fold" if fold_count(run) > 1 else "trial"
     chosen = "epoch and decoder were" if run.spec.is_video else "epoch was"
-    return f"Each trial's {chosen} chosen on validation data; test data only reports."
+    by = "" if metric is ACCURACY else f" by {metric.label}"
+    if run.spec.is_video and (swept := decoder_metric(metric)) is not metric:
+        by += f" and by {swept.label}, respectively,"
+    sentences = [f"Each {owner}'s {chosen} chosen{by} on validation data; test data only reports."]
+    if metric is not ACCURACY:
+        direction = ", of which lower is better" * (not metric.higher_is_better)
+        sentences.append(f"The score is {metric.label}{direction}.")
+    return " ".join([*sentences, *guess_notes(run)])
 
 
 def _tuning(run: Run) -> str:
@@ -78,6 +100,7 @@ def _tuning(run: Run) -> str:
     return (
         f"Each variant first chose {listed(lists)}, unless it set that itself, by the validation "
         f"{run.metric.label} of one training for each choice, with a seed that no score uses. "
+        + "Each fold chose on its own validation data. " * (fold_count(run) > 1)
         + " ".join(tuning_warnings(run))
     ).strip()
 
@@ -108,7 +131,8 @@ def _comparison(run: Run) -> str:
 
 def _search(run: Run) -> str:
     search = run.spec.search
-    weights = listed([f"{METRICS[k].label} {w:g}" for k, w in search.weights.by_measure().items()])
+    weighed = search.weights.by_measure(run.metric.name)
+    weights = listed([f"{measures(run.metric)[k].label} {w:g}" for k, w in weighed.items()])
     first, full = (
         search.first_epochs(run.spec.train.epochs),
         search.full_epochs(run.spec.train.epochs),

@@ -1,4 +1,4 @@
-"""Figures for a study on video: accuracy against window, and timelines."""
+"""Figures for a study on video: the score against window, and timelines."""
 
 from statistics import fmean
 
@@ -6,8 +6,10 @@ from matplotlib.patches import Patch
 from rich.color import Color
 
 from engine.phases.decoders import Decoder
+from engine.phases.sweep import decoder_metric
+from engine.records.metrics import ACCURACY, Metric
 from engine.records.run import Run, Trial
-from engine.results.phases import Results, phase_colour, phase_mark, pick_timelines
+from engine.results.phases import Results, decoder_text, phase_colour, phase_mark, pick_timelines
 from engine.results.report.drawing import add_legend, label, line_style, new_figure, save_figure
 from engine.results.report.page import SavedFigure
 
@@ -15,7 +17,8 @@ SHOWN_VIDEOS = 5
 SHARE_THAT_FITS_A_LETTER = 0.018
 
 
-def windows(results: Results, fps: float) -> SavedFigure | None:
+def windows(results: Results, fps: float, metric: Metric = ACCURACY) -> SavedFigure | None:
+    swept = decoder_metric(metric).label
     decoders = [Decoder.named(name) for name in next(iter(results.values()))[0].test_sweep]
     methods = [way for way in ("centred", "causal") if any(d.method == way for d in decoders)]
     if not methods:
@@ -31,9 +34,12 @@ def windows(results: Results, fps: float) -> SavedFigure | None:
         axes.set_xticks(range(len(shown)), ticks)
         axes.set_xlabel(f"{method} window, in frames and seconds")
         axes.grid()
-    panels[0].set_ylabel("test accuracy, %")
+    panels[0].set_ylabel(f"test {swept}, %")
     add_legend(figure, panels[0].lines, list(results))
-    caption = "Accuracy by smoothing window. It only reports: validation data made the choice."
+    caption = (
+        f"{swept[0].upper()}{swept[1:]} by smoothing window. "
+        "It only reports: validation data made the choice."
+    )
     return save_figure(figure, "windows", caption)
 
 
@@ -42,6 +48,7 @@ def timelines(run: Run, trial: Trial) -> SavedFigure:
     shown = pick_timelines(run, trial, SHOWN_VIDEOS)
     figure = new_figure(0.7 + 1.15 * len(shown))
     panels = figure.subplots(len(shown), squeeze=False)[:, 0]
+    named = " accuracy" * (run.metric is not ACCURACY)
     for axes, ribbons in zip(panels, shown, strict=True):
         video, timeline = ribbons.video, ribbons.timeline
         for row, segments in enumerate((video.truth, timeline.raw, timeline.smoothed)):
@@ -57,13 +64,13 @@ def timelines(run: Run, trial: Trial) -> SavedFigure:
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
         accuracy = ribbons.accuracy(timeline.smoothed) or 0
-        axes.set_title(f"{label(video.name)}: {accuracy:.1f}%", loc="left", size=9)
+        axes.set_title(f"{label(video.name)}: {accuracy:.1f}%{named}", loc="left", size=9)
     panels[-1].set_xlabel("seconds")
     phases = run.data.classes
     swatches = [Patch(color=_colour(phase)) for phase in range(len(phases))]
     add_legend(figure, swatches, [f"{phase_mark(n)}  {name}" for n, name in enumerate(phases)])
     kind = f"{'synthetic ' * run.data.synthetic}{'test' if trial.phases.metrics else 'validation'}"
-    decoder = Decoder.named(trial.phases.decoder).describe(shown[0].video.fps)
+    decoder = decoder_text(trial.phases, shown[0].video.fps)
     caption = f"{trial.variant}, seed {trial.seed}, on {kind} videos from best to worst; {decoder}."
     return save_figure(figure, "timelines", caption)
 

@@ -4,7 +4,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from engine.base.text import compact, counted
 from engine.experiments.search.ranking import Ranking
-from engine.records.metrics import ACCURACY, METRICS
+from engine.records.metrics import ACCURACY, METRICS, Metric
+from engine.records.score_text import (
+    error_name,
+    unit_suffix,
+)
 from engine.records.search import Candidate, Generation
 from engine.results.report.drawing import (
     COLOURS,
@@ -16,11 +20,13 @@ from engine.results.report.drawing import (
     save_figure,
 )
 from engine.results.report.page import SavedFigure
+from engine.results.search import measures
 
 
 def front(ranking: Ranking) -> SavedFigure:
-    """Draw accuracy against each other objective."""
-    others = [goal.name for goal in ranking.objectives if goal.name != ACCURACY.name] or ["params"]
+    """Draw the run's metric against each other objective."""
+    metric = ranking.metric
+    others = [goal.name for goal in ranking.objectives if goal.name != metric.name] or ["params"]
     columns = min(2, len(others))
     rows = -(-len(others) // columns)
     figure = new_figure(0.5 + 3 * rows)
@@ -30,11 +36,13 @@ def front(ranking: Ranking) -> SavedFigure:
     for axes, name in zip(panels, others, strict=False):
         for members, marker, colour in ((dominated, "x", GREY), (ranking.front, "o", COLOURS[1])):
             across = [found.metrics[name] for found in members]
-            axes.plot(across, [found.score for found in members], marker, color=colour, ms=5)
+            axes.plot(
+                across, [found.score(metric) for found in members], marker, color=colour, ms=5
+            )
         for number, found in enumerate(each for each in ranking.ranked if each.roles):
             axes.annotate(
                 label(found.id),
-                xy=(found.metrics[name], found.score),
+                xy=(found.metrics[name], found.score(metric)),
                 xytext=(0, -26 - 14 * number),
                 textcoords="offset points",
                 ha="center",
@@ -46,10 +54,10 @@ def front(ranking: Ranking) -> SavedFigure:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.xaxis.set_minor_formatter(NullFormatter())
         axes.xaxis.set_major_formatter(FuncFormatter(_tick))
-        axes.set_xlabel(METRICS[name].title)
+        axes.set_xlabel(measures(metric)[name].title)
         axes.grid()
     for axes in panels[::columns]:
-        axes.set_ylabel(f"validation {ACCURACY.title}")
+        axes.set_ylabel(f"validation {metric.title}")
     for axes in panels[len(others) :]:
         axes.remove()
     add_legend(figure, panels[0].lines, ["dominated", "on the front"])
@@ -60,7 +68,7 @@ def front(ranking: Ranking) -> SavedFigure:
     return save_figure(figure, "front", caption)
 
 
-def progress(generations: list[Generation]) -> SavedFigure:
+def progress(generations: list[Generation], metric: Metric = ACCURACY) -> SavedFigure:
     figure = new_figure(3.1)
     errors, volume = figure.subplots(1, 2)
     indices = [generation.index for generation in generations]
@@ -69,7 +77,8 @@ def progress(generations: list[Generation]) -> SavedFigure:
         values = [getattr(generation, f"{kind}_error") for generation in generations]
         errors.plot(indices, values, marker=".", **line_style(number))
     volume.plot(indices, [each.hypervolume for each in generations], marker=".", **line_style(0))
-    for axes, title in ((errors, "validation error, %"), (volume, "hypervolume of the front")):
+    error = f"validation {error_name(metric)}{unit_suffix(metric, ', ')}"
+    for axes, title in ((errors, error), (volume, "hypervolume of the front")):
         axes.set(xlabel="generation", ylabel=title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid()

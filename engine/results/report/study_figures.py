@@ -2,9 +2,19 @@
 
 from matplotlib.axes import Axes
 
-from engine.base.text import points
 from engine.records.run import Run
-from engine.results.forest import Span, axis_span, interval_of, reference_text, seed_differences
+from engine.records.score_text import (
+    difference_text,
+    margin_text,
+)
+from engine.results.forest import (
+    Span,
+    axis_span,
+    axis_unit,
+    interval_of,
+    reference_text,
+    seed_differences,
+)
 from engine.results.report.drawing import COLOURS, GREY, label, new_figure, save_figure
 from engine.results.report.page import SavedFigure
 from engine.results.study import study_table
@@ -24,9 +34,10 @@ def forest(run: Run) -> SavedFigure | None:
     if not rows:
         return None
     reference = next(row for row in every if row["variant"] == run.reference)
-    margin = run.spec.margin
+    metric = run.metric
+    margin = run.spec.margin * metric.point
     low, high = axis_span(rows, reference, margin)
-    padding = 0.04 * (high - low) or 1
+    padding = 0.04 * (high - low) or metric.point
     figure = new_figure(0.9 + 0.3 * len(rows))
     axes = figure.subplots()
     axes.set_xlim(low - padding, high + padding)
@@ -44,12 +55,13 @@ def forest(run: Run) -> SavedFigure | None:
         side.spines[["left", "right"]].set_visible(False)
     axes.grid(axis="x")
     name = label(reference_text(run.reference))
-    axes.set_xlabel(f"difference from {name}, in points of test {run.metric.label}")
+    direction = "; lower is better" * (not metric.higher_is_better)
+    axes.set_xlabel(f"difference from {name}, in {axis_unit(metric)}{direction}")
     caption = (
         "Mean paired differences, with 95% intervals that hold for all variants at once. "
         "Each dot is the difference on one seed."
     )
-    caption += f" The band is the margin of {points(margin)}." * bool(margin)
+    caption += f" The band is the margin of {margin_text(metric, run.spec.margin)}." * bool(margin)
     return save_figure(figure, "forest", caption)
 
 
@@ -65,7 +77,7 @@ def _draw_row(axes: Axes, place: int, row: Row, seeds: list[float], edges: Span)
             axes.plot([edge], [place], arrow, color=colour, clip_on=False)
         if sign * (row["delta"] - edge) > 0:
             axes.annotate(
-                f"{row['delta']:+.1f}",
+                difference_text(row["metric"], row["delta"], 1),
                 (edge, place),
                 xytext=(-6 * sign, 2),
                 textcoords="offset points",

@@ -18,11 +18,7 @@ from engine.store.reading import load_run
 def run_table(run: Run, labels: Mapping[str, str], *, flat: bool) -> Table:
     _check_results(run)
     if run.spec.kind == "search":
-        table = flat_tables.search_results(run)
-        filled = {key for row in table.rows for key, value in row.items() if value is not None}
-        return (
-            table if flat else table.without({each.key for each in table.columns} - filled - {"id"})
-        )
+        return flat_tables.search_results(run, flat=flat)
     summary = summarise(run, labels)
     return flat_tables.study_results(run, summary) if flat else paper_table(summary)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from engine.base.errors import BadInput, suggest
 from engine.experiments.study.tuning import tuned_values
+from engine.records.folds import fold_at, fold_lengths
 from engine.records.run import Run, Trial
 from engine.results.tables import Column, Row, Table
 from engine.results.tuning import values_text
@@ -18,13 +19,12 @@ def curve_table(run: Run, wanted: str | None, labels: Mapping[str, str], *, fine
     for trial in run.trials.values():
         if wanted in (None, trial.variant):
             first = {"variant": trial.variant, "seed": trial.seed, "role": trial.role}
-            last = {
-                "label": labels.get(trial.variant, trial.variant),
-                "trial": trial.id,
-                "status": trial.status,
-                "tuned": _tuned(run, trial),
-            }
-            rows += [first | point | last for point in _points(run, trial, fine)]
+            label = labels.get(trial.variant, trial.variant)
+            last = {"label": label, "trial": trial.id, "status": trial.status}
+            tuned = _tuned(run, trial)
+            for point in _points(run, trial, fine):
+                fold = fold_at(trial, point["epoch"])
+                rows.append(first | point | last | {"tuned": tuned[fold], "fold": fold + 1})
     if not rows:
         raise BadInput(f"run {run.id} has no curves yet; see `hsx show {run.id}`")
     return Table([Column(key, key) for key in rows[0]], rows)
@@ -45,9 +45,9 @@ def _points(run: Run, trial: Trial, fine: bool) -> list[Row]:
     ]
 
 
-def _tuned(run: Run, trial: Trial) -> str:
-    """The values that tell a variant's probes apart."""
+def _tuned(run: Run, trial: Trial) -> list[str]:
+    """For each fold, the values that tell a variant's probes apart."""
     variant = run.variants.get(trial.variant)
-    return (
-        values_text(tuned_values(variant, trial.config.train)) if variant and trial.config else ""
-    )
+    if not (variant and trial.config):
+        return [""] * len(fold_lengths(trial))
+    return [values_text(tuned_values(variant, recipe)) for recipe in trial.config.recipes]

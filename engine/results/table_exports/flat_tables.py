@@ -4,11 +4,18 @@ Scripts read the columns of the CSV file by their keys or their places, so new o
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
+from engine.records.guessing import (
+    guess_notes,
+    guess_score,
+    guess_warning,
+)
 from engine.records.metrics import METRICS, main_metrics
 from engine.records.run import Run
 from engine.results.document import document
+from engine.results.fold_scores import pooling_notes
 from engine.results.search import finalist_row
 from engine.results.table_exports.summary import Summary, caveats
 from engine.results.tables import Column, Row, Table
@@ -17,32 +24,62 @@ _HEADINGS = {name: metric.title for name, metric in METRICS.items()} | {
     "roles": "chosen as",
     "label": "genome",
 }
+_LAST_SCORES = ("macro_f1", "auc", "top5", "log_loss")
 
 
 def study_results(run: Run, summary: Summary) -> Table:
-    rows = [row | {"val_accuracy": row["val"], "caveats": caveats(row)} for row in summary.rows]
+    """`accuracy`, `val_accuracy` and `sd` are accuracy's, whatever the run's metric is."""
+    rows = [
+        row
+        | {"score": row["test"], "val_score": row["val"], "score_sd": row["sd"]}
+        | {"sd": row["accuracy_sd"], "caveats": caveats(row), **_about_scores(run)}
+        for row in summary.rows
+    ]
+    scores = [x.name for x in main_metrics(key for row in rows for key in row) if x.function]
     keys = ["variant", "seeds", "accuracy", "delta", "low", "high", "verdict"]
     keys += ["edit", "f1_10", "f1_25", "f1_50"] * run.spec.is_video
     keys += ["train_seconds", "latency_ms", "val_accuracy"]
-    keys += [
-        each.name for each in main_metrics(key for row in rows for key in row) if each.function
-    ]
-    return flat_table([*keys, "sd", "label", "params", "flops", "tuned", "caveats"], rows)
+    keys += [name for name in scores if name not in _LAST_SCORES]
+    keys += ["sd", "label", "params", "flops", "tuned", "caveats", *scores]
+    return flat_table([*keys, "score", "val_score", "score_sd", *_about_scores(run)], rows)
 
 
-def search_results(run: Run) -> Table:
-    """A row for each candidate on the front, and for each finalist."""
-    whole = document(run)
+def search_results(run: Run, *, flat: bool) -> Table:
+    """A row for each candidate on the front, and for each finalist.
+
+    Unless it is `flat`, the table leaves out what is empty or repeated, and has notes.
+    """
+    whole, metric = document(run), run.metric
     listed = {each["id"]: each for each in [*whole["front"], *whole["finalists"]]}
     finals = {name: finalist_row(run, run.candidates[name]) for name in listed}
+    rows = [each | finals[name] | _about_scores(run) for name, each in listed.items()]
+    retrained = [key for row in finals.values() for key in row if key != "status"]
     keys = ["id", "roles", "epochs", "accuracy", "test_accuracy", "params", "flops"]
     keys += ["latency_ms", "memory_mb", "robustness", "fitness", "label"]
-    keys += [key for row in finals.values() for key in row if key != "status"]
+    keys += sorted(retrained, key=lambda key: key.partition("_")[2] in ("score", *_LAST_SCORES))
     headings = {"accuracy": "val accuracy (%)", "final_epochs": "retrained: epochs"}
-    for name, metric in METRICS.items():
+    headings["score"] = f"val {metric.title}"
+    for name, each in (METRICS | {"score": metric}).items():
         for split in ("val", "test"):
-            headings[f"{split}_{name}"] = f"retrained: {split} {metric.title}"
-    return flat_table(keys, [each | finals[name] for name, each in listed.items()], headings)
+            headings[f"{split}_{name}"] = f"retrained: {split} {each.title}"
+    if flat:
+        return flat_table([*keys, "score", *_about_scores(run)], rows, headings)
+
+    # The run's metric takes the places that accuracy has in the flat table.
+    places = {"accuracy": "score", "test_accuracy": "test_score", "val_accuracy": "val_score"}
+    keys = [places.get(key, key) for key in keys] + ["test_accuracy"]
+    filled = {key for row in rows for key, value in row.items() if value is not None}
+    keys = [key for key in keys if key in filled - {f"test_{metric.name}"}]
+    formats = {f"test_{name}": each.format for name, each in METRICS.items()}
+    formats |= dict.fromkeys(places.values(), metric.format)
+    table = flat_table(keys or ["id"], rows, headings)
+    columns = [replace(x, format=formats.get(x.key, x.format)) for x in table.columns]
+    warnings = [f"Warning: {warning}."] if (warning := guess_warning(run)) else []
+    return Table(columns, rows, notes=[*pooling_notes(run), *guess_notes(run), *warnings])
+
+
+def _about_scores(run: Run) -> Row:
+    return {"metric": run.metric.name, "guess_score": guess_score(run)}
 
 
 def flat_table(

@@ -1,7 +1,7 @@
 """One study as a table for a paper."""
 
 from engine.base.text import MISSING, compact
-from engine.records.metrics import main_metrics
+from engine.records.metrics import ACCURACY, Metric, main_metrics
 from engine.results.study import seeds_text
 from engine.results.table_exports.latex_table import AttachedColumn
 from engine.results.table_exports.summary import (
@@ -32,8 +32,7 @@ _DETAIL_NOTES = {
 
 def paper_table(summary: Summary) -> Table:
     """A column for which no variant has a value is left out."""
-    names = (key for row in summary.rows for key in row)
-    on_video = [metric for metric in main_metrics(names) if metric.needs_video]
+    others = _other_metrics(summary)
     columns = [
         Column("label", "variant"),
         Column("test", summary.score + UNFINISHED * bool(summary.unfinished), str),
@@ -41,16 +40,23 @@ def paper_table(summary: Summary) -> Table:
         Column("delta", "Δ", str),
         AttachedColumn("low", "95% interval", str),
         AttachedColumn("verdict", "verdict"),
-        *(Column(metric.name, metric.heading, str, is_detail=True) for metric in on_video),
+        *(Column(metric.name, metric.heading, str, is_detail=True) for metric in others),
         *_COSTS,
         Column("tuned", "tuned", is_detail=True),
     ]
     columns = [x for x in columns if any(row.get(x.key) is not None for row in summary.rows)]
     rows = [_cells(summary, row) for row in summary.rows]
-    for key in ("test", *(metric.name for metric in on_video)):
-        for row, cell in zip(rows, summary.means(key), strict=True):
-            row[key] = cell
+    for metric in (None, *others):
+        for row, cell in zip(rows, summary.means(metric), strict=True):
+            row[metric.name if metric else "test"] = cell
     return Table(columns, rows, notes=_notes(summary, {column.key for column in columns}))
+
+
+def _other_metrics(summary: Summary) -> list[Metric]:
+    """The segment scores. A study that does not go by accuracy shows every other score too."""
+    known = main_metrics(key for row in summary.rows for key in row)
+    others = [each for each in known if each.function and each is not summary.metric]
+    return [each for each in others if each.needs_video or summary.metric is not ACCURACY]
 
 
 def _cells(summary: Summary, row: Row) -> Row:
@@ -71,7 +77,7 @@ def _notes(summary: Summary, shown: set[str]) -> list[str]:
         sentences.append(bold_note(summary.rows))
     if "delta" in shown:
         sentences.append(f"Δ is the difference from {summary.reference} on the seeds they share.")
-    sentences += summary.coverage
+    sentences += [*summary.context, *summary.coverage]
     sentences += [note for key, note in _DETAIL_NOTES.items() if key in shown]
     notes = [" ".join(sentences), *footnotes([(row["label"], row) for row in summary.rows])]
     if summary.unfinished:

@@ -70,7 +70,9 @@ def flat_side_by_side(studies: Studies, differing: Mapping[str, list[str]]) -> T
                 rows[own["variant"]] |= {heading: own["test"], **named}
     for name, row in rows.items():
         row["differs_in"] = "; ".join(differing[name])
-    return flat_table([*keys, "differs_in"], list(rows.values()))
+        row |= {f"{x}: metric": own.metric and own.metric.name for x, own in studies.items()}
+    keys += ["differs_in", *(f"{heading}: metric" for heading in studies)]
+    return flat_table(keys, list(rows.values()))
 
 
 def _rows(studies: Studies) -> dict[str, Row]:
@@ -84,7 +86,12 @@ def _rows(studies: Studies) -> dict[str, Row]:
 def _notes(studies: Studies, differences: list[str]) -> list[str]:
     named = [(f"{row['label']} in {x}", row) for x, study in studies.items() for row in study.rows]
     rows = [row for _, row in named]
-    score = _by_run({heading: study.score for heading, study in studies.items()})
+    score = _by_run(
+        {
+            heading: study.score + " (lower is better)" * study.lower_is_better
+            for heading, study in studies.items()
+        }
+    )
     sentences = [f"Mean ± sd of {score} over seeds.", bold_note(rows)]
     given = {row["verdict"] for row in rows}
     if any(len(study.rows) > 1 for study in studies.values()):
@@ -96,10 +103,9 @@ def _notes(studies: Studies, differences: list[str]) -> list[str]:
     if legend := [f"{mark} {name}" for name, mark in VERDICT_MARKS.items() if name in given]:
         sentences.append(f"Verdicts: {', '.join(legend)}.")
     notes = [" ".join(sentences), *differences]
-    coverage = alike({heading: " ".join(study.coverage) for heading, study in studies.items()})
-    notes += [
-        f"For {runs}: " * (len(coverage) > 1) + text for text, runs in coverage.items() if text
-    ]
+    for part in ("context", "coverage"):
+        texts = alike({heading: " ".join(getattr(x, part)) for heading, x in studies.items()})
+        notes += [f"For {runs}: " * (len(texts) > 1) + text for text, runs in texts.items() if text]
     unfinished = [f"{x} ({study.unfinished})" for x, study in studies.items() if study.unfinished]
     notes += footnotes(named)
     return notes + [f"{UNFINISHED} Not finished: {listed(unfinished)}."] * bool(unfinished)

@@ -1,21 +1,34 @@
 """What the exported tables know of a study: its rows under the user's names, and their caveats."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from engine.base.text import MISSING, counted, listed
-from engine.experiments.study.tuning import tuned_values
 from engine.records.collapses import suspect_trials
+from engine.records.guessing import (
+    guess_notes,
+    guess_text,
+    no_better_than_guess,
+)
+from engine.records.metrics import Metric
 from engine.records.run import Run, Trial
+from engine.records.score_text import (
+    decimals,
+)
+from engine.results.fold_scores import pooling_notes
 from engine.results.study import interval_text, variant_row
 from engine.results.table_exports.labels import with_labels
 from engine.results.tables import Cell, Row
-from engine.results.tuning import values_text
+from engine.results.tuning import chosen_text
 from engine.results.verdict_notes import coverage_notes
 
 UNFINISHED = "§"
-_CAVEATS = {"suspect": ("†", "Counted in the mean"), "lost": ("‡", "Left out of the mean")}
+_CAVEATS = {
+    "suspect": ("†", "Counted in the mean"),
+    "lost": ("‡", "Left out of the mean"),
+    "weak": ("!", "Warning"),
+}
 """The mark and the footnote's opening for each caveat that a row may hold in words."""
 
 
@@ -32,6 +45,10 @@ class Summary:
     """The status of a run that has not finished."""
     lower_is_better: bool = False
     digits: int = 2
+    metric: Metric | None = None
+    """Scores from other training code have none."""
+    context: Sequence[str] = ()
+    """Sentences on the folds, and on what guessing scores."""
 
     def figure(self, value: float, sign: str = "") -> str:
         return f"{value:{sign}.{self.digits}f}"
@@ -39,16 +56,21 @@ class Summary:
     def interval(self, row: Row) -> str:
         return interval_text(row, self.digits)
 
-    def means(self, key: str = "test") -> list[Cell]:
-        """Each row's mean. The best is bold, with all that print the same, unless it diverged."""
+    def means(self, other: Metric | None = None) -> list[Cell]:
+        """Each row's mean score, or its mean on an `other` metric.
+
+        The best is bold, with all that print the same, unless it diverged.
+        """
+        key, write = (other.name, other.format) if other else ("test", self.figure)
+        is_loss = not other.higher_is_better if other else self.lower_is_better
         stable = [row for row in self.rows if row.get(key) is not None and not row["diverged"]]
-        best = (min if self.lower_is_better else max)((row[key] for row in stable), default=0.0)
-        bold = {x["variant"] for x in stable if self.figure(x[key]) == self.figure(best)}
+        best = (min if is_loss else max)((row[key] for row in stable), default=0.0)
+        bold = {row["variant"] for row in stable if write(row[key]) == write(best)}
         return [
             Cell(
-                MISSING if row.get(key) is None else self.figure(row[key]),
+                MISSING if row.get(key) is None else write(row[key]),
                 bold=row["variant"] in bold and len(self.rows) > 1,
-                spread=self.figure(row["sd"]) if key == "test" and row["sd"] is not None else "",
+                spread="" if other or row["sd"] is None else write(row["sd"]),
             )
             for row in self.rows
         ]
@@ -57,10 +79,9 @@ class Summary:
 def summarise(run: Run, labels: Mapping[str, str]) -> Summary:
     """`labels` has the name to print for any of the run's variants."""
     trials, probes = run.trials_by_variant(), run.trials_by_variant(probes=True)
-    suspects, rows = suspect_trials(run), []
+    suspects, weak, rows = suspect_trials(run), no_better_than_guess(run), []
     for name, variant in run.variants.items():
         own = trials[name] or probes[name]
-        chosen = {} if variant.awaits_tuning else tuned_values(variant, variant.train)
         doubts = [_doubt(trial) for trial in own if trial.id in suspects]
         losses = [trial.status for trial in own if trial.status in ("diverged", "failed")]
         finished, ended = sum(bool(x.outcome) for x in own), sum(x.ended for x in own)
@@ -68,16 +89,25 @@ def summarise(run: Run, labels: Mapping[str, str]) -> Summary:
             variant_row(run, name, trials[name])
             | {
                 "label": labels.get(name, name),
-                "tuned": values_text(chosen) or None,
+                "tuned": chosen_text(variant) or None,
                 "diverged": "diverged" in losses,
                 "suspect": tally(doubts, finished),
                 "lost": tally(losses, ended, "seed" if trials[name] else "tuning probe"),
+                "weak": f"no better than {guess_text(run)}" if name in weak else "",
             }
         )
     labelled = with_labels(run, labels)
-    unfinished = "" if run.status == "finished" else run.status
-    score = f"test {run.metric.title}"
-    return Summary(rows, labelled.reference, score, coverage_notes(labelled), unfinished)
+    return Summary(
+        rows,
+        labelled.reference,
+        score=f"test {run.metric.title}",
+        coverage=coverage_notes(labelled),
+        unfinished="" if run.status == "finished" else run.status,
+        lower_is_better=not run.metric.higher_is_better,
+        digits=decimals(run.metric),
+        metric=run.metric,
+        context=[*pooling_notes(run), *guess_notes(run)],
+    )
 
 
 def _doubt(trial: Trial) -> str:
