@@ -22,6 +22,10 @@ def name_suffix(metric: Metric) -> str:
     return "" if metric is ACCURACY else f" {metric.label}"
 
 
+def in_metric(metric: Metric) -> str:
+    return "" if metric is ACCURACY else f" in {metric.label}"
+
+
 def unit_suffix(metric: Metric, separator: str = " ") -> str:
     return separator + metric.unit if metric.unit else ""
 
@@ -32,12 +36,11 @@ def difference_text(metric: Metric, value: float, fewer_decimals: int = 0) -> st
 
 def margin_text(metric: Metric, margin: float) -> str:
     """Write a margin, which the spec gives in points, in the metric's own unit."""
-    amount = points(margin) if metric.unit else f"{margin * metric.point:g}"
-    return amount + ("" if metric is ACCURACY else f" of {metric.label}")
+    return points(margin) if metric.unit else f"{margin * metric.point:g}"
 
 
 def error_name(metric: Metric) -> str:
     """What a score's distance from its ideal is called."""
     if metric is ACCURACY:
         return "error"
-    return f"100 − {metric.label}" if metric.higher_is_better else metric.label
+    return f"error (100 − {metric.label})" if metric.higher_is_better else metric.label

@@ -10,6 +10,7 @@ from engine.records.folds import fold_count
 from engine.records.identity import trial_key
 from engine.records.run import Comparison, Run, Trial
 from engine.records.score_text import (
+    in_metric,
     margin_text,
 )
 from engine.results.same_data import same_test_data, same_test_order
@@ -197,9 +198,10 @@ def _caveat(comparison: Comparison) -> str:
 
 
 def _notes(reference: Member, compared: list[Member]) -> list[str]:
+    metric, margin = reference.run.metric, reference.run.spec.margin
     notes = [
         "Intervals hold together at 95% for a reference that was not picked for its test score. "
-        f"Equivalent means within {margin_text(reference.run.metric, reference.run.spec.margin)}."
+        f"Equivalent means within {margin_text(metric, margin)}{in_metric(metric)}."
     ]
     sizes = {member.run.data.counts["val"] for member in compared if member.run.data}
     if any(fold_count(member.run) > 1 for member in compared):

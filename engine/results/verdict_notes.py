@@ -2,9 +2,9 @@
 
 from engine.base.text import counted, listed
 from engine.records.folds import fold_count
-from engine.records.metrics import ACCURACY
 from engine.records.run import Run, Variant
 from engine.records.score_text import (
+    in_metric,
     margin_text,
 )
 
@@ -24,10 +24,9 @@ def coverage_notes(run: Run) -> list[str]:
     narrow = [each for each in judged if each.comparison.covers == "seeds"]
     covered = "seed noise" + f" and the draw of the {_test_set(run)}" * (narrow != judged)
     margin = margin_text(run.metric, run.spec.margin)
-    relation = "of" if run.metric is ACCURACY else "from"
     notes = [
         f"Intervals cover {covered}, and hold together at 95% however seeds are added. "
-        f"Equivalent means within {margin} {relation} {run.reference}."
+        f"Equivalent means within {margin} of {run.reference}{in_metric(run.metric)}."
     ]
     if (folds := fold_count(run)) > 1:
         notes.append(

@@ -49,6 +49,8 @@ class RunRow(NamedTuple):
     best_variant: str = ""
     best_val: float | None = None
     """The mean validation score by which the best variant is chosen. A live run has neither."""
+    metric: str = "accuracy"
+    """The metric of `best_val`."""
     settings: str = ""
     """A line for each setting that is not at its default: key, value and default, between tabs.
 
@@ -194,6 +196,7 @@ def _summarise(folder: RunFolder, stamp: str) -> RunRow:
         seconds_left=run.progress.seconds_left,
         activity=run.progress.activity,
         headline=run.error or run.progress.headline,
+        metric=run.spec.metric,
         failed_trials=tuple(x.id for x in lost if x.status == "failed"),
         diverged_trials=tuple(x.id for x in lost if x.status == "diverged"),
         keys=" ".join(dict.fromkeys(key[:LENGTH_IN_THE_INDEX] for key, _ in keyed_trials(run))),

@@ -12,7 +12,6 @@ from engine.experiments.search.ranking import Ranking, losses_of, objective
 from engine.records.metrics import ACCURACY, METRICS
 from engine.records.run import Run
 from engine.records.score_text import (
-    error_name,
     unit_suffix,
 )
 from engine.records.search import Candidate, Generation
@@ -138,7 +137,8 @@ def _genes(found: Candidate) -> list[Text]:
 def errors_plot(run: Run, width: int, height: int) -> Plot:
     """Plot the errors of each generation's candidates, on the schedule that all of them had."""
     lines = (("worst", "▼", "bright_red"), ("median", "•", "yellow"), ("best", "▲", "green"))
-    error = "Error %" if run.metric is ACCURACY else error_name(run.metric)
+    metric = run.metric
+    error = "Error %" if metric is ACCURACY else "100−" * metric.higher_is_better + metric.heading
     title = Text.assemble((error, "bold"), (" by generation" * (width > 48 + len(error)), "dim"))
     points = {name: _by_generation(run.generations, f"{name}_error") for name, _, _ in lines}
     values = [value for each in points.values() for _, value in each]

@@ -8,7 +8,6 @@ from engine.experiments.plan import Plan
 from engine.experiments.search.ranking import rank_run
 from engine.records.run import Run
 from engine.results import search
-from engine.results.fold_scores import folds_table
 from engine.results.study import other_metrics_table
 from hsx_tui.views.tables import spaced
 from hsx_tui.views.text import facts_table
@@ -33,7 +32,6 @@ def search_view(run: Run, width: int) -> RenderableType:
         facts_table({found.id: found.label for found in ranking.front}),
         search.finalists_table(run),
         other_metrics_table(run),
-        folds_table(run),
     )
 
 

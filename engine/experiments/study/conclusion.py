@@ -7,10 +7,10 @@ from engine.records.guessing import (
     guess_warning,
     no_better_than_guess,
 )
-from engine.records.metrics import ACCURACY
 from engine.records.run import Run, Variant
 from engine.records.score_text import (
     difference_text,
+    in_metric,
     margin_text,
     name_suffix,
     named_score,
@@ -99,7 +99,7 @@ def _result(run: Run) -> str:
     gain = run.metric.format(abs(best.delta or 0)) + " points" * bool(run.metric.unit)
     if any(len(trials[each]) != best.pairs for each in (better[0].name, run.reference)):
         # The means are over other seeds than the difference, so the figures would not add up.
-        gain += "" if run.metric is ACCURACY else f" of {run.metric.label}"
+        gain += in_metric(run.metric)
         reference, gain = name, f"{gain} on the {best.pairs} seeds that they share"
     others = f", and {_names(better[1:])} also better" if better[1:] else ""
     return f"{better[0].name} beats {reference} by {gain}{others}" + f"; {listed(rest)}" * bool(

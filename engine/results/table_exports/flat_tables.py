@@ -15,7 +15,6 @@ from engine.records.guessing import (
 from engine.records.metrics import METRICS, main_metrics
 from engine.records.run import Run
 from engine.results.document import document
-from engine.results.fold_scores import pooling_notes
 from engine.results.search import finalist_row
 from engine.results.table_exports.summary import Summary, caveats
 from engine.results.tables import Column, Row, Table
@@ -75,7 +74,7 @@ def search_results(run: Run, *, flat: bool) -> Table:
     table = flat_table(keys or ["id"], rows, headings)
     columns = [replace(x, format=formats.get(x.key, x.format)) for x in table.columns]
     warnings = [f"Warning: {warning}."] if (warning := guess_warning(run)) else []
-    return Table(columns, rows, notes=[*pooling_notes(run), *guess_notes(run), *warnings])
+    return Table(columns, rows, notes=[*guess_notes(run), *warnings])
 
 
 def _about_scores(run: Run) -> Row:
