@@ -38,7 +38,7 @@ def guess_notes(run: Run) -> list[str]:
     name = run.data.classes[guess.label]
     shares = " Its probabilities are the classes' shares in training."
     return [
-        f"Always guessing the commonest class, '{name}', scores {scores}."
+        f"Always guessing the commonest class ({name}) scores {scores}."
         + shares * run.metric.needs_probabilities
     ]
 

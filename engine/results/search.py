@@ -31,7 +31,7 @@ def measures(metric: Metric) -> dict[str, Metric]:
     found = {metric.name: replace(metric, heading=f"val{unit_suffix(metric)}")}
     found |= {name: each for name, each in METRICS.items() if each.function is None}
     if metric is not ACCURACY:
-        name, label = "scaled_accuracy_change", f"gain in {metric.label} when scaled"
+        name, label = "scaled_accuracy_change", f"improvement in {metric.label} when scaled"
         found[name] = replace(found[name], label=label, heading="Δ score")
     return found
 

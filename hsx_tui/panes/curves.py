@@ -205,7 +205,7 @@ class CurvesPane(Pane):
         def reading(metric: Quantity, group: TrialGroup) -> float | None:
             if group.has_diverged and cursor is None:
                 return None
-            value = self._mean(group, metric).value_at(cursor)
+            value = self.mean(group, metric).value_at(cursor)
             is_training = any(trial.status == "running" for trial in group.trials)
             if metric == "val_score" and cursor is None and not is_training:
                 so_far = None if all(trial.ended for trial in group.trials) else value
@@ -225,7 +225,7 @@ class CurvesPane(Pane):
             replace(val, cell=lambda group: group.run.metric.text(score(group)), key=score),
         ]
 
-    def _mean(self, group: TrialGroup, metric: Quantity) -> Curve:
+    def mean(self, group: TrialGroup, metric: Quantity) -> Curve:
         return self._prepare(group, group.stable_trials, metric, _smoothed_mean)
 
     def fold_curves(self, trial: Trial, metric: Quantity) -> list[Curve]:
@@ -259,7 +259,7 @@ class CurvesPane(Pane):
                 curves = self._prepare(group, trials, metric, _each_smoothed)
                 lost = [x for x, t in zip(curves, trials, strict=True) if t.status == "diverged"]
             else:
-                curves = [self._mean(group, metric)]
+                curves = [self.mean(group, metric)]
                 lost = curves * group.has_diverged
                 if group is current and not lost:
                     band = self._prepare(group, group.stable_trials, metric, seed_band)

@@ -10,7 +10,7 @@ from engine.base.text import duration
 from engine.records.collapses import warning_about
 from engine.records.folds import fold_count, fold_text
 from engine.records.run import Run, Trial
-from engine.results.curves import Quantity
+from engine.results.curves import EMPTY, Curve, Quantity
 from hsx_tui.panes.curves import CurvesPane, TrialGroup
 from hsx_tui.views.curves import Series, series_colour
 from hsx_tui.views.listing import name_order, status_order
@@ -54,6 +54,13 @@ class TrialsPane(CurvesPane):
 
     def drawn_groups(self) -> Sequence[TrialGroup]:
         return [self.rows.current] if self.rows.current else []
+
+    def mean(self, group: TrialGroup, metric: Quantity) -> Curve:
+        """A running trial's figures are those of the latest fold that has any."""
+        [trial] = group.trials
+        if trial.status != "running" or fold_count(self._run) == 1:
+            return super().mean(group, metric)
+        return next((x for x in reversed(self.fold_curves(trial, metric)) if len(x.at)), EMPTY)
 
     def series(self, metric: Quantity) -> list[Series]:
         """Each fold has a line of its own, under its number."""

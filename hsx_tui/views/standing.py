@@ -15,7 +15,7 @@ from engine.records.run import Run, Trial, Variant
 from engine.records.score_text import (
     score_text,
 )
-from engine.results.tuning import chosen_edges, chosen_text, values_text
+from engine.results.tuning import choices, chosen_edges, chosen_text, values_text
 from hsx_tui.views.text import plain
 
 
@@ -93,9 +93,10 @@ def standing_line(
             parts.append(plain(f"{probe_values(run, probe)} {result}"))
     elif variant.tuning:
         parts.append(plain(f"chose {chosen_text(variant)}"))
-        for key, _, side in chosen_edges(variant):
+        has_several = len(choices(variant)) > 1
+        for key, value, side in chosen_edges(variant):
             which = f"{key} " * (len(variant.tuning.keys) > 1)
-            parts[-1].append(f", the {side} {which}tried", "yellow")
+            parts[-1].append(f", {f'{value} is ' * has_several}the {side} {which}tried", "yellow")
     told = Text("; ").join(filter(None, parts))
     name = plain(f"{variant.name}: " if told else "", "dim")
     return Text.assemble(name, told, no_wrap=True, overflow="ellipsis")

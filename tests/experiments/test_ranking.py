@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from engine.experiments.search.generations import metrics_of
 from engine.experiments.search.ranking import effects, front_volume, rank_candidates
+from engine.records.metrics import METRICS
+from engine.records.run import Outcome, Trial
 from engine.records.search import Candidate, Measures
 from engine.spec.search import Weights
 
@@ -83,3 +86,31 @@ def test_a_block_gets_no_credit_for_the_size_of_the_networks_that_it_is_in(merit
     ]
     [effect] = effects(found, [])
     assert effect.score == pytest.approx(merit, abs=1e-9)
+
+
+@pytest.mark.parametrize(("name", "scores"), [("macro_f1", (20, 70)), ("log_loss", (1.5, 0.5))])
+def test_the_accuracy_axis_is_the_runs_metric(name, scores):
+    found = [
+        candidate("lazy", accuracy=90, latency_ms=3, **{name: scores[0]}),
+        candidate("fair", accuracy=80, latency_ms=3, **{name: scores[1]}),
+    ]
+    ranking = rank_candidates(found, Weights(), METRICS[name])
+    assert [each.id for each in ranking.front] == ["fair"]
+    assert {ranking.holder(role).id for role in ("fittest", "knee", "accurate")} == {"fair"}
+    assert ranking.objectives[0].is_score  # So the surrogates expect it to change with training.
+
+
+def test_a_typical_log_loss_lies_halfway_along_its_axis_of_the_hypervolume():
+    found = [candidate("a", log_loss=2.3, latency_ms=3)]
+    ranking = rank_candidates(found, Weights(), METRICS["log_loss"])
+    assert front_volume(ranking, found) == pytest.approx(0.5 * 0.5)
+
+
+@pytest.mark.parametrize(("scaled", "gain"), [(1.9, 10), (2.05, -5), (0.5, 100)])
+def test_a_twin_gains_a_point_for_each_hundredth_that_its_log_loss_falls(scaled, gain):
+    outcomes = [
+        Outcome(val={"log_loss": loss}, best_epoch=1, train_seconds=1, params=1)
+        for loss in (2, scaled)
+    ]
+    trials = [Trial(id="", variant="", seed=0, planned_epochs=1, outcome=x) for x in outcomes]
+    assert metrics_of(trials, METRICS["log_loss"])["scaled_accuracy_change"] == pytest.approx(gain)

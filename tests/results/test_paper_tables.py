@@ -131,7 +131,7 @@ def test_the_csv_keeps_its_released_columns_first(study, runs):
     shutil.copytree(RELEASED / "format2-video", runs / "video")
     study("a1")
     first = "variant,seeds,accuracy,delta,low,high,verdict,"
-    new = ",sd,label,params,flops,tuned,caveats\n"
+    new = ",sd,label,params,flops,tuned,caveats,"
     costs = "train_seconds,latency_ms,val_accuracy"
     assert export("a1", to="t.csv").startswith(first + costs + new)
     video = f"{first}edit,f1_10,f1_25,f1_50,{costs},balanced_accuracy{new}"

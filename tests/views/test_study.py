@@ -90,7 +90,7 @@ def test_a_variant_that_diverged_is_neither_better_nor_chosen():
     assert run.variants["x"].comparison.interval[0] > 0
     assert run.variants["x"].comparison.verdict == "unstable"
     assert headline(run) == "baseline 81.00%, 1 unstable"
-    assert document(run)["chosen"] == {"variant": "baseline", "seed": 2}
+    assert document(run)["chosen"] == {"variant": "baseline", "seed": 2, "fold": None}
 
 
 def test_a_variant_that_diverged_is_worse_if_its_other_seeds_prove_that():

@@ -10,7 +10,7 @@ from typing import Any
 from engine.records.guessing import (
     guess_notes,
     guess_score,
-    guess_warning,
+    no_better_than_guess,
 )
 from engine.records.metrics import METRICS, main_metrics
 from engine.records.run import Run
@@ -73,7 +73,7 @@ def search_results(run: Run, *, flat: bool) -> Table:
     formats |= dict.fromkeys(places.values(), metric.format)
     table = flat_table(keys or ["id"], rows, headings)
     columns = [replace(x, format=formats.get(x.key, x.format)) for x in table.columns]
-    warnings = [f"Warning: {warning}."] if (warning := guess_warning(run)) else []
+    warnings = [f"Warning: {name} is no better than that." for name in no_better_than_guess(run)]
     return Table(columns, rows, notes=[*guess_notes(run), *warnings])
 
 

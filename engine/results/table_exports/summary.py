@@ -8,7 +8,6 @@ from engine.base.text import MISSING, counted, listed
 from engine.records.collapses import suspect_trials
 from engine.records.guessing import (
     guess_notes,
-    guess_text,
     no_better_than_guess,
 )
 from engine.records.metrics import Metric
@@ -93,7 +92,7 @@ def summarise(run: Run, labels: Mapping[str, str]) -> Summary:
                 "diverged": "diverged" in losses,
                 "suspect": tally(doubts, finished),
                 "lost": tally(losses, ended, "seed" if trials[name] else "tuning probe"),
-                "weak": f"no better than {guess_text(run)}" if name in weak else "",
+                "weak": "no better than always guessing the commonest class" * (name in weak),
             }
         )
     labelled = with_labels(run, labels)
