@@ -63,7 +63,8 @@ def _recipe(run: Run) -> str:
     if first and first.network.loads_weights:
         starts["none"] = "from the weights that its code loads"
     start = starts.get(spec.model.weights, f"from {Path(spec.model.weights).name}")
-    optimiser = "AdamW" if train.optimizer == "adamw" else f"SGD (momentum {train.momentum:g})"
+    optimisers = {"sgd": f"SGD (momentum {train.momentum:g})", "adamw": "AdamW", "adam": "Adam"}
+    optimiser = optimisers[train.optimizer]
     settings = {
         "peak learning rate": train.lr,
         "batch size": train.batch_size,
