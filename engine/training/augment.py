@@ -1,5 +1,7 @@
 """Flip, shift and cutout for a whole batch at once, and the step from pixels to network input."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,10 +12,13 @@ from engine.spec import Train
 
 
 def draw_augmentation(
-    random: np.random.Generator, count: int, size: int, train: Train
+    random: np.random.Generator, count: int, size: Sequence[int], train: Train
 ) -> np.ndarray:
-    """(count, 5) integers: flip, shift down, shift right, and the cutout's top and left."""
-    shift = min(train.crop or 0, size - 1)
+    """(count, 5) integers: flip, shift down, shift right, and the cutout's top and left.
+
+    `size` is the height and the width.
+    """
+    shift = np.minimum(train.crop or 0, np.subtract(size, 1))
     flips = random.integers(0, 2, (count, 1)) * bool(train.flip)
     shifts = random.integers(-shift, shift + 1, (count, 2))
     corners = random.integers(0, size, (count, 2)) - train.cutout // 2
@@ -21,7 +26,10 @@ def draw_augmentation(
 
 
 class Preprocessor:
-    """Turns uint8 images (N, H, W, 3) or clips (N, T, H, W, 3) into channels-last input."""
+    """Turns uint8 images (N, H, W, 3) or clips (N, T, H, W, 3) into channels-last input.
+
+    If the data's statistics have one channel, so has the input: the pixels' luma.
+    """
 
     def __init__(self, data: Input | DataInfo, device: torch.device | str, cutout: int = 0) -> None:
         std = torch.tensor(data.std, device=device)
@@ -48,14 +56,22 @@ class Preprocessor:
             in_columns = (xs >= left) & (xs < left + self._cutout)
             hole = in_rows[:, :, None] & in_columns[:, None, :]
             moved = moved.masked_fill(hole.view(count, 1, height, width, 1), 0)
-        return moved.view(pixels.shape).movedim(-1, 1)
+        return moved.view(*pixels.shape[:-1], -1).movedim(-1, 1)
 
     def _normalised(self, pixels: Tensor) -> Tensor:
+        if len(self._scale) == 1:
+            pixels = _luma(pixels)
         # Whole rows at a time: broadcasting over an innermost axis of 3 is not vectorised.
         width = pixels.shape[-2]
         rows = pixels.flatten(-2).float()
         rows = torch.addcmul(self._offset.repeat(width), rows, self._scale.repeat(width))
         return rows.view(pixels.shape)
+
+
+def _luma(pixels: Tensor) -> Tensor:
+    """ITU-R 601's weights, applied to differences from green so that grey stays exact."""
+    red, green, blue = pixels.float().split(1, dim=-1)
+    return green + 0.299 * (red - green) + 0.114 * (blue - green)
 
 
 def _picked(clips: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

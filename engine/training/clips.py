@@ -45,7 +45,7 @@ class ClipLoader:
         self._set, self._config = open_videos(files.entry), config
         self._partition, self._fold = files.partition, fold
         self._train, self._seed, self._device, self._folder = train, config.seed, device, folder
-        self._layout = ClipLayout.of(phases)
+        self._layout, self._size = ClipLayout.of(phases), config.input.shape[-2:]
         self._preprocessor = Preprocessor(config.input, device, train.cutout)
 
         self._videos = self._set.of_split("train", files.partition, fold)
@@ -64,7 +64,7 @@ class ClipLoader:
         for anchors in self._draw_anchors(random):
             places = random.integers(self._layout.length, size=len(anchors))
             clips, targets = zip(*map(self._clip, *anchors.T, places), strict=True)
-            draws = draw_augmentation(random, len(anchors), self._set.size, self._train)
+            draws = draw_augmentation(random, len(anchors), self._size, self._train)
             yield tuple(map(self._on_device, (np.stack(clips), np.stack(targets), draws)))
 
     def assemble(self, *batch: Tensor) -> tuple[Tensor, Tensor]:

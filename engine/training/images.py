@@ -29,7 +29,7 @@ class ImageLoader:
         self._partition = files.partition
         self._splits = open_splits(files.entry, files.partition, fold)
         self._train, self._seed, self._device = config.train, config.seed, device
-        self._size = config.input.shape[-1]
+        self._size = config.input.shape[-2:]
         self.preprocessor = Preprocessor(config.input, device, config.train.cutout)
         self._images = self._store("train")
         count = len(self._splits["train"].rows)

@@ -9,6 +9,7 @@ from engine.base.cache import silent
 from engine.data.sources import prepare
 from engine.experiments.inputs import RunInputs
 from engine.experiments.plan import make_plan
+from engine.records.config import Input
 from engine.records.events import EpochEnded, TrialEnded, TrialStarted
 from engine.spec import Train
 from engine.spec.reading import load_spec
@@ -155,11 +156,22 @@ def test_each_schedule_warms_up_and_then_follows_its_shape(schedule, at_six_tent
 def test_batch_augmentation_equals_padding_cropping_and_flipping_each_image(tiny_study):
     random = np.random.default_rng(0)
     data = job_for(tiny_study).config.input.model_copy(update={"mean": [0] * 3, "std": [1] * 3})
-    images = random.integers(1, 256, (50, 8, 8, 3), dtype=np.uint8)
-    draws = draw_augmentation(random, 50, 8, Train(flip=True, crop=2, cutout=3))
+    images = random.integers(1, 256, (50, 8, 12, 3), dtype=np.uint8)
+    draws = draw_augmentation(random, 50, (8, 12), Train(flip=True, crop=2, cutout=3))
     found = Preprocessor(data, "cpu", cutout=3).augmented(torch.tensor(images), torch.tensor(draws))
     for image, (flip, down, right, top, left), result in zip(images, draws, found, strict=True):
         padded = np.pad(image / 255, [(2, 2), (2, 2), (0, 0)], mode="reflect")
-        expected = padded[2 + down : 10 + down, 2 + right : 10 + right][:, :: -1 if flip else 1]
+        expected = padded[2 + down : 10 + down, 2 + right : 14 + right][:, :: -1 if flip else 1]
         expected[max(0, top) : top + 3, max(0, left) : left + 3] = 0
         np.testing.assert_allclose(result.permute(1, 2, 0), expected, atol=1e-6)
+
+
+def test_one_channel_is_the_luma_and_leaves_grey_exact():
+    grey, colour = (Input.model_construct(mean=[0.3] * n, std=[0.2] * n) for n in (1, 3))
+    clips = torch.randint(256, (2, 4, 6, 9, 3), dtype=torch.uint8)
+    luma = torch.einsum("nthwc,c->nthw", clips / 255, torch.tensor([0.299, 0.587, 0.114]))
+    found = Preprocessor(grey, "cpu").augmented(clips, torch.zeros(2, 5, dtype=torch.long))
+    torch.testing.assert_close(found, (luma[:, None] - 0.3) / 0.2)
+    clips = clips[..., :1].expand_as(clips)
+    one, three = (Preprocessor(each, "cpu").plain(clips) for each in (grey, colour))
+    assert torch.equal(one, three[:, :1])
