@@ -2,18 +2,19 @@
 
     python -m benchmarks                            the study and the X3D step; on a GPU, all rows
     python -m benchmarks study --data cifar10/ --set train.epochs=2
-    python -m benchmarks wide blocks waits
+    python -m benchmarks wide blocks waits augmentation
 
 docs/performance.md describes the jobs and the baselines.
 """
 
 import argparse
 
+from benchmarks import augmentation
 from benchmarks.training import steps, studies, waits
 from engine.system.devices import chosen_gpus, cores, cpu_name
 from hsx_tui.cli.output import console
 
-JOBS = ("study", "x3d", "candidates", "records", "wide", "blocks", "waits")
+JOBS = ("study", "x3d", "candidates", "records", "wide", "blocks", "waits", "augmentation")
 
 
 def main() -> None:
@@ -47,6 +48,7 @@ def main() -> None:
         "wide": lambda: steps.race(steps.WIDE, device, options.rounds, compiling),
         "blocks": lambda: steps.race(steps.blocks(), device, options.rounds, compiling),
         "waits": lambda: waits.measure(contest),
+        "augmentation": lambda: augmentation.measure(max(options.rounds, augmentation.ROUNDS)),
     }
     console().print(gpus[0].name if gpus else f"{cpu_name()}, {len(cores())} cores")
     for job in options.jobs or JOBS[: 4 if gpus else 2]:

@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numba import config, njit
+from numba import njit
 from numpy.typing import NDArray
 
-from engine.base.cache import cache_root
+from engine.accelerate.compiling import compiled
 
 Bits = NDArray[np.uint16]
 Floats = NDArray[np.float32]
@@ -22,9 +22,6 @@ LANES = 32
 SHORTEST_ROW = 512
 # Sums run in fp32 for this many rows and then move to fp64, so error does not grow with the batch.
 ROWS_PER_BLOCK = 128
-
-config.CACHE_DIR = str(cache_root() / "kernels")  # type: ignore[attr-defined]
-_compiled = njit(cache=True, error_model="numpy", fastmath={"contract"})
 
 
 @njit(inline="always")
@@ -40,7 +37,7 @@ def _narrow(value: np.float32) -> np.uint16:
     return np.uint16(np.uint32(bits + np.uint32(0x7FFF) + odd) >> np.uint32(16))
 
 
-@_compiled
+@compiled
 def _as_row(terms: Doubles) -> Floats:
     channels = len(terms)
     whole = channels * LANES // math.gcd(channels, LANES)
@@ -51,7 +48,7 @@ def _as_row(terms: Doubles) -> Floats:
     return row
 
 
-@_compiled
+@compiled
 def _drain(row: Floats, totals: Doubles) -> None:
     for start in range(0, len(row), len(totals)):
         for channel in range(len(totals)):
@@ -59,7 +56,7 @@ def _drain(row: Floats, totals: Doubles) -> None:
             row[start + channel] = 0
 
 
-@_compiled
+@compiled
 def _moments(
     left: Bits, left_origin: Doubles, right: Bits, right_origin: Doubles, means: Doubles
 ) -> None:
@@ -81,7 +78,7 @@ def _moments(
         means[1, channel] *= len(left_origin) / len(left)
 
 
-@_compiled
+@compiled
 def normalise(
     maps: Bits,
     weight: Floats,
@@ -121,7 +118,7 @@ def normalise(
     return mean, precision
 
 
-@_compiled
+@compiled
 def differentiate(
     gradient: Bits,
     maps: Bits,

@@ -31,10 +31,12 @@ _REPLACEMENTS: dict[tuple[str, str], type[nn.Module]] = {
 }
 
 
-def rewrite(model: nn.Module, example: Tensor) -> list[str]:
+def rewrite(model: nn.Module, example: Tensor, *, trim: bool = True) -> list[str]:
     """Make `model` quicker on input shaped like `example`. Returns lines for the log.
 
     Call it before building the optimiser, and give a convolution's parameters one weight decay.
+    `trim` takes weights that only meet padding out of the step. That is exact only if the optimiser
+    shrinks all weights without a gradient by one factor.
     """
     calls = _observe(model, example)
     reasons: Counter[str] = Counter()
@@ -49,7 +51,7 @@ def rewrite(model: nn.Module, example: Tensor) -> list[str]:
             continue
         module.__class__ = _ROUTED[type(module)]  # type: ignore[assignment]
         routed += 1
-        idle += _trim(cast(RoutedConv, module), calls)
+        idle += _trim(cast(RoutedConv, module), calls) if trim else 0
 
     lines = [f"rewrote {routed} convolutions"]
     if idle:

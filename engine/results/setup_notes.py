@@ -10,14 +10,35 @@ from engine.records.network import Adaptation, Network
 from engine.records.run import Run, Variant, differences
 from engine.spec import Train
 from engine.spec.paths import short_name
+from engine.spec.train import ALL_BUT_CLASSIFIER
 from engine.spec.writing import as_typed
 
 
 def augmentations(train: Train) -> list[str]:
     used = {
+        f"resized crops of at least {100 * train.resized_crop:g}% of the area": (
+            train.resized_crop < 1
+        ),
+        "TrivialAugment": train.trivial_augment,
+        f"colour jitter of {train.colour_jitter:g}": train.colour_jitter,
         "mirroring": train.flip,
         f"shifts of up to {counted(train.crop or 0, 'pixel')}": train.crop,
         f"cutout of {train.cutout} pixels": train.cutout,
+        f"mixup (alpha {train.mixup:g})": train.mixup,
+        f"CutMix (alpha {train.cutmix:g})": train.cutmix,
+    }
+    return [name for name, is_on in used.items() if is_on]
+
+
+def recipe_notes(train: Train) -> list[str]:
+    """The rest of what a recipe turns on, as phrases that can follow "trained with"."""
+    frozen = ["all but the classifier" if x == ALL_BUT_CLASSIFIER else x for x in train.freeze]
+    used = {
+        "balanced class weights": train.class_weights == "balanced",
+        "square-root class weights": train.class_weights == "sqrt",
+        f"a moving average of the weights (decay {train.ema:g})": train.ema,
+        f"gradients clipped to a norm of {train.clip_gradients:g}": train.clip_gradients,
+        f"{listed(frozen)} frozen": frozen,
     }
     return [name for name, is_on in used.items() if is_on]
 
@@ -30,10 +51,17 @@ def run_facts(run: Run) -> str:
     synthetic = " (synthetic)" if data and data.synthetic else ""
     parts = [f"{pretrained}{model} on {short_name(spec.data.source)}{synthetic}"]
     if data:
-        counts = " / ".join(f"{data.counts.get(split, 0):,}" for split in ("train", "val", "test"))
-        parts.append(f"{counts} {'frames' if spec.is_video else 'images'}")
+        parts.append(f"{_by_split(data.counts)} {'frames' if spec.is_video else 'images'}")
+        if data.groups:
+            parts.append(f"{_by_split(data.groups)} groups")
+        if data.folds > 1:
+            parts.append(f"{data.folds:,} folds")
     used = {f"{trial.device} {trial.precision}" for trial in run.trials.values() if trial.device}
     return " · ".join([*parts, counted(spec.train.epochs, "epoch"), *sorted(used)])
+
+
+def _by_split(counts: dict[str, int]) -> str:
+    return " / ".join(f"{counts.get(split, 0):,}" for split in ("train", "val", "test"))
 
 
 def difference_notes(run: Run) -> list[str]:
@@ -68,7 +96,8 @@ def _change(key: str, before: Any, after: Any) -> Iterator[str]:
     elif name == "normalisation":
         yield f"input ({normalisation_text(after)}, not {normalisation_text(before)})"
     else:
-        yield f"{name} ({short_name(as_typed(after))}, not {short_name(as_typed(before))})"
+        new, old = (short_name(as_typed(value)) or "none" for value in (after, before))
+        yield f"{name} ({new}, not {old})"
 
 
 def _activations(names: list[str]) -> str:

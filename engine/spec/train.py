@@ -2,7 +2,15 @@
 
 from typing import Literal
 
-from engine.spec.base import Section, setting
+from engine.spec.base import Section, Several, setting
+
+ALL_BUT_CLASSIFIER = "all_but_classifier"
+
+LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001, "adam": 0.001}
+FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.001, "adam": 0.001}
+"""The rates for networks that start from weights, as `benchmarks/fine_tuning.py` chose them.
+Adam has AdamW's."""
+WEIGHT_DECAYS = {"sgd": 0.0005, "adamw": 0.05, "adam": 0.0}
 
 
 class Train(Section):
@@ -12,18 +20,22 @@ class Train(Section):
     batch_size: int | None = setting(
         None, "Examples a step. Auto: a genome's own, else 128 images or 8 clips.", ge=2
     )
-    optimizer: Literal["sgd", "adamw"] = setting("sgd", "SGD with Nesterov momentum, or AdamW.")
+    optimizer: Literal["sgd", "adamw", "adam"] = setting(
+        "sgd", "SGD with Nesterov momentum, AdamW, or Adam, which adds its decay to the gradient."
+    )
     lr: float | None = setting(
         None,
         "Peak learning rate. Auto: 0.01 for SGD from weights; from scratch a genome's own, else "
-        "0.05. For AdamW, 0.001.",
+        "0.05. For AdamW and Adam, 0.001.",
         gt=0,
     )
-    momentum: float = setting(0.9, "SGD's momentum, or AdamW's first beta.", ge=0, lt=1)
+    momentum: float = setting(
+        0.9, "SGD's momentum, or the first beta of AdamW and Adam.", ge=0, lt=1
+    )
     weight_decay: float | None = setting(
         None,
-        "Applied to all parameters but those of activations. Auto: 0.0005 for SGD and 0.05 for "
-        "AdamW.",
+        "Applied to all parameters but those of activations. Auto: 0.0005 for SGD, 0.05 for "
+        "AdamW and 0 for Adam.",
         ge=0,
     )
     decay_activations: bool = setting(False, "Apply weight decay to activations' parameters too.")
@@ -33,6 +45,27 @@ class Train(Section):
         "falls tenfold at one half and at three quarters (step), or stays.",
     )
     warmup: float = setting(0.2, "Share of all steps in which the rate rises.", ge=0, lt=1)
+    clip_gradients: float = setting(
+        0.0, "Scale the gradients down to this norm when it is larger, such as 1. 0 is off.", ge=0
+    )
+    ema: float = setting(
+        0.0,
+        "Validate, test and export a moving average of the weights, with this decay a step, such "
+        "as 0.999. 0 is off.",
+        ge=0,
+        lt=1,
+    )
+    freeze: Several[str] = setting(
+        [],
+        "Parts that do not train: groups, stage1 and so on, or globs on module names. "
+        f"{ALL_BUT_CLASSIFIER} trains only the last layer.",
+        choices=("initial", "first", "middle", "last", ALL_BUT_CLASSIFIER),
+    )
+    class_weights: Literal["none", "balanced", "sqrt"] = setting(
+        "none",
+        "Weigh each example's loss by one over its class's count in the training data (balanced), "
+        "or by the square root of that.",
+    )
     label_smoothing: float = setting(0.0, "Probability spread over all classes.", ge=0, lt=1)
     flip: bool | None = setting(
         None, "Mirror half of the examples. Auto: on for cifar10 and cifar100, else off."
@@ -43,9 +76,41 @@ class Train(Section):
         ge=0,
     )
     cutout: int = setting(0, "Side of a square blanked in each example, in pixels.", ge=0)
+    resized_crop: float = setting(
+        1.0,
+        "Enlarge a random part of each example that has at least this share of its area, such as "
+        "0.35. 1 is off.",
+        gt=0,
+        le=1,
+    )
+    colour_jitter: float = setting(
+        0.0,
+        "Change brightness, contrast and saturation by up to this share, such as 0.4, and turn the "
+        "hue by up to a quarter of it. 0 is off.",
+        ge=0,
+        le=1,
+    )
+    trivial_augment: bool = setting(
+        False, "Give each example one of TrivialAugmentWide's 14 operations, at a random strength."
+    )
+    mixup: float = setting(
+        0.0,
+        "Blend pairs of examples and their labels, with this alpha, such as 0.2. 0 is off.",
+        ge=0,
+    )
+    cutmix: float = setting(
+        0.0,
+        "Paste a box of another example into each, with this alpha, such as 1. With mixup, each "
+        "batch gets one of the two. 0 is off.",
+        ge=0,
+    )
     precision: Literal["auto", "bf16", "fp16", "fp32"] = setting(
         "auto",
         "Auto: mixed bf16 where the hardware computes it natively, else mixed fp16 with loss "
         "scaling on a GPU, and fp32 on a CPU.",
     )
     rewrites: bool = setting(True, "Use the exact rewrites and graph capture that save time.")
+
+    def __hash__(self) -> int:
+        """Recipes serve as keys, and pydantic's own hash fails on a list."""
+        return hash(tuple(tuple(x) if isinstance(x, list) else x for _, x in self))

@@ -32,6 +32,7 @@ class Checkpoint:
     epochs: list[Epoch] = field(default_factory=list)
     model: State = field(default_factory=dict)
     optimiser: State = field(default_factory=dict)
+    """It includes the loss scale and the average of the weights, if there are any."""
     best: State = field(default_factory=dict)
     """The model at its best epoch so far. It is the very same object as `model` if that is now."""
     setting: str = ""

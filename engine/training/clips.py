@@ -13,10 +13,11 @@ from engine.phases.probabilities import TrialProbabilities, VideoProbabilities, 
 from engine.phases.viterbi import learn_transitions
 from engine.records.config import TrialConfig
 from engine.records.segments import UNLABELLED, Labels
-from engine.training.augment import Preprocessor, draw_augmentation
+from engine.training.augment import Augmenter, Preprocessor, draw_augmentation
 from engine.training.clip_layout import Classify, ClipLayout, label_video
+from engine.training.criterion import class_weights
 from engine.training.jobs import PROBABILITIES, InputFiles
-from engine.training.loader import Batch, Evaluation, Predict
+from engine.training.loader import Batch, Evaluation, Predict, Targets, to_device
 from engine.training.video_scores import evaluate_videos
 
 
@@ -46,7 +47,8 @@ class ClipLoader:
         self._partition, self._fold = files.partition, fold
         self._train, self._seed, self._device, self._folder = train, config.seed, device, folder
         self._layout, self._size = ClipLayout.of(phases), config.input.shape[-2:]
-        self._preprocessor = Preprocessor(config.input, device, train.cutout)
+        self._augmenter = Augmenter(config.input, train, device)
+        self._preprocessor = self._augmenter.preprocessor
 
         self._videos = self._set.of_split("train", files.partition, fold)
         labels = [video.labels for video in self._videos]
@@ -54,6 +56,9 @@ class ClipLoader:
         labelled = [np.flatnonzero(each != UNLABELLED) for each in labels]
         owners = np.repeat(np.arange(len(labels)), [len(frames) for frames in labelled])
         self._anchors = np.column_stack([owners, np.concatenate(labelled)])  # (video, frame)
+        self.class_weights = class_weights(
+            train.class_weights, np.concatenate(labels), config.input.classes, device
+        )
 
         self.batch_size = train.batch_size
         clips = phases.clips_per_epoch or len(self._anchors) // self._layout.length
@@ -61,15 +66,17 @@ class ClipLoader:
 
     def training_batches(self, epoch: int) -> Iterator[Batch]:
         random = np.random.default_rng([self._seed, epoch])
+        draws = self._augmenter.draws(self._seed, epoch)
         for anchors in self._draw_anchors(random):
             places = random.integers(self._layout.length, size=len(anchors))
             clips, targets = zip(*map(self._clip, *anchors.T, places), strict=True)
-            draws = draw_augmentation(random, len(anchors), self._size, self._train)
-            yield tuple(map(self._on_device, (np.stack(clips), np.stack(targets), draws)))
+            moves = draw_augmentation(random, len(anchors), self._size, self._train)
+            pixels, *mix = self._augmenter.begin(self._on_device(np.stack(clips)), draws)
+            yield pixels, self._on_device(np.stack(targets)), self._on_device(moves), *mix
 
-    def assemble(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
-        clips, targets, draws = batch
-        return self._preprocessor.augmented(clips, draws), targets
+    def assemble(self, *batch: Tensor) -> tuple[Tensor, Targets]:
+        clips, targets, moves, *mix = batch
+        return self._augmenter.finish(targets, moves, clips, *mix)
 
     def example(self) -> Tensor:
         clips = [self._clip(video, frame, 0)[0] for video, frame in self._anchors[[0, -1]]]
@@ -114,7 +121,4 @@ class ClipLoader:
         return video.frames()[indices], video.labels[indices]
 
     def _on_device(self, array: NDArray) -> Tensor:
-        tensor = torch.from_numpy(array)
-        if self._device.type == "cuda":
-            return tensor.pin_memory().to(self._device, non_blocking=True)
-        return tensor
+        return to_device(array, self._device)

@@ -12,9 +12,10 @@ from torch.nn import functional
 from engine.data.images import open_splits
 from engine.records.config import TrialConfig
 from engine.records.predictions import Predictions
-from engine.training.augment import Preprocessor, draw_augmentation
+from engine.training.augment import Augmenter, draw_augmentation
+from engine.training.criterion import class_weights
 from engine.training.jobs import InputFiles
-from engine.training.loader import Batch, Evaluation, Predict
+from engine.training.loader import Batch, Evaluation, Predict, Targets
 
 SHARE_OF_FREE_GPU_MEMORY = 0.25
 
@@ -30,9 +31,13 @@ class ImageLoader:
         self._splits = open_splits(files.entry, files.partition, fold)
         self._train, self._seed, self._device = config.train, config.seed, device
         self._size = config.input.shape[-2:]
-        self.preprocessor = Preprocessor(config.input, device, config.train.cutout)
+        self._augmenter = Augmenter(config.input, config.train, device)
+        self.preprocessor = self._augmenter.preprocessor
         self._images = self._store("train")
-        count = len(self._splits["train"].rows)
+        count, labels = len(self._splits["train"].rows), self._splits["train"].labels
+        self.class_weights = class_weights(
+            config.train.class_weights, labels, config.input.classes, device
+        )
         self.batch_size = min(config.train.batch_size, count)
         self.steps_per_epoch = count // self.batch_size
 
@@ -40,17 +45,22 @@ class ImageLoader:
         split = self._splits["train"]
         random = np.random.default_rng([self._seed, epoch])
         order = random.permutation(len(split.rows))[: self.steps_per_epoch * self.batch_size]
-        draws = draw_augmentation(random, len(order), self._size, self._train)
-        table = torch.from_numpy(np.column_stack([split.rows[order], split.labels[order], draws]))
+        moves = draw_augmentation(random, len(order), self._size, self._train)
+        table = torch.from_numpy(np.column_stack([split.rows[order], split.labels[order], moves]))
         on_device = table.to(self._device).split(self.batch_size)
+        draws = self._augmenter.draws(self._seed, epoch)
+        resident = self._images.device.type == self._device.type
         for choice, on_host in zip(on_device, table.split(self.batch_size), strict=True):
-            resident = self._images.device.type == self._device.type
-            yield (choice,) if resident else (choice, self._fetch(self._images, on_host[:, 0]))
+            if resident and not self._augmenter.needs_beginning:
+                yield (choice,)
+            else:
+                images = self._fetch(self._images, (choice if resident else on_host)[:, 0])
+                yield choice, *self._augmenter.begin(images, draws)
 
-    def assemble(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
-        choice, *streamed = batch
-        images = streamed[0] if streamed else self._images.index_select(0, choice[:, 0])
-        return self.preprocessor.augmented(images, choice[:, 2:]), choice[:, 1]
+    def assemble(self, *batch: Tensor) -> tuple[Tensor, Targets]:
+        choice, *begun = batch
+        begun = begun or [self._images.index_select(0, choice[:, 0])]
+        return self._augmenter.finish(choice[:, 1], choice[:, 2:], *begun)
 
     def example(self) -> Tensor:
         rows = torch.from_numpy(self._splits["train"].rows[:2])

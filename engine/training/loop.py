@@ -1,6 +1,6 @@
 """The training loop. Studies and searches, on images and on video, all use this one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from engine.spec.recipe import learning_rate
 from engine.system.devices import visible_gpus
 from engine.system.environment import environment
 from engine.system.timing_lock import TimingLock
+from engine.training.averaging import WeightAverage
 from engine.training.checkpoint import (
     Checkpoint,
     CheckpointTimer,
@@ -46,6 +47,7 @@ class Trainer:
     evaluation_batches: dict[str, int]
     """How many inputs an evaluation takes at once, by its precision."""
     fold: int = 0
+    frozen_norms: Sequence[nn.Module] = ()
 
     @property
     def device(self) -> torch.device:
@@ -67,11 +69,14 @@ class Trainer:
 
 
 def train(trainer: Trainer) -> list[Epoch]:
-    """Train to the end, from the checkpoint if there is one, and leave the best weights loaded."""
+    """Train to the end, from the checkpoint if there is one, and leave the best weights loaded.
+
+    If the recipe keeps an average of the weights, that is what is validated and what is left.
+    """
     job, context, model, loader = trainer.job, trainer.context, trainer.model, trainer.loader
     recipe, precision = job.config.train, trainer.precision
     step = TrainingStep(model, loader, recipe, trainer.device, precision)
-    scaler = step.optimiser.scaler
+    scaler, average = step.optimiser.scaler, WeightAverage(model, recipe.ema)
     losses = LossReporter(
         job.id, context.send, loader.steps_per_epoch, recipe.epochs, skips_overflows=bool(scaler)
     )
@@ -79,11 +84,13 @@ def train(trainer: Trainer) -> list[Epoch]:
 
     setting = repr([(name, *tensor.shape) for name, tensor in model.state_dict().items()])
     setting += " with a loss scale" if scaler else ""
+    setting += " with an average" if recipe.ema else ""
     setting += f" in fold {trainer.fold}" if trainer.fold else ""
     checkpoint = read_checkpoint(context)
     if checkpoint.setting == setting:
         model.load_state_dict(checkpoint.model)
         step.optimiser.load_state(checkpoint.optimiser)
+        average.load_state(checkpoint.optimiser)
     else:
         checkpoint = Checkpoint()
     epochs, best = checkpoint.epochs, checkpoint.best
@@ -103,10 +110,11 @@ def train(trainer: Trainer) -> list[Epoch]:
     with closing(CheckpointWriter(context)) as writer:
         for index in range(first, recipe.epochs):
             with _tuning_kernels(is_long):
-                seconds = _train_one_epoch(trainer, step, losses, index)
+                seconds = _train_one_epoch(trainer, step, average, losses, index)
             if scaler:
                 scaler.require_progress()
-            evaluation = trainer.evaluate(precision)
+            with average.in_place():
+                evaluation = trainer.evaluate(precision)
             epoch = Epoch(
                 number=index + 1,
                 train_loss=losses.take_epoch_mean(),
@@ -119,9 +127,11 @@ def train(trainer: Trainer) -> list[Epoch]:
 
             if is_best := best_epoch(epochs, job.config.metric) is epoch:
                 best = {}  # The old copy goes first, to make room.
-                best = copy_on_device(model.state_dict())
+                with average.in_place():
+                    best = copy_on_device(model.state_dict())
             if epoch.number < recipe.epochs and timer.is_due():
-                writer.write(_checkpoint(model, step, epochs, best, is_best, setting))
+                state, holds_best = step.optimiser.state | average.state, is_best and not recipe.ema
+                writer.write(_checkpoint(model, state, epochs, best, holds_best, setting))
 
     model.load_state_dict(best)
     model.zero_grad()  # Gradients would keep the memory of the step's graph from being freed.
@@ -130,15 +140,15 @@ def train(trainer: Trainer) -> list[Epoch]:
 
 def _checkpoint(
     model: nn.Module,
-    step: TrainingStep,
+    optimiser: State,
     epochs: list[Epoch],
     best: State,
-    is_best: bool,
+    holds_best: bool,
     setting: str,
 ) -> Checkpoint:
     best = best if all(tensor.is_cpu for tensor in best.values()) else snapshot(best)
-    weights = best if is_best else snapshot(model.state_dict())
-    return Checkpoint(epochs, weights, snapshot(step.optimiser.state), best, setting)
+    weights = best if holds_best else snapshot(model.state_dict())
+    return Checkpoint(epochs, weights, snapshot(optimiser), best, setting)
 
 
 @contextmanager
@@ -158,7 +168,7 @@ def best_epoch(epochs: list[Epoch], metric: str) -> Epoch:
 
 
 def _train_one_epoch(
-    trainer: Trainer, step: TrainingStep, losses: LossReporter, index: int
+    trainer: Trainer, step: TrainingStep, average: WeightAverage, losses: LossReporter, index: int
 ) -> float:
     """Train one epoch, and return its seconds without the pauses for others' timings.
 
@@ -173,12 +183,15 @@ def _train_one_epoch(
         int(np.random.SeedSequence([trainer.job.config.seed, index]).generate_state(1)[0])
     )
     trainer.model.train()
+    for norm in trainer.frozen_norms:
+        norm.eval()
     for place, batch in enumerate(loader.training_batches(index)):
         if place == len(set_up):
             started, sets_up = timing_lock.clock(), step.is_setting_up
         timing_lock.give_way()
         number = index * count + place
         loss = step(batch, learning_rate(recipe, number, count * recipe.epochs))
+        average.update(number)
         losses.add(loss, steps_done=number + 1)
         if sets_up:
             set_up.append(timing_lock.clock() - started)

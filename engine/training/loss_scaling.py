@@ -1,8 +1,11 @@
 """Loss scaling for fp16, whose small gradients would otherwise round to zero."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
+from engine.models.freezing import NORM_STATISTICS
 from engine.training.losses import OVERFLOWS, Diverged
 
 FIRST_SCALE = 2.0**16
@@ -23,9 +26,7 @@ class LossScaler:
         self._good_steps = torch.zeros((), dtype=torch.int32, device=device)
         self.state = {"loss_scale": self._scale, "good_steps": self._good_steps}
         self._statistics = [
-            buffer
-            for name, buffer in model.named_buffers()
-            if name.endswith(("running_mean", "running_var"))
+            buffer for name, buffer in model.named_buffers() if name.endswith(NORM_STATISTICS)
         ]
         if self._statistics:
             self.state["finite_statistics"] = torch.cat([x.flatten() for x in self._statistics])
@@ -33,8 +34,11 @@ class LossScaler:
     def scaled(self, loss: Tensor) -> Tensor:
         return loss * self._scale
 
-    def step(self, optimiser: torch.optim.Optimizer) -> None:
-        """Step down the gradients of a scaled loss unless they overflowed, and adapt the scale."""
+    def step(self, optimiser: torch.optim.Optimizer, descend: Callable[[], None]) -> None:
+        """Step down the gradients of a scaled loss unless they overflowed, and adapt the scale.
+
+        `descend` takes the optimiser's step, and finds the gradients at their true size.
+        """
         weights = [weight for group in optimiser.param_groups for weight in group["params"]]
         gradients = [weight.grad for weight in weights if weight.grad is not None]
         overflowed = torch.zeros_like(self._scale)
@@ -42,7 +46,7 @@ class LossScaler:
             gradients, overflowed, self._scale.reciprocal()
         )
         optimiser.found_inf = overflowed  # type: ignore[attr-defined]  # Fused kernels read it.
-        optimiser.step()
+        descend()
         torch._amp_update_scale_(
             self._scale, self._good_steps, overflowed, 2.0, 0.5, STEPS_BEFORE_DOUBLING
         )

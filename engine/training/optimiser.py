@@ -1,4 +1,4 @@
-"""`torch.optim`'s fused SGD and AdamW, with state that exists from the start and never moves.
+"""`torch.optim`'s fused SGD, AdamW and Adam, with state that exists from the start and never moves.
 
 A CUDA graph needs that, and it makes a checkpoint a plain copy.
 """
@@ -12,11 +12,14 @@ from engine.models.tracing import activation_of_module
 from engine.spec import Train
 from engine.training.loss_scaling import LossScaler
 
-_STATE_NAMES = {
-    "sgd": {"momentum_buffer": "momentum"},
-    "adamw": {"exp_avg": "momentum", "exp_avg_sq": "square", "step": "steps"},
-}
+_ADAM_STATE = {"exp_avg": "momentum", "exp_avg_sq": "square", "step": "steps"}
+_STATE_NAMES = {"sgd": {"momentum_buffer": "momentum"}, "adamw": _ADAM_STATE, "adam": _ADAM_STATE}
 """Torch's name for each part of a parameter's state, and the name that it has in a checkpoint."""
+
+
+def decays_in_proportion(train: Train) -> bool:
+    """Whether weights without a gradient all shrink by one factor. Adam normalises its decay."""
+    return train.optimizer != "adam" or not train.weight_decay
 
 
 class TrainingOptimiser:
@@ -37,12 +40,14 @@ class TrainingOptimiser:
         ]
         decay, beta = train.weight_decay or 0.0, train.momentum
         self._optimiser: torch.optim.Optimizer
-        if train.optimizer == "adamw":
-            self._optimiser = torch.optim.AdamW(
+        if train.optimizer != "sgd":
+            kind = torch.optim.AdamW if train.optimizer == "adamw" else torch.optim.Adam
+            self._optimiser = kind(
                 groups, rate, (beta, 0.999), 1e-8, decay, fused=True, capturable=rate.is_cuda
             )
         else:
             self._optimiser = torch.optim.SGD(groups, rate, beta, 0, decay, beta > 0, fused=True)
+        self._largest_norm = train.clip_gradients
         self.scaler = LossScaler(model, rate.device) if scaled else None
         self.state: dict[str, Tensor] = dict(self.scaler.state) if self.scaler else {}
         for index, weight in enumerate(self._weights.values()):
@@ -61,14 +66,19 @@ class TrainingOptimiser:
             if parameter.grad is not None:
                 weight.grad = _in_order_of(parameter, parameter.grad)
         if self.scaler:
-            self.scaler.step(self._optimiser)
+            self.scaler.step(self._optimiser, self._descend)
         else:
-            self._optimiser.step()
+            self._descend()
         return loss.detach()
 
     def load_state(self, saved: dict[str, Tensor]) -> None:
         for name, tensor in self.state.items():
             tensor.copy_(saved[name])
+
+    def _descend(self) -> None:
+        if self._largest_norm:
+            nn.utils.clip_grad_norm_(self._weights.values(), self._largest_norm)
+        self._optimiser.step()
 
 
 def _rebind(weight: Tensor, parameter: Tensor, strides: tuple[int, ...]) -> None:

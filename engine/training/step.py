@@ -5,10 +5,10 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from engine.accelerate.capture import CapturedStep
 from engine.spec import Train
+from engine.training.criterion import cross_entropy
 from engine.training.loader import Batch, Loader
 from engine.training.optimiser import TrainingOptimiser
 from engine.training.tf32 import without_tf32
@@ -64,6 +64,5 @@ def _loss(
     inputs, targets = loader.assemble(*batch)
     with precision:
         logits = model(inputs)
-    return functional.cross_entropy(
-        logits.float(), targets, ignore_index=-1, label_smoothing=train.label_smoothing
-    )
+    weights = None if train.class_weights == "none" else loader.class_weights
+    return cross_entropy(logits.float(), targets, train.label_smoothing, weights)

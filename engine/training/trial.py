@@ -13,6 +13,7 @@ from torch import nn
 from engine.accelerate import lay_out, rewrite, stock_state
 from engine.base.files import write_atomically
 from engine.models import catalogue
+from engine.models.freezing import freeze
 from engine.models.proof import prove_swaps
 from engine.phases.probabilities import write_probabilities
 from engine.records.config import TrialConfig
@@ -33,6 +34,7 @@ from engine.training.learnt import initial_means, read_learnt
 from engine.training.loader import Evaluation, Loader
 from engine.training.loop import Trainer, best_epoch, train
 from engine.training.losses import Diverged
+from engine.training.optimiser import decays_in_proportion
 from engine.training.step import choose_precision
 
 log = logging.getLogger(__name__)
@@ -111,11 +113,13 @@ def _make_trainer(
     config = job.config
     torch.manual_seed(config.seed)
     model = _build(config, job.files, context.device)
+    network, given = config.network.relocated(job.files.copies), config.input
+    frozen_norms = freeze(model, config.train.freeze, network, given.shape, given.classes)
     loader = _open_loader(job, context, fold)
     precision = choose_precision(config.train, torch.device(context.device))
     sizes = BatchSizes(model, loader.example(), loader.batch_size, precision)
     evaluation_batches = {each: sizes.for_evaluation(each) for each in (precision, "fp32")}
-    return Trainer(job, context, model, loader, timing_lock, evaluation_batches, fold)
+    return Trainer(job, context, model, loader, timing_lock, evaluation_batches, fold, frozen_norms)
 
 
 def _train_fold(trainer: Trainer, folds: FinishedFolds) -> None:
@@ -124,7 +128,8 @@ def _train_fold(trainer: Trainer, folds: FinishedFolds) -> None:
     params = sum(parameter.numel() for parameter in model.parameters())
     initial = initial_means(model)
     if config.train.rewrites:
-        for line in rewrite(model, trainer.loader.example()):
+        trim = decays_in_proportion(config.train)
+        for line in rewrite(model, trainer.loader.example(), trim=trim):
             log.info("%s: %s", job.id, line)
     epochs = train(trainer)
 

@@ -23,7 +23,9 @@ from engine.genomes.blocks import BLOCKS
 from engine.genomes.blocks.layers import Shape
 from engine.models.network import build_layer
 from engine.models.x3d import build_x3d
+from engine.records.config import Input
 from engine.spec import Train
+from engine.training.augment import Augmenter
 from engine.training.optimiser import TrainingOptimiser
 from engine.training.self_check import comparisons
 from engine.training.self_check.checks import Paths
@@ -364,6 +366,25 @@ class StepWithGraph(TrainingStep):
         if train.rewrites:
             optimiser = self.optimiser
             self._run = CapturedStep(loss, optimiser.step, model, optimiser.state, self._rate)
+
+
+def test_a_graph_follows_each_batchs_mix_with_class_weights_and_clipping(simulated_cuda, caplog):
+    recipe = Train(mixup=1, cutmix=1, cutout=2, class_weights="sqrt", clip_gradients=0.1)
+    data = Input.model_construct(shape=[1, 4, 6], mean=[0.5], std=[0.2])
+    augmenter = Augmenter(data, recipe, CPU)
+    loader = SimpleNamespace(assemble=augmenter.finish, class_weights=torch.tensor([0.5, 1, 2]))
+
+    def weights_after(kind):
+        torch.manual_seed(0)
+        model, draws = nn.Sequential(nn.Flatten(), nn.Linear(24, 3)), augmenter.draws(0, 0)
+        step = kind(model, loader, recipe, CPU, "fp32")
+        for _ in range(10):
+            begun = augmenter.begin(torch.randint(256, (8, 4, 6, 3), dtype=torch.uint8), draws)
+            step((torch.randint(3, (8,)), torch.randint(2, (8, 5)), *begun), 0.1)
+        return model.state_dict()
+
+    assert_close(weights_after(StepWithGraph), weights_after(TrainingStep), rtol=0, atol=0)
+    assert CAPTURED in caplog.text
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def test_all_errors_come_at_once_and_each_suggests_the_near_name():
         "swap.to=hardswsh",
         "swap.groups=midle",
         "data.source=cifr10",
-        "train.optimizer=adam",
+        "train.optimizer=adamww",
         "seeds=0",
     )
     assert "'epochs'" in found["train.epoch"]

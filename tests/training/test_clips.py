@@ -21,11 +21,11 @@ def make_loader(tmp_path, monkeypatch):
     pattern = np.random.default_rng(0).integers(0, 200, (8, 8, 3), dtype=np.uint8)
     pattern[..., 0] = 0
 
-    def make(head="frame", seed=0):
+    def make(head="frame", seed=0, **train):
         spec = Spec.model_validate(
             {
                 "data": {"source": "needle", "size": 8},
-                "train": {"batch_size": 4, "crop": 2, "flip": True},
+                "train": {"batch_size": 4, "crop": 2, "flip": True} | train,
                 "phases": {"head": head, "fps": 1, "clip_length": 4, "windows": [1, 4]},
             }
         )
@@ -85,3 +85,14 @@ def test_test_videos_appear_only_at_the_end(make_loader, tmp_path):
     assert final.phases.test_sweep["causal_w4"] < 100
     assert len(during.phases.timelines) == 5 and len(final.phases.timelines) == 5 + 7
     assert len(read_probabilities(tmp_path / PROBABILITIES).of_split("test")) == 7
+
+
+def test_frames_of_each_phase_weigh_alike_and_mix_with_their_labels(make_loader):
+    loader = make_loader(class_weights="balanced", mixup=1.0)
+    frames = np.concatenate([video.labels for video in loader._videos])
+    totals = loader.class_weights.numpy() * np.bincount(frames, minlength=10)
+    assert totals[totals > 0] == pytest.approx(totals.max())
+
+    inputs, (own, other, share) = loader.assemble(*next(loader.training_batches(0)))
+    shown = (inputs[:, 0, :, 0, 0] * 0.225 + 0.45) * 255
+    torch.testing.assert_close(shown, share * own + (1 - share) * other, atol=1e-3, rtol=0)

@@ -4,6 +4,7 @@ import copy
 import logging
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -12,6 +13,8 @@ from torch.testing import assert_close
 from torchvision.models import resnet18
 
 from engine.spec import Train
+from engine.training.augment import cpu_kernels, editing, tensor_ops
+from engine.training.augment.draws import Edit, Operation
 from engine.training.batch_sizes import BatchSizes
 from engine.training.checkpoint import snapshot
 from engine.training.jobs import WEIGHTS
@@ -20,7 +23,7 @@ from engine.training.replay import NotReplayable, record
 from engine.training.step import TrainingStep
 from engine.training.tf32 import without_tf32
 from tests.training.test_latency import Apply
-from tests.training.test_trial import events_of, job_for
+from tests.training.test_trial import WHOLE_RECIPE, events_of, job_for
 
 pytestmark = pytest.mark.gpu
 
@@ -89,3 +92,27 @@ def test_a_trial_continues_from_its_checkpoint(tiny_study, tmp_path, monkeypatch
         events_of(job, tmp_path / "cut", interrupt_at=3, device="cuda")
     assert len(events_of(job, tmp_path / "cut", device="cuda")[0].epochs) == 2
     assert_close(*(load_file(tmp_path / name / WEIGHTS) for name in ("whole", "cut")))
+
+
+@pytest.mark.parametrize("operation", Operation)
+def test_each_edit_gives_the_cpus_pixels_without_waiting(operation):
+    images = torch.randint(256, (8, 20, 36, 3), dtype=torch.uint8)
+    amounts = np.full(8, 3 if operation == Operation.POSTERIZE else 0.31)
+    edit, on_gpu = Edit(np.full(8, operation), amounts), images.to(CUDA)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        editing.apply(edit, on_gpu, tensor_ops)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    editing.apply(edit, images, cpu_kernels)
+    assert ((on_gpu.cpu().int() - images).abs() > 1).float().mean() < 0.01
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_the_whole_recipe_trains_in_a_graph(tiny_study, tmp_path, caplog, precision):
+    caplog.set_level(logging.INFO)
+    job = job_for(
+        tiny_study, *WHOLE_RECIPE.split(), "train.cutout=2", f"train.precision={precision}"
+    )
+    assert events_of(job, tmp_path, device="cuda")[-1].status == "finished"
+    assert "captured the training step" in caplog.text

@@ -9,7 +9,7 @@ from engine.spec import Train
 from engine.training.optimiser import TrainingOptimiser
 
 RATE = torch.zeros((), dtype=torch.float64)
-RECIPES = [("sgd", 0.9), ("sgd", 0.0), ("adamw", 0.8)]
+RECIPES = [("sgd", 0.9), ("sgd", 0.0), ("adamw", 0.8), ("adam", 0.8)]
 
 
 def network():
@@ -37,7 +37,8 @@ def test_steps_match_torch_optim(name, momentum):
     if name == "sgd":
         stock = torch.optim.SGD(theirs.parameters(), 1, momentum, 0, 0.1, nesterov=momentum > 0)
     else:
-        stock = torch.optim.AdamW(theirs.parameters(), 1, (momentum, 0.999), weight_decay=0.1)
+        kind = torch.optim.AdamW if name == "adamw" else torch.optim.Adam
+        stock = kind(theirs.parameters(), 1, (momentum, 0.999), weight_decay=0.1)
 
     train = Train(optimizer=name, momentum=momentum, weight_decay=0.1)
     advance(ours, TrainingOptimiser(ours, train, RATE), range(5))
@@ -92,7 +93,8 @@ def test_a_parameter_that_gets_new_storage_trains_as_with_torch_optim(name, move
     if name == "sgd":
         stock = torch.optim.SGD(theirs.parameters(), 0.01, 0.9, 0, 0.1, nesterov=True)
     else:
-        stock = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.1)
+        kind = torch.optim.AdamW if name == "adamw" else torch.optim.Adam
+        stock = kind(theirs.parameters(), 0.01, weight_decay=0.1)
     train = Train(optimizer=name, momentum=0.9, weight_decay=0.1)
     optimiser = TrainingOptimiser(ours, train, RATE.fill_(0.01))
 

@@ -20,6 +20,12 @@ from engine.training.augment import Preprocessor, draw_augmentation
 from engine.training.jobs import CHECKPOINT, WEIGHTS, InputFiles, TrialJob, WorkerContext
 from engine.training.trial import execute_job
 
+WHOLE_RECIPE = (
+    "train.resized_crop=0.5 train.trivial_augment=true train.colour_jitter=0.4 train.mixup=0.2 "
+    "train.cutmix=1 train.ema=0.99 train.optimizer=adam train.clip_gradients=1 "
+    "train.freeze=initial train.class_weights=sqrt"
+)
+
 
 def job_for(spec_file, *assignments):
     plan = make_plan(load_spec(spec_file, ["swap.to=", *assignments]))
@@ -87,13 +93,14 @@ def test_kernels_are_tuned_only_for_the_steps_of_a_long_trial(
         "train.optimizer=adamw",
         "model.activations.all=prelu(channels)",
         "train.precision=fp16",
+        WHOLE_RECIPE,
     ],
 )
 def test_a_trial_continues_from_its_checkpoint_bit_for_bit(
     tiny_study, tmp_path, monkeypatch, setting
 ):
     monkeypatch.setenv("HSX_CHECKPOINT_SECONDS", "0")
-    job = job_for(tiny_study, setting, "train.cutout=2")
+    job = job_for(tiny_study, *setting.split(), "train.cutout=2")
     events_of(job, tmp_path / "whole")
     with pytest.raises(InterruptedError):
         events_of(job, tmp_path / "cut", interrupt_at=3)
