@@ -10,6 +10,7 @@ weights or records.
 import copy
 import gc
 import json
+import math
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -33,7 +34,9 @@ def run_trial(device: torch.device, compiling: bool, job: TrialJob) -> float:
     chosen = choose_precision(train, device)
     precision = autocast(device, chosen)
     scaler = torch.amp.GradScaler(device.type, enabled=chosen == "fp16")
-    at_once = max(1, PIXELS_IN_AN_EVALUATION_BATCH[device.type] // job.config.input.shape[-1] ** 2)
+    at_once = max(
+        1, PIXELS_IN_AN_EVALUATION_BATCH[device.type] // math.prod(job.config.input.shape[-2:])
+    )
     loader = ImageLoader(job.config, job.files, device)
     # The images are channels-last either way. The CPU's fused optimiser wants contiguous weights.
     layout = torch.channels_last if on_gpu else torch.contiguous_format

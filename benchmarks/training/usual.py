@@ -36,15 +36,15 @@ class Images(Dataset):
 
 def loaders(job: TrialJob, device: str) -> dict[str, DataLoader]:
     data, train = job.config.input, job.config.train
-    size = data.shape[-1]
+    height, width = data.shape[-2:]
     plain = [transforms.ToTensor(), transforms.Normalize(data.mean, data.std)]
     augmented = [
         transforms.RandomHorizontalFlip(0.5 if train.flip else 0),
-        transforms.RandomCrop(size, padding=train.crop, padding_mode="reflect"),
+        transforms.RandomCrop((height, width), padding=train.crop, padding_mode="reflect"),
         *plain,
     ]
     if train.cutout:
-        share = (train.cutout / size) ** 2
+        share = train.cutout**2 / (height * width)
         augmented.append(transforms.RandomErasing(1, (share, share), (1, 1)))
     return {
         name: DataLoader(

@@ -14,9 +14,10 @@ from engine.base.cache import OnProgress, cached, stamp
 from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
 from engine.data.image_cache import write_about, write_arrays
-from engine.data.image_decoding import fit_square, on_white, opened_image
+from engine.data.image_decoding import on_white, opened_image
 from engine.data.image_files import Listing, label_files
 from engine.data.image_tree import SUFFIXES, is_visible, scan
+from engine.data.scaling import fitted
 from engine.data.splits import SPLIT_SPELLINGS
 
 
@@ -27,7 +28,7 @@ def cache_images(source: str, size: int, progress: OnProgress) -> Path:
             loaded = BUILTIN[source].load()
 
             def resized(split: str, number: int) -> np.ndarray:
-                return fit_square(Image.fromarray(loaded.pixels[split][number]), size)
+                return fitted(Image.fromarray(loaded.pixels[split][number]), size, "crop")
 
             write_arrays(entry, loaded.labels, resized, size, progress)
             write_about(entry, loaded.classes)
@@ -37,7 +38,7 @@ def cache_images(source: str, size: int, progress: OnProgress) -> Path:
     listing = _list_images(Path(source))
 
     def decoded(split: str, number: int) -> np.ndarray:
-        return fit_square(on_white(upright(listing.files[split][number], 2 * size, "I")), size)
+        return fitted(on_white(upright(listing.files[split][number], 2 * size, "I")), size, "crop")
 
     def from_files(entry: Path) -> None:
         write_arrays(entry, listing.labels, decoded, size, progress)

@@ -6,6 +6,7 @@ An entry holds `about.json` and, for each split that the set gives, `<split>.npy
 
 import hashlib
 import json
+import math
 import os
 import shutil
 from collections import Counter
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from engine.base.cache import OnProgress, cached, content_digest, stamp
+from engine.base.cache import OnProgress, cache_root, cached, content_digest, stamp
 from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
 from engine.data.deep_images import DeepImage, Depth
@@ -25,8 +26,9 @@ from engine.data.image_decoding import (
     REDUCED,
     as_8_bit,
     depth_of,
-    fit_square,
     picture_digest,
+    read_for,
+    read_header,
     read_image,
     scale_fault,
 )
@@ -41,19 +43,22 @@ from engine.data.pixel_range import (
     needs_range,
     other_scale,
 )
+from engine.data.scaling import fitted
 from engine.data.splits import SPLIT_TITLES
 from engine.spec import Data
+from engine.spec.sizes import Fit, Size, sides_of
 
 VERSION = 3
 """This is part of each entry's name. Raise it when the same files would give another entry."""
+SQUARE = "square.json"
 CHUNK = 256
-LARGEST_SIZE_FOR_ONE_THREAD = 64
-"""Images up to this size are decoded in one thread, as more threads would be slower."""
+LARGEST_AREA_FOR_ONE_THREAD = 64 * 64
+"""Images up to this area are decoded in one thread, as more threads would be slower."""
 
 Labels = Mapping[str, Sequence[int] | np.ndarray]
 
 
-def cache_builtin(name: str, size: int, progress: OnProgress) -> Path:
+def cache_builtin(name: str, size: Size, progress: OnProgress, fit: Fit = "stretch") -> Path:
     def build(entry: Path) -> None:
         progress(f"loading {name}", 0, 1)
         loaded = BUILTIN[name].load()
@@ -62,23 +67,29 @@ def cache_builtin(name: str, size: int, progress: OnProgress) -> Path:
         def resized(split: str, number: int) -> np.ndarray:
             image = Image.fromarray(loaded.pixels[split][number])
             digests[split][number] = picture_digest(image)
-            return fit_square(image, size)
+            return fitted(image, size, fit)
 
         write_arrays(entry, loaded.labels, resized, size, progress)
         write_about(entry, loaded.classes)
         _write_digests(entry, digests)
 
-    return cached(f"images/{name}-{size}-v{VERSION}", build)
+    # The sets are square, so every fit gives the same square.
+    form = size if isinstance(size, int) else f"{size[0]}x{size[1]}-{fit}"
+    return cached(f"images/{name}-{form}-v{VERSION}", build)
 
 
 def cache_folder(listing: Listing, data: Data, progress: OnProgress) -> Path:
     """Decode an image folder into the cache. A deep set takes a second pass, to scale it."""
-    size = data.size
+    size, fit = data.size, data.fit
     assert size
     files = [file for split in listing.files.values() for file in split]
     counts = {split: len(labels) for split, labels in listing.labels.items()}
-    name = stamp(files, size, listing.classes, counts, VERSION)
-    first = cached(f"images/{name}", lambda entry: _read_all(entry, listing, size, progress))
+    # A table's labels can change while its files do not.
+    labels = [np.concatenate([*listing.labels.values()]).tobytes()] * Path(data.source).is_file()
+    name = stamp(files, size, listing.classes, counts, VERSION, *labels)
+    if fit != "crop" and not _is_cached_uncropped(name, files, size):
+        name = f"{name}-{fit}"
+    first = cached(f"images/{name}", lambda entry: _read_all(entry, listing, size, fit, progress))
     if (first / "train.npy").exists():
         return first
 
@@ -89,23 +100,35 @@ def cache_folder(listing: Listing, data: Data, progress: OnProgress) -> Path:
     def build(entry: Path) -> None:
         progress("finding the range of the pixels", 0, 1)
         images = (image for image in map(read_image, sample) if isinstance(image, DeepImage))
-        _scale_all(entry, listing, size, find_range(images, data.source), progress)
+        _scale_all(entry, listing, size, fit, find_range(images, data.source), progress)
         for path in first.glob("*-digests.npy"):
             shutil.copyfile(path, entry / path.name)
 
     return cached(f"images/{name}-{hashlib.sha256(rows.tobytes()).hexdigest()[:12]}", build)
 
 
+def _is_cached_uncropped(name: str, files: list[str], size: Size) -> bool:
+    """Tell whether the cache holds the set's crops, and they are whole as all is square."""
+    if not (isinstance(size, int) and (cache_root() / "images" / name).is_dir()):
+        return False
+
+    def build(entry: Path) -> None:
+        are_square = all(len(set(read_header(file).sides)) == 1 for file in files)
+        (entry / SQUARE).write_text(json.dumps(are_square))
+
+    return bool(json.loads((cached(f"images/{name}-shapes", build) / SQUARE).read_bytes()))
+
+
 def write_arrays(
     entry: Path,
     labels: Labels,
     image_at: Callable[[str, int], np.ndarray],
-    size: int,
+    size: Size,
     progress: OnProgress,
 ) -> None:
     total = sum(map(len, labels.values()))
     done = 0
-    threads = 1 if size <= LARGEST_SIZE_FOR_ONE_THREAD else os.cpu_count()
+    threads = 1 if math.prod(sides_of(size)) <= LARGEST_AREA_FOR_ONE_THREAD else os.cpu_count()
 
     def images(split: str) -> Iterator[np.ndarray]:
         nonlocal done
@@ -129,7 +152,7 @@ def write_about(entry: Path, classes: list[str], **more: object) -> None:
     (entry / ABOUT).write_text(json.dumps(about | more))
 
 
-def _read_all(entry: Path, listing: Listing, size: int, progress: OnProgress) -> None:
+def _read_all(entry: Path, listing: Listing, size: Size, fit: Fit, progress: OnProgress) -> None:
     """Make a whole entry of an 8-bit set. A set that needs a range gets all but its pixels."""
     digests = _no_digests(listing.labels)
     examples: dict[Depth, str] = {}
@@ -137,13 +160,13 @@ def _read_all(entry: Path, listing: Listing, size: int, progress: OnProgress) ->
 
     def decoded(split: str, number: int) -> np.ndarray:
         file = listing.files[split][number]
-        image = read_image(file, 2 * size)
+        image = read_for(file, size)
         examples.setdefault(depth_of(image), file)
         if isinstance(image, DeepImage):
             deep.append(file)
         reduced = isinstance(image, Image.Image) and image.info[REDUCED]
         digests[split][number] = picture_digest(read_image(file) if reduced else image)
-        return fit_square(as_8_bit(image, None), size)
+        return fitted(as_8_bit(image, None), size, fit)
 
     write_arrays(entry, listing.labels, decoded, size, progress)
     if needs_range(examples):
@@ -161,7 +184,12 @@ def _read_all(entry: Path, listing: Listing, size: int, progress: OnProgress) ->
 
 
 def _scale_all(
-    entry: Path, listing: Listing, size: int, pixel_range: PixelRange, progress: OnProgress
+    entry: Path,
+    listing: Listing,
+    size: Size,
+    fit: Fit,
+    pixel_range: PixelRange,
+    progress: OnProgress,
 ) -> None:
     misfits: list[tuple[str, str, str]] = []
 
@@ -170,7 +198,7 @@ def _scale_all(
         image = read_image(file)
         if clause := scale_fault(image, pixel_range):
             misfits.append((split, file, clause))
-        return fit_square(as_8_bit(image, pixel_range), size)
+        return fitted(as_8_bit(image, pixel_range), size, fit)
 
     write_arrays(entry, listing.labels, decoded, size, progress)
     notes = [describe_range(pixel_range)]

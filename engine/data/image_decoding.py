@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from engine.base.errors import BadInput
 from engine.data.deep_images import (
@@ -19,35 +20,57 @@ from engine.data.deep_images import (
     read_tiff,
     too_large,
 )
+from engine.data.orientation import Orientation
 from engine.data.pixel_range import PixelRange, misfit, other_scale, spans_16_bits, to_bytes
+from engine.data.scaling import fitted
+from engine.spec.sizes import Fit, Size, sides_of
 
 Decoded = Image.Image | DeepImage
 """A decoded image is upright. An 8-bit one is RGB, with its transparent parts white."""
 REDUCED = "reduced"
 """This key in `Image.info` marks a JPEG that was decoded at less than its full size."""
+SIDE_TO_SEE_COLOUR = 64
+TINT_OF_COMPRESSION = 3
+"""Lossy formats may move a grey pixel's red, green and blue this many levels apart."""
 
 
-def decode_image(file: str | Path, size: int, pixel_range: PixelRange | None = None) -> np.ndarray:
-    """Return the image as (size, size, 3) uint8, scaled by its short side and cut in the centre.
+class Header(NamedTuple):
+    sides: tuple[int, int]
+    """These are the upright height and width."""
+    depth: Depth
+    is_grey: bool
+    """This is true only if the file has no place for colour."""
+
+
+def decode_image(
+    file: str | Path, size: Size, pixel_range: PixelRange | None = None, fit: Fit = "stretch"
+) -> np.ndarray:
+    """Return the image as (height, width, 3) uint8.
 
     `pixel_range` is that of the training set. An image on another scale is refused.
     """
-    image = read_image(file, 2 * size)
+    image = read_for(file, size)
     if clause := scale_fault(image, pixel_range):
         raise other_scale(file, clause)
-    return fit_square(as_8_bit(image, pixel_range), size)
+    return fitted(as_8_bit(image, pixel_range), size, fit)
 
 
-def read_image(file: str | Path, least_side: int | None = None) -> Decoded:
-    """Decode an image. To save time, a large JPEG may be reduced as far as `least_side`."""
+def read_for(file: str | Path, size: Size) -> Decoded:
+    """Decode an image with enough detail to be scaled well to `size`."""
+    return read_image(file, [2 * side for side in sides_of(size)])
+
+
+def read_image(file: str | Path, least: Size | None = None) -> Decoded:
+    """Decode an image. To save time, a large JPEG may be reduced as far as the size `least`."""
     with opened_image(file) as image:
         if isinstance(image, DeepImage):
             return image
         if is_deep(image):
             return read_deep(file, image)
         whole = image.size
-        if least_side:
-            image.draft(None, (least_side, least_side))
+        if least:
+            height, width = sides_of(least)
+            image.draft(None, (height, width) if _is_transposed(image) else (width, height))
         reduced = image.size != whole
         ImageOps.exif_transpose(image, in_place=True)
         rgb = on_white(image)
@@ -55,13 +78,35 @@ def read_image(file: str | Path, least_side: int | None = None) -> Decoded:
         return rgb
 
 
-def read_header(file: str | Path) -> tuple[int, Depth]:
-    """Return an image's short side and its depth."""
+def read_header(file: str | Path) -> Header:
     with opened_image(file) as image:
         if isinstance(image, DeepImage):
-            return min(image.values.shape[:2]), image.depth
+            height, width, channels = image.values.shape
+            return Header((height, width), image.depth, channels == 1)
         deep: Depth = "floating-point" if image.mode == "F" else "deep integer"
-        return min(image.size), deep if is_deep(image) else "8-bit"
+        return Header(
+            image.size if _is_transposed(image) else (image.height, image.width),
+            deep if is_deep(image) else "8-bit",
+            image.mode != "P" and Image.getmodebase(image.mode) == "L",
+        )
+
+
+def _is_transposed(image: ImageFile.ImageFile) -> bool:
+    """Tell whether `image.size` gives the upright picture's height first."""
+    if image.format == "TIFF":  # Pillow has turned its size already.
+        return False
+    # PNG's own method would decode the picture, in case the tags follow it.
+    tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return Orientation.of_exif(tag).transpose
+
+
+def looks_grey(file: str | Path) -> bool:
+    """Decode an image to tell whether it is grey, as scans that were saved as RGB are."""
+    image = read_image(file, SIDE_TO_SEE_COLOUR)
+    if isinstance(image, DeepImage):
+        return not (image.values.max(axis=-1) > image.values.min(axis=-1)).any()
+    image.thumbnail((4 * SIDE_TO_SEE_COLOUR,) * 2, Image.Resampling.NEAREST)
+    return bool(np.ptp(np.asarray(image), axis=-1).max() <= TINT_OF_COMPRESSION)
 
 
 def has_more_pages(file: str | Path) -> bool:
@@ -91,12 +136,6 @@ def as_8_bit(image: Decoded, pixel_range: PixelRange | None) -> Image.Image:
             return image
         image = DeepImage(np.asarray(image).astype(np.uint16) * 257)
     return Image.fromarray(to_bytes(image, pixel_range)).convert("RGB")
-
-
-def fit_square(image: Image.Image, size: int) -> np.ndarray:
-    if image.size != (size, size):
-        image = ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC)
-    return np.asarray(image)
 
 
 def on_white(image: Image.Image) -> Image.Image:

@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median_low
 
 from engine.base.errors import BadInput, suggest
-from engine.data.image_decoding import has_more_pages, read_header
+from engine.data.image_decoding import has_more_pages, looks_grey, read_header
 from engine.data.image_layout import find_splits
 from engine.data.image_tree import Folder, scan
 from engine.data.partition import numbered
+from engine.data.pictures import Pictures
 from engine.data.pixel_range import evenly_spread
 from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES, SPLITS
 from engine.records.segments import Labels
 
-LARGEST_AUTOMATIC_SIZE = 224
+DECODED_TO_SEE_COLOUR = 6
 NAMES_IN_A_NOTE = 8
 PAGED_SUFFIXES = (".tif", ".tiff", ".gif", ".webp")
 
@@ -85,10 +85,12 @@ def label_files(folders: dict[str, Path], by_split: dict[str, dict[str, list[str
     return listing
 
 
-def natural_size(files: list[str]) -> int:
-    """Return the median short side of some evenly spread files, up to a limit."""
-    sides = [read_header(file)[0] for file in files[:: max(1, len(files) // 32)]]
-    return min(median_low(sides), LARGEST_AUTOMATIC_SIZE)
+def sample_pictures(files: list[str]) -> Pictures:
+    """Look at some evenly spread files."""
+    headers = {file: read_header(file) for file in files[:: max(1, len(files) // 32)]}
+    unsure = [file for file, header in headers.items() if not header.is_grey]
+    is_grey = all(map(looks_grey, evenly_spread(unsure, DECODED_TO_SEE_COLOUR)))
+    return Pictures([header.sides for header in headers.values()], is_grey)
 
 
 def lacking_classes(split: str, labels: Iterable[int], classes: list[str]) -> list[str]:

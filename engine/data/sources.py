@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,20 +12,29 @@ from engine.base.cache import OnProgress
 from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
 from engine.data.partition import Partition, partition_notes
+from engine.data.pictures import Pictures
+from engine.data.splits import SPLITS
 from engine.records.data import DataInfo
 from engine.records.examples import Examples
 from engine.records.phases import Video
+from engine.records.segments import UNLABELLED
 from engine.spec import Spec
 from engine.spec.names import SOURCES
+from engine.spec.sizes import Fit, Size, sides_of, size_of
 
 if TYPE_CHECKING:
     from engine.data.videos.indexing import VideoIndex
 
 
+GREY_SOURCES = ("digits",)
+
+
 @dataclass(frozen=True)
 class Outline:
     shape: list[int]
+    """The shape of one example in RGB. A network that takes one channel sees its grey."""
     classes: int
+    pictures: Pictures
     files: dict[str, int] = field(default_factory=dict)
     """This counts an image folder's files, for each split that it gives."""
     videos: VideoIndex | None = None
@@ -33,7 +42,13 @@ class Outline:
     """The notes are whole sentences on how the files are read and on what is ignored."""
     folds: int = 1
     class_counts: dict[str, int] = field(default_factory=dict)
-    """This counts the files of each class, by its name."""
+    """This counts the files of each class, or the frames of each phase, by its name."""
+    guess: tuple[str, float] | None = None
+    """This is the commonest class in training, and its percentage of the test examples."""
+
+    def at_size(self, size: Size) -> Outline:
+        videos = self.videos and replace(self.videos, size=size)
+        return replace(self, shape=[*self.shape[:-2], *sides_of(size)], videos=videos)
 
 
 @dataclass(frozen=True)
@@ -55,37 +70,71 @@ def outline(spec: Spec) -> Outline:
         from engine.data.videos.video_file import pause_notes
 
         video_index = index_videos(spec)
-        shape = [3, spec.phases.clip_length, video_index.size, video_index.size]
+        by_split = {x: np.array(video_index.frames_by_phase(x)[:-1]) for x in ("train", "test")}
+        labels = np.concatenate([video.labels for video in video_index.videos])
         return Outline(
-            shape,
+            [3, spec.phases.clip_length, *sides_of(video_index.size)],
             len(video_index.phases),
+            video_index.pictures,
             videos=video_index,
             notes=pause_notes(video_index.video_files),
             folds=video_index.partition.folds,
+            class_counts=_named_counts(video_index.phases, labels[labels != UNLABELLED]),
+            guess=_guess(video_index.phases, **by_split),
         )
     if source in BUILTIN:
-        size = size or BUILTIN[source].size
         if (folds := spec.data.folds or 1) == "groups":
             raise BadInput(f"{source} has no groups to leave out; set data.folds to a number")
-        return Outline([3, size, size], BUILTIN[source].classes, folds=int(folds))
+        shape = [3, *sides_of(size or BUILTIN[source].size)]
+        return Outline(shape, BUILTIN[source].classes, _builtin_pictures(source), folds=int(folds))
 
-    from engine.data.image_files import natural_size
+    from engine.data.image_files import sample_pictures
     from engine.data.image_listing import list_source
     from engine.data.image_partition import partition_images
 
     listing = list_source(spec.data)
-    size = size or max(4, natural_size(listing.files["train"]))
+    pictures, classes = sample_pictures(listing.files["train"]), listing.classes
     files = {split: len(files) for split, files in listing.files.items()}
     partition = partition_images(listing.labels, spec.data, listing.group_numbers()).partition
-    counts = np.bincount(np.concatenate([*listing.labels.values()])).tolist()
+    labels = np.concatenate([listing.labels[split] for split in SPLITS if split in files])
+    by_split = {
+        split: np.bincount(labels[partition.counted(split)], minlength=len(classes))
+        for split in ("train", "test")
+    }
     return Outline(
-        [3, size, size],
-        len(listing.classes),
+        [3, *sides_of(size or pictures.automatic_size)],
+        len(classes),
+        pictures,
         files,
         notes=[*listing.notes, *partition_notes(partition, files, "image")],
         folds=partition.folds,
-        class_counts=dict(zip(listing.classes, counts, strict=True)),
+        class_counts=_named_counts(classes, labels),
+        guess=_guess(classes, **by_split),
     )
+
+
+def _builtin_pictures(source: str) -> Pictures:
+    return Pictures([sides_of(BUILTIN[source].size)], is_grey=source in GREY_SOURCES)
+
+
+def _named_counts(classes: list[str], labels: np.ndarray) -> dict[str, int]:
+    return dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
+
+
+def _guess(classes: list[str], train: np.ndarray, test: np.ndarray) -> tuple[str, float]:
+    """`train` and `test` count each class."""
+    commonest = int(train.argmax())
+    return classes[commonest], float(100 * test[commonest] / test.sum())
+
+
+def _with_preparation(info: DataInfo, pictures: Pictures | None, fit: Fit) -> DataInfo:
+    if pictures is None:
+        return info
+    size = size_of(info.shape[-2:])
+    sentence = pictures.describe(size, fit)
+    notes = [sentence] * pictures.are_changed_by(size) + info.notes
+    changes = {"preparation": sentence, "is_grey": pictures.is_grey, "notes": notes}
+    return info.model_copy(update=changes)
 
 
 def prepare(spec: Spec, progress: OnProgress, earlier: DataInfo | None = None) -> Prepared:
@@ -103,28 +152,32 @@ def prepare(spec: Spec, progress: OnProgress, earlier: DataInfo | None = None) -
         entry = prepare_videos(spec, progress, first_release, video_index)
         videos, partition = open_videos(entry), video_index.partition
         info = videos.info(spec.phases.clip_length, partition, video_index.split_notes)
+        info = _with_preparation(info, video_index.pictures, data.fit)
         examples = Examples([video.name for video in videos.videos], video_index.groups)
         return Prepared(entry, info, partition, examples, videos.records(partition))
 
     from engine.data.first_release import cache_images
     from engine.data.image_cache import cache_builtin, cache_folder
-    from engine.data.image_files import in_order
+    from engine.data.image_files import in_order, sample_pictures
     from engine.data.image_listing import list_source
     from engine.data.image_partition import by_given_split, partition_entry
     from engine.data.images import describe_images
 
     assert data.size
-    notes, groups, examples = [], None, Examples()
+    notes, groups, examples, pictures = [], None, Examples(), None
     if first_release:
+        assert isinstance(data.size, int)
         entry = cache_images(data.source, data.size, progress)
     elif data.source in BUILTIN:
-        entry = cache_builtin(data.source, data.size, progress)
+        entry = cache_builtin(data.source, data.size, progress, data.fit)
+        pictures = _builtin_pictures(data.source)
     else:
         listing = list_source(data)
         entry, notes = cache_folder(listing, data, progress), listing.notes
-        groups = listing.group_numbers()
+        groups, pictures = listing.group_numbers(), sample_pictures(listing.files["train"])
         examples = Examples(in_order(listing.files), in_order(listing.groups or {}) or None)
     splits = partition_entry(entry, data, groups)
     given = {split: len(labels) for split, labels in by_given_split(entry, "labels").items()}
     notes = [*notes, *partition_notes(splits.partition, given, "image")]
-    return Prepared(entry, describe_images(entry, splits, notes), splits.partition, examples)
+    info = _with_preparation(describe_images(entry, splits, notes), pictures, data.fit)
+    return Prepared(entry, info, splits.partition, examples)

@@ -13,6 +13,7 @@ from engine.experiments.study.trials import probes_of, seed_trials
 from engine.experiments.study.tuning import choose_recipe
 from engine.records.events import Tuned
 from engine.records.run import Run, Trial, Variant
+from engine.spec.sections import BASELINE
 from engine.store.folder import RunFolder
 from engine.system.devices import chosen_gpus, one_kind
 
@@ -40,9 +41,9 @@ def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
     run.variants = {name: x.model_copy(deep=True) for name, x in run.variants.items()}
     gpu = next(iter(one_kind(chosen_gpus(plan.spec.device))), None)
     reuser = Reuser(root, run, lambda: gpu)
-    shapes = {name: _shape(run, variant) for name, variant in run.variants.items()}
+    shapes, baseline = plan.shapes, plan.shapes.get(BASELINE)
     known = [shapes[k] for k, x in run.variants.items() if reuser.similar(x.network, shapes[k])]
-    if Path(plan.spec.data.source).name not in reuser.data_names or plan.data.shape not in known:
+    if Path(plan.spec.data.source).name not in reuser.data_names or baseline not in known:
         return Forecast()
     run.variants = {name: x for name, x in run.variants.items() if shapes[name] in known}
     cache_root().mkdir(parents=True, exist_ok=True)
@@ -73,12 +74,6 @@ def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
     found.seconds = _total(certain, workers)
     found.most_seconds = _total(certain + possible, workers)
     return found
-
-
-def _shape(run: Run, variant: Variant) -> list[int]:
-    spec = run.spec_of(variant)
-    assert spec.data.size
-    return [3, *[spec.phases.clip_length] * spec.is_video, spec.data.size, spec.data.size]
 
 
 def _seconds_an_epoch(

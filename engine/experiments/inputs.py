@@ -10,6 +10,7 @@ from engine.data.sources import Prepared, prepare
 from engine.data.splits import SPLIT_TITLES
 from engine.experiments.code_digests import CodeDigests
 from engine.experiments.copies import CODE
+from engine.experiments.networks import channel_notes
 from engine.models.code_files import CodeCopy
 from engine.models.pretrained import find_weights, normalisation_of
 from engine.records.config import Input, Setup, TrialConfig
@@ -19,6 +20,7 @@ from engine.records.examples import Examples
 from engine.records.run import Run, Variant
 from engine.spec import Spec
 from engine.spec.paths import relocated, short_name
+from engine.spec.sizes import size_of
 from engine.training.jobs import InputFiles
 
 
@@ -40,7 +42,7 @@ class RunInputs:
     def config(self, spec: Spec, setup: Setup, **changes: Any) -> TrialConfig:
         """Complete `setup` to the config of the run's first seed, with `changes` to its fields."""
         network, data = setup.network, self.data
-        mean, std = network.normalisation or (data.mean, data.std)
+        mean, std = network.for_its_channels(network.normalisation or (data.mean, data.std))
         digests = {
             "weights": self.digests.get(network.model),
             "code": self.code and self.code.of(network),
@@ -58,7 +60,7 @@ class RunInputs:
                 folds=data.folds,
                 partition=data.partition,
                 classes=len(data.classes),
-                shape=data.shape,
+                shape=network.input_shape(data.shape),
                 mean=mean,
                 std=std,
                 pixel_range=data.pixel_range,
@@ -109,11 +111,14 @@ def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, Dat
     code_files = [copies.get(str(file), file) for file in spec.code_files]
     digests += [(file, _digest(file)) for file in code_files]
     by_file = {str(file): digest for file, digest in digests}
+    notes = [*data.notes, *channel_notes(run.networks(), is_grey=data.is_grey)]
+    data = data.model_copy(update={"notes": notes})
     event = DataPrepared(data=data, videos=prepared.videos, file_digests=list(by_file.values()))
     if has_trained:
         _refuse_changes(run, event, list(by_file))
     if spec.kind == "search" and spec.search.scaling == "resolution":
-        size = spec.data.model_copy(update={"size": spec.search.scaled_side(data.shape[-1])})
+        sides = [spec.search.scaled_side(side) for side in data.shape[-2:]]
+        size = spec.data.model_copy(update={"size": size_of(sides)})
         larger = prepare(spec.model_copy(update={"data": size}), progress, data)
         info = data.model_copy(update={"shape": larger.info.shape})
         files = replace(inputs.files, entry=larger.entry)

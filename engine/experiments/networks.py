@@ -1,5 +1,6 @@
 """From a model's name in a spec to the network that a study or a search trains."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from engine.models.sites import Site, dropped_result, select
 from engine.records.network import Network
 from engine.records.run import Variant
 from engine.spec import Spec
+from engine.spec.paths import short_name
 from engine.spec.recipe import for_fine_tuning, with_optimiser
 
 
@@ -37,9 +39,19 @@ def plan_network(
     found = NetworkInfo([], [])
     if with_sites or network.genome is None:
         found = inspect_network(network, shape, classes)
-    normalisation = normalisation_of(spec.model.weights, network.model)
-    changes = {"adaptation": found.adaptation, "normalisation": normalisation}
-    return network.model_copy(update=changes), found
+    network = network.model_copy(
+        update={"adaptation": found.adaptation, "channels": found.channels}
+    )
+    statistics = normalisation_of(spec.model.weights, network.model)
+    network.normalisation = statistics and network.for_its_channels(statistics)
+    return network, found
+
+
+def channel_notes(networks: Iterable[Network], *, is_grey: bool) -> list[str]:
+    """A sentence for each network that takes one channel."""
+    gets = "the grey as it is" if is_grey else "each pixel's grey value (luma), and no colour"
+    names = dict.fromkeys(short_name(each.model) for each in networks if each.channels == 1)
+    return [f"{name} takes one channel, so it gets {gets}." for name in names]
 
 
 def with_activations(spec: Spec, stock: Network, found: NetworkInfo) -> Network:

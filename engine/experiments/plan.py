@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from engine.base import limits
 from engine.base.child import in_child
 from engine.base.errors import BadInput
 from engine.base.text import counted
+from engine.data.pictures import Pictures
 from engine.data.sources import Outline, outline
 from engine.experiments.networks import variant_of
+from engine.experiments.squares import needs_the_square
 from engine.experiments.study.variants import VariantPlanner, Variation, count_asked_for, variations
 from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
@@ -25,6 +27,7 @@ from engine.spec import Model, Spec, Train
 from engine.spec.names import VIDEO_MODELS, WEIGHTS, is_video_source
 from engine.spec.reading import BadSpec
 from engine.spec.recipe import with_defaults
+from engine.spec.sizes import size_of, size_text
 from engine.spec.variations import grid_size
 
 
@@ -38,6 +41,10 @@ class Plan:
     searched: Network | None = None
     """The stock network whose activations a search evolves."""
     code: UserCode | None = None
+    shapes: dict[str, list[int]] = field(default_factory=dict)
+    """The shape of each variant's input, by the variant's name."""
+    notes: list[str] = field(default_factory=list)
+    """Whole sentences on what the networks made hsx choose."""
 
     def networks(self) -> list[Network]:
         return [self.searched] if self.searched else [x.network for x in self.variants]
@@ -55,6 +62,11 @@ class Plan:
     def most_trials(self) -> int:
         return most_trials(self.spec, self.variants)
 
+    @property
+    def preparation(self) -> str:
+        """One sentence on what is done to an image or a frame."""
+        return self.data.pictures.describe(size_of(self.data.shape[-2:]), self.spec.data.fit)
+
     def as_run(self, run_id: str) -> Run:
         return Run(
             id=run_id,
@@ -66,21 +78,22 @@ class Plan:
         )
 
 
-def make_plan(spec: Spec) -> Plan:
+def make_plan(spec: Spec, outline_of: Callable[[Spec], Outline] = outline) -> Plan:
+    """A caller that plans often may give an `outline_of` that remembers its answers."""
     given = spec.model_copy(update={"model": unfolded(spec.model)})
     _check_pairings(given)
     if given.kind == "study":
         check_trial_count(given, count_asked_for(given))
-    data = outline(given)
+    data = outline_of(given)
     _check_metric(given, data)
-    asked = variations(given, data)
-    for each in asked[1:]:
+    for each in variations(given, data.pictures.automatic_size)[1:]:
         _check_variation(each)
-    spec = _resolved(asked[0].spec, data)
     # One process must try all of the user's code, to see what it imports.
-    plan_networks = _plan_networks_in_child if spec.code_files else _plan_networks
-    plan = Plan(data=data, **plan_networks(spec, asked, data.classes))
-    return replace(plan, spec=plan.spec.model_copy(update={"train": _shared_recipe(plan, given)}))
+    plan_networks = _plan_at_a_size_in_child if given.code_files else _plan_at_a_size
+    fields = plan_networks(given, data.pictures, data.classes)
+    plan = Plan(data=data.at_size(fields["spec"].data.size), **fields)
+    spec = _resolved(plan.spec, data).model_copy(update={"train": _shared_recipe(plan, given)})
+    return replace(plan, spec=spec)
 
 
 def _shared_recipe(plan: Plan, given: Spec) -> Train:
@@ -95,12 +108,29 @@ def _shared_recipe(plan: Plan, given: Spec) -> Train:
 
 
 @in_child
-def _plan_networks_in_child(spec: Spec, asked: list[Variation], classes: int) -> dict[str, Any]:
-    return _plan_networks(spec, asked, classes)
+def _plan_at_a_size_in_child(spec: Spec, pictures: Pictures, classes: int) -> dict[str, Any]:
+    return _plan_at_a_size(spec, pictures, classes)
 
 
-def _plan_networks(spec: Spec, asked: list[Variation], classes: int) -> dict[str, Any]:
+def _plan_at_a_size(spec: Spec, pictures: Pictures, classes: int) -> dict[str, Any]:
+    """Plan at the data's own shape, or at a square if a network takes nothing else."""
+    asked = variations(spec, pictures.automatic_size)
+    try:
+        return _plan_networks(asked, classes)
+    except BadInput:
+        squares = variations(spec, pictures.square_size)
+        if not (misfit := needs_the_square(asked, squares, classes)):
+            raise
+    note = (
+        f"{misfit} does not take {size_text(pictures.automatic_size)}, the data's own shape, so "
+        f"the automatic size is the square {size_text(pictures.square_size)}."
+    )
+    return _plan_networks(squares, classes) | {"notes": [note]}
+
+
+def _plan_networks(asked: list[Variation], classes: int) -> dict[str, Any]:
     """The fields of a `Plan` that depend on its networks."""
+    spec = with_defaults(asked[0].spec)
     fields: dict[str, Any]
     if spec.kind == "search":
         from engine.experiments.search.domains import plan_search
@@ -117,6 +147,7 @@ def _plan_networks(spec: Spec, asked: list[Variation], classes: int) -> dict[str
             planner.named("labels", name)
         spec = spec.model_copy(update={"against": planner.named("against", spec.against)})
         fields = {"spec": spec, "variants": variants, "left_out": planner.left_out}
+        fields["shapes"] = {k: x.input_shape(variation_of[k].shape) for k, x in networks.items()}
 
     stock, by_shape = {}, defaultdict[tuple[int, ...], dict[str, Network]](dict)
     for name, network in networks.items():
@@ -205,4 +236,4 @@ def _check_pairings(spec: Spec) -> None:
 def _resolved(spec: Spec, data: Outline) -> Spec:
     phases = spec.phases.model_copy(update={"fps": data.videos.fps} if data.videos else {})
     name = spec.name.strip() or f"{spec.kind}-{Path(spec.data.source).name}"
-    return with_defaults(spec).model_copy(update={"phases": phases, "name": name})
+    return spec.model_copy(update={"phases": phases, "name": name})

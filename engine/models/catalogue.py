@@ -16,6 +16,7 @@ from engine.models.user_code import call_user_code, find_user_code, pin_imports
 from engine.models.weights import load_activations, load_weights
 from engine.records.network import Network
 from engine.spec.names import VIDEO_MODELS
+from engine.spec.sizes import Size, size_of, size_text
 
 
 def build(
@@ -70,16 +71,16 @@ def _construct(network: Network, shape: list[int], classes: int) -> nn.Module:
 
         return build_x3d(name, classes, network.head)
     if name.startswith("timm/"):
-        return _from_timm(name.removeprefix("timm/"), shape[-1], classes)
+        return _from_timm(name.removeprefix("timm/"), size_of(shape[-2:]), classes)
     if ".py:" in name:
         return from_user_code(network, classes)
     if name == "resnet18_cifar":
-        model = _from_torchvision("resnet18", shape[-1], classes)
+        model = _from_torchvision("resnet18", size_of(shape[-2:]), classes)
         model.conv1 = nn.Conv2d(3, 64, kernel_size=3, padding=1, bias=False)
         nn.init.kaiming_normal_(model.conv1.weight, mode="fan_out", nonlinearity="relu")
         model.maxpool = nn.Identity()
         return model
-    return _from_torchvision(name.removeprefix("torchvision/"), shape[-1], classes)
+    return _from_torchvision(name.removeprefix("torchvision/"), size_of(shape[-2:]), classes)
 
 
 def torchvision_name(name: str) -> str:
@@ -101,13 +102,13 @@ def timm_name(name: str) -> str:
     return name
 
 
-def _from_torchvision(name: str, size: int, classes: int) -> nn.Module:
+def _from_torchvision(name: str, size: Size, classes: int) -> nn.Module:
     from torchvision import models
 
     name = torchvision_name(name)
     options: dict[str, object] = {"num_classes": classes}
     if name.startswith("vit_"):
-        options["image_size"] = size
+        options["image_size"] = _side_of_a_square(f"torchvision/{name}", size)
     if name in ("googlenet", "inception_v3"):
         options |= {"aux_logits": False, "init_weights": True}
     try:
@@ -116,16 +117,27 @@ def _from_torchvision(name: str, size: int, classes: int) -> nn.Module:
         raise BadInput(f"torchvision/{name} does not take {size} px input: {error}") from None
 
 
-def _from_timm(name: str, size: int, classes: int) -> nn.Module:
+def _from_timm(name: str, size: Size, classes: int) -> nn.Module:
     name = timm_name(name)
     import timm
 
     try:
         config = timm.get_pretrained_cfg(name)
-        sized: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
+        sized: dict[str, Any] = {}
+        if config and config.fixed_input_size:
+            sized["img_size"] = _side_of_a_square(f"timm/{name}", size)
         return timm.create_model(name, num_classes=classes, **sized)
     except (RuntimeError, AssertionError) as error:
         raise BadInput(f"cannot build timm/{name}: {describe_error(error)}") from None
+
+
+def _side_of_a_square(name: str, size: Size) -> int:
+    if not isinstance(size, int):
+        raise BadInput(
+            f"{name} takes only square input, not {size_text(size)}; set data.size to one number "
+            "that it takes, such as 224"
+        )
+    return size
 
 
 def from_user_code(network: Network, classes: int) -> nn.Module:

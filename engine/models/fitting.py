@@ -22,18 +22,36 @@ _NAMES_THE_CLASSES = re.compile(
     r"(n|nb|num|number_of|out|output)?_?(class(es)?|cls|labels|categories|phases)_?(num|count)?",
     re.IGNORECASE,
 )
+_CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 TRIAL_CLASS_COUNTS = (3, 5)
 MOST_FINAL_CALLS = 4
 
 
-def find_adaptation(network: Network, shape: list[int], classes: int) -> Adaptation:
-    """Raises BadInput if no adaptation lets the network train on this data."""
-    return _Fitting(network, shape, classes).run()
+def fit_to_data(network: Network, shape: list[int], classes: int) -> Network:
+    """Find its adaptation, and its channels: three, or one if the user's network fails on three.
+
+    Raises BadInput if no adaptation lets the network train on this data.
+    """
+    in_colour = _Fitting(network.model_copy(update={"channels": 3}), shape, classes)
+    try:
+        return in_colour.run()
+    except BadInput as error:
+        if ".py:" not in network.model:
+            raise
+        in_grey = _Fitting(network.model_copy(update={"channels": 1}), shape, classes)
+        try:
+            return in_grey.run()
+        except BadInput:
+            if in_grey.starts_with_one_channel:
+                raise
+            raise error from error.__cause__
 
 
 class _Fitting:
     def __init__(self, network: Network, shape: list[int], classes: int) -> None:
+        shape = network.input_shape(shape)
         self._network, self._shape, self._classes = network, shape, classes
+        self.starts_with_one_channel = False
         self._name = short_name(network.model)
         self._logits = logits_shape(network, shape, classes)
         # No axis of the logits is as long as the batch, so that none can be taken for it.
@@ -42,15 +60,17 @@ class _Fitting:
         self._model: nn.Module
         self._traced: dict[Mode, dict[int | str | None, Output]] = {}
 
-    def run(self) -> Adaptation:
+    def run(self) -> Network:
         self._build(self._class_argument() if ".py:" in self._name else None)
+        widths = (x.in_channels for x in self._model.modules() if isinstance(x, _CONVOLUTIONS))
+        self.starts_with_one_channel = next(widths, None) == 1
         self._fit_classifier()
         self._choose_outputs()
         self._skip_final_calls()
         self._fit_shape()
         self._check_training()
         self._check_for_probabilities()
-        return self._found
+        return self._network.model_copy(update={"adaptation": self._found})
 
     def _build(self, class_argument: str | None) -> None:
         """Build the network for the first time, and see whether its code loads weights."""

@@ -34,6 +34,7 @@ class NetworkInfo:
     idle: list[str]
     """Sites at which a swap would change nothing, as the network drops their result."""
     adaptation: Adaptation | None = None
+    channels: int = 3
 
 
 def inspect_network(
@@ -66,7 +67,7 @@ def built_digest(network: Network, shape: Sequence[int], classes: int) -> str:
 
     Code can depend on more than its files: on a variable of the environment, or a folder's content.
     """
-    return _ask(_digest_of_built, network, list(shape), classes)
+    return _ask(_digest_of_built, network, network.input_shape(shape), classes)
 
 
 def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
@@ -75,13 +76,14 @@ def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
 
 def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> NetworkInfo:
     from engine.models.catalogue import build_stock, example_input
-    from engine.models.fitting import find_adaptation
+    from engine.models.fitting import fit_to_data
     from engine.models.proof import idle_sites
     from engine.models.site_naming import find_sites
     from engine.models.swap import swap_sites
 
     if fit and network.is_foreign:
-        network.adaptation = find_adaptation(network, shape, classes)
+        network = fit_to_data(network, shape, classes)
+    shape = network.input_shape(shape)
     model, example = build_stock(network, shape, classes), example_input(shape)
     sites = find_sites(model, example)
     if network.model.startswith(LIBRARY_PREFIXES) and shape != USUAL_SHAPE:
@@ -92,7 +94,7 @@ def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> 
             sites = [usual.get(site.name, site) for site in sites]
     placed = swap_sites(model, {site.name: "mish" for site in sites}, example)
     idle = idle_sites(model, placed, example) if placed else []
-    return NetworkInfo(sites, idle, network.adaptation)
+    return NetworkInfo(sites, idle, network.adaptation, network.channels)
 
 
 def _prove_swaps(networks: dict[str, Network], shape: list[int], classes: int) -> None:
@@ -101,7 +103,8 @@ def _prove_swaps(networks: dict[str, Network], shape: list[int], classes: int) -
 
     for name, network in networks.items():
         try:
-            prove_swaps(build_stock(network, shape, classes), network.swaps, random_batch(shape))
+            own = network.input_shape(shape)
+            prove_swaps(build_stock(network, own, classes), network.swaps, random_batch(own))
         except BadInput as error:
             raise BadInput(f"{name}: {error}") from None
 
@@ -132,7 +135,7 @@ def _load_weights(network: Network, shape: list[int], classes: int, file: Path) 
     from engine.models.catalogue import build
 
     try:
-        build(network, shape, classes, file)
+        build(network, network.input_shape(shape), classes, file)
     except BadInput as error:
         raise BadInput(f"{Path(network.model).name}: {error}") from None
 

@@ -8,13 +8,13 @@ from engine.base.cache import cache_root, cached
 from engine.base.errors import BadInput, describe_error
 from engine.models.inspection import timm_normalisation
 from engine.models.metadata import stated
+from engine.records.network import Statistics
 from engine.spec.names import VIDEO_MODELS
 
 RESNET18_ON_THE_HUB = "timm/resnet18.tv_in1k"
 X3D_URL = "https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/{}.pyth"
 SUFFIXES = (".safetensors", ".pth", ".pyth")
 
-Statistics = tuple[list[float], list[float]]
 IMAGENET: Statistics = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 KINETICS: Statistics = ([0.45] * 3, [0.225] * 3)
 INCEPTION: Statistics = ([0.5] * 3, [0.5] * 3)

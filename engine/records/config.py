@@ -1,10 +1,13 @@
 """All that decides a trial's numbers, as one value, and the differences between two such values."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from engine.records.base import Record
 from engine.records.network import Network
 from engine.spec import Data, Train
+from engine.spec.sizes import earlier_fit
 from engine.spec.video import Phases
 
 TrialRole = Literal["seed", "probe", "screening", "promotion", "finalist"]
@@ -26,7 +29,7 @@ class Input(Record):
 
     fingerprint: str
     split: Data
-    """The shares and the subset. Its source is only a name, since data may move."""
+    """The size, the fit, the shares and the subset. Its source is only a name, since data may move."""
     folds: int = 1
     partition: str = ""
     """A digest of the groups and the folds, if there are any."""
@@ -35,6 +38,14 @@ class Input(Record):
     mean: list[float]
     std: list[float]
     pixel_range: tuple[float, float] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_earlier_fit(cls, stored: Any) -> Any:
+        match stored:
+            case {"split": dict(split), "shape": list(shape)}:
+                return stored | {"split": {"fit": earlier_fit(video=len(shape) == 4)} | split}
+        return stored
 
 
 class Attack(Record):

@@ -15,7 +15,11 @@ class DataInfo(Record):
     synthetic: bool = False
     classes: list[str]
     shape: list[int]
-    """The shape of one input: (C, H, W), or (C, T, H, W) for a clip."""
+    """The shape of one input: (C, H, W), or (C, T, H, W) for a clip. C is 3, for RGB."""
+    preparation: str = ""
+    """One sentence on what is done to an image or a frame. Earlier runs have none."""
+    is_grey: bool = False
+    """Whether a sample of the pictures showed no colour."""
     counts: dict[str, int]
     """Images, or labelled frames, in `train`, `val` and `test`.
 

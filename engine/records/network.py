@@ -1,6 +1,7 @@
 """What a run stores about a network."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from operator import mul
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +10,10 @@ from engine.spec.names import MODELS
 from engine.spec.paths import file_of, relocated
 
 Mode = Literal["training", "evaluation"]
+Statistics = tuple[list[float], list[float]]
+"""The mean and the deviation of each channel."""
+LUMA = (0.299, 0.587, 0.114)
+"""The shares of red, green and blue in a pixel's grey value, by ITU-R 601."""
 
 
 class FinalCall(Record):
@@ -52,8 +57,21 @@ class Network(Record):
     """The activation at each site that differs from the stock network."""
     adaptation: Adaptation | None = None
     """It is None for hsx's own networks, and in a run that began in format 1."""
-    normalisation: tuple[list[float], list[float]] | None = None
+    normalisation: Statistics | None = None
     """The pixel mean and deviation that its starting weights expect. None takes the data's."""
+    channels: int = 3
+    """It is 1 for a user's network that takes only grey."""
+
+    def input_shape(self, shape: Sequence[int]) -> list[int]:
+        """The shape of its input, on data whose examples have `shape`."""
+        return [self.channels, *shape[1:]]
+
+    def for_its_channels(self, statistics: Statistics) -> Statistics:
+        """Red, green and blue's statistics become those of grey if it takes one channel."""
+        if self.channels == 3 or len(statistics[0]) == 1:
+            return statistics
+        mean, std = (round(sum(map(mul, LUMA, values)), 4) for values in statistics)
+        return [mean], [std]
 
     @property
     def is_foreign(self) -> bool:

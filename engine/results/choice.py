@@ -12,6 +12,7 @@ from engine.phases.decoders import Decoder
 from engine.phases.probabilities import read_probabilities
 from engine.phases.sweep import decode_split
 from engine.records.data import DataInfo
+from engine.records.metrics import ACCURACY, METRICS
 from engine.records.network import Network
 from engine.records.predictions import Predictions, read_predictions
 from engine.records.run import Run, Trial
@@ -45,12 +46,25 @@ class Choice:
     def weights(self) -> Path:
         return self.folder / WEIGHTS
 
+    @property
+    def fold(self) -> int | None:
+        """The fold that trained this network, counted from 1, or None if there is one split."""
+        outcome = self.trial.outcome
+        return outcome.kept_fold + 1 if outcome and outcome.folds else None
+
     def describe(self) -> str:
-        score = mean_scores([self.trial], "val")["accuracy"]
-        return f"{self.trial.variant}, seed {self.trial.seed} ({score:.2f}% on validation)"
+        outcome, metric = self.trial.outcome, METRICS[self.spec.metric]
+        assert outcome
+        name, scores = f"{self.trial.variant}, seed {self.trial.seed}", outcome.val
+        if self.fold:
+            name += f", fold {self.fold} of {len(outcome.folds)}"
+            scores = outcome.folds[outcome.kept_fold].val
+        label = f"{metric.label} " * (metric is not ACCURACY)
+        return f"{name} ({label}{metric.text(scores.get(metric.name))}{metric.unit} on validation)"
 
     def metadata(self) -> dict[str, str]:
         """What someone needs beside the weights. File formats want text, so each is JSON."""
+        test = mean_scores([self.trial], "test")
         facts = {
             "run": self.run,
             "variant": self.trial.variant,
@@ -59,7 +73,13 @@ class Choice:
             "genome": self.network.genome,
             "swaps": {site: short_name(name) for site, name in self.network.swaps.items()},
             **self.data.model_dump(include={"classes", "shape", "mean", "std", "pixel_range"}),
-            "test_accuracy": mean_scores([self.trial], "test")["accuracy"],
+            "fit": self.spec.data.fit,
+            "channels": self.data.shape[0],
+            "fold": self.fold,
+            "folds": self.data.folds,
+            "metric": self.spec.metric,
+            "test_score": test.get(self.spec.metric),
+            "test_accuracy": test["accuracy"],
         }
         return {key: json.dumps(value) for key, value in facts.items()}
 

@@ -20,6 +20,7 @@ from engine.phases.probabilities import read_probabilities
 from engine.records.segments import Probabilities, to_segments
 from engine.results.choice import Choice
 from engine.results.predictions import ImagePrediction, PredictedSegment, VideoPrediction
+from engine.spec.sizes import size_of
 from engine.training.augment import Preprocessor
 from engine.training.jobs import PROBABILITIES
 from engine.training.tf32 import without_tf32
@@ -34,6 +35,7 @@ class Trained:
         self._choice, self._device = choice, torch.device(device)
         self.classes = choice.data.classes
         self.shape = choice.data.shape
+        self._size = size_of(self.shape[-2:])
         for file, digest in choice.code_digests.items():
             if not file.is_file() or content_digest([file]) != digest:
                 raise BadInput(
@@ -52,8 +54,8 @@ class Trained:
         """Image files as one batch of input, prepared as the run prepared its test images."""
         if self._choice.spec.is_video:
             raise BadInput(f"run {self._choice.run} learnt from video, so it takes no images")
-        size, pixel_range = self.shape[-1], self._choice.data.pixel_range
-        return self.normalise(np.stack([decode_image(file, size, pixel_range) for file in files]))
+        reading = self._size, self._choice.data.pixel_range, self._choice.spec.data.fit
+        return self.normalise(np.stack([decode_image(file, *reading) for file in files]))
 
     def normalise(self, pixels: np.ndarray) -> Tensor:
         """From uint8 RGB of the network's size, (N, H, W, 3) or (N, T, H, W, 3), to its input."""
@@ -75,7 +77,7 @@ class Trained:
         from engine.data.videos.video_file import inspect, scaled_frames
         from engine.training.clip_layout import ClipLayout, label_video
 
-        choice, size = self._choice, self.shape[-1]
+        choice, size = self._choice, self._size
         if not (choice.fps and choice.trial.phases):
             raise BadInput(f"run {choice.run} learnt from images, so it takes no video")
         chosen = Decoder.named(decoder or choice.trial.phases.decoder)
@@ -85,7 +87,9 @@ class Trained:
         # On disk rather than in memory, and gone afterwards: a video may be hours long.
         with tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
             path = Path(scratch, "frames.npy")
-            frames = scaled_frames(video_file, sampled, size, choice.data.pixel_range)
+            frames = scaled_frames(
+                video_file, sampled, size, choice.data.pixel_range, choice.spec.data.fit
+            )
             write_images(path, frames, len(sampled), size)
             probabilities = label_video(
                 lambda clips: self._probabilities(self.normalise(clips)),

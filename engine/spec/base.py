@@ -18,6 +18,7 @@ from pydantic import (
 from engine.base.errors import suggest
 from engine.genomes.activations import ACTIVATIONS, canonical, is_custom
 from engine.spec.paths import require_file
+from engine.spec.sizes import earlier_fit
 
 Item = TypeVar("Item")
 
@@ -41,10 +42,12 @@ class Section(BaseModel):
     @classmethod
     def _keep_stored_settings(cls, given: Any, validate: Any, info: ValidationInfo) -> Any:
         """A stored spec opens even if it breaks today's rules. Its context lists what does."""
+        outdated = (info.context or {}).get("outdated")
+        if outdated is not None:
+            given = _with_earlier_fit(given)
         try:
             return validate(given)
         except ValidationError as error:
-            outdated = (info.context or {}).get("outdated")
             problems = error.errors()
             if outdated is None or any(x["type"].endswith(("_type", "_parsing")) for x in problems):
                 raise
@@ -62,6 +65,14 @@ class Section(BaseModel):
         if field and field.annotation in (int, float, int | None, float | None):
             raise ValueError(f"should be a number, not {str(given).lower()}")
         return given
+
+
+def _with_earlier_fit(stored: Any) -> Any:
+    """A whole stored spec without `data.fit` must resume, predict and repeat as it trained."""
+    match stored:
+        case {"data": dict(data), "phases": {"fps": fps}}:
+            return stored | {"data": {"fit": earlier_fit(video=fps is not None)} | data}
+    return stored
 
 
 def setting(

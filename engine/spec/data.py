@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator
 from engine.base import limits
 from engine.spec import names
 from engine.spec.base import Section, setting
+from engine.spec.sizes import Fit, Size, check_size
 
 
 def _check_folds(folds: Any) -> Any:
@@ -27,11 +28,15 @@ class Data(Section):
         path=True,
         basic=True,
     )
-    size: int | None = setting(
+    size: Annotated[Size | None, BeforeValidator(check_size)] = setting(
         None,
-        "Side of the square input, in pixels. Auto: the images' own size, up to 224.",
-        ge=4,
-        le=2048,
+        "The input's [height, width] in pixels; one number is a square. Auto: the data's usual "
+        "shape and size, up to the area of 224 × 224.",
+    )
+    fit: Fit = setting(
+        "stretch",
+        "What is done to a picture of another shape than the input: stretch it whole, pad it "
+        "with black, or crop it to the centre.",
     )
     val_share: float = setting(
         0.1, "Share of the training set held out for validation, if none is given.", gt=0, le=0.5

@@ -167,8 +167,9 @@ def _entry(key: str, text: str) -> tuple[list[str], Any]:
 
 
 def _items(text: str) -> list[str]:
-    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-    return split_list(inner)
+    items = split_list(text)
+    is_bracketed = len(items) == 1 and text.startswith("[") and text.endswith("]")
+    return split_list(text[1:-1]) if is_bracketed else items
 
 
 def _typed(setting: Setting | None, key: str, text: str) -> Any:

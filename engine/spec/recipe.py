@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from engine.spec import Spec, Train
+from engine.spec.sizes import sides_of
 
 LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001}
 FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.001}
@@ -16,7 +17,8 @@ MIRRORED_SOURCES = ("cifar10", "cifar100")
 def with_defaults(spec: Spec) -> Spec:
     """Fill in what follows from the data and the starting weights. The spec's size must be set."""
     assert spec.data.size
-    train = _filled(spec.train, flip=spec.data.source in MIRRORED_SOURCES, crop=spec.data.size // 8)
+    shift = min(sides_of(spec.data.size)) // 8
+    train = _filled(spec.train, flip=spec.data.source in MIRRORED_SOURCES, crop=shift)
     if spec.model.weights != "none":
         train = for_fine_tuning(train)
     return spec.model_copy(update={"train": train})

@@ -17,8 +17,8 @@ Changes = dict[str, Any]
 """New values of settings, by dotted key."""
 
 ACTIVATIONS = "model.activations"
-INPUT_KEYS = ("model.weights", "data.size", "data.subset", "phases.head", "phases.clip_length",
-              "phases.clip_stride", "phases.clips_per_epoch")  # fmt: skip
+INPUT_KEYS = ("model.weights", "data.size", "data.fit", "data.subset", "phases.head",
+              "phases.clip_length", "phases.clip_stride", "phases.clips_per_epoch")  # fmt: skip
 """The settings beside the network and the recipe in which variants may differ."""
 
 

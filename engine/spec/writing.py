@@ -104,8 +104,11 @@ def as_typed(value: Any) -> str:
     value = str(value) if isinstance(value, Path) else value
     if isinstance(value, str) and value == value.strip() and not value.startswith(('"', "'")):
         return value
-    if isinstance(value, list) and all(str(item).replace("_", "").isalnum() for item in value):
-        return ",".join(map(str, value))
+    # A size keeps its brackets, since among varied values `96,48` would be two squares.
+    if isinstance(value, list) and all(
+        isinstance(item, str) and item.replace("_", "").isalnum() for item in value
+    ):
+        return ",".join(value)
     return "auto" if value is None else _inline(value)
 
 

@@ -9,19 +9,27 @@ from rich.table import Table
 
 from engine.base.text import MISSING, counted, duration, points
 from engine.experiments.forecast import Forecast
+from engine.experiments.networks import channel_notes
 from engine.experiments.plan import Plan
 from engine.models.sites import Site
+from engine.records.metrics import ACCURACY, METRICS
 from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.forest import reference_text
 from engine.results.setup_notes import adaptation_notes, augmentations, changes, normalisation_text
 from engine.results.study import left_out_note, reused_text
+from engine.spec import Spec
 from engine.spec.paths import short_name
 from engine.spec.writing import as_typed
 from hsx_tui.views.tables import spaced
 from hsx_tui.views.text import facts_table, paragraph, plain, table
 
 MOST_FILES_NAMED = 8
+MOST_CLASSES_NAMED = 6
+UNEVEN = 3
+"""Classes are uneven if the commonest has this many times the examples of the rarest."""
+FLATTERING = 1.25
+"""Accuracy flatters a guesser who gets this many times what even classes would give."""
 NO_PRECEDENT = "the time is known once these networks have trained on this data"
 
 
@@ -56,7 +64,56 @@ def plan_view(plan: Plan, forecast: Forecast | None = None) -> Group:
 def plan_notes(plan: Plan) -> list[str]:
     """List what hsx inferred about the data and the networks, beyond what the spec says."""
     networks = plan.networks()
-    return [*plan.data.notes, *adaptation_notes(networks), *weights_notes(plan.spec, networks)]
+    return [
+        *plan.data.notes,
+        *_imbalance_notes(plan),
+        *plan.notes,
+        *channel_notes(networks, is_grey=plan.data.pictures.is_grey),
+        *adaptation_notes(networks),
+        *weights_notes(plan.spec, networks),
+    ]
+
+
+def _imbalance_notes(plan: Plan) -> list[str]:
+    counts = plan.data.class_counts.values()
+    if plan.spec.metric != ACCURACY.name or not plan.data.guess:
+        return []
+    name, score = plan.data.guess
+    if max(counts) < UNEVEN * min(counts) or score < FLATTERING * 100 / len(counts):
+        return []
+    return [
+        f"The classes are uneven: always answering '{name}' scores {score:.1f}% accuracy. "
+        'With metric = "balanced_accuracy" every class counts alike.'
+    ]
+
+
+def _counts_text(counts: dict[str, int]) -> str:
+    """List the classes from the commonest to the rarest, without the middle of a long list."""
+    ordered = sorted(counts.items(), key=lambda pair: -pair[1])
+    named = [f"{name} {count:,}" for name, count in ordered]
+    if len(named) > MOST_CLASSES_NAMED:
+        if len(set(counts.values())) == 1:
+            return f"{ordered[0][1]:,} files each"
+        named[2:-2] = [f"{len(named) - 4:,} more"]
+    return ", ".join(named)
+
+
+def _data_facts(plan: Plan) -> dict[str, str]:
+    data, metric = plan.data, METRICS[plan.spec.metric]
+    facts = {"frames" if data.videos else "images": plan.preparation}
+    if data.class_counts and not data.videos:
+        facts["classes"] = _counts_text(data.class_counts)
+    facts["metric"] = metric.label + ", where lower is better" * (not metric.higher_is_better)
+    if data.folds > 1:
+        facts["metric"] += f", on the pooled predictions of {data.folds} folds"
+    return facts
+
+
+def _margin_text(spec: Spec) -> str:
+    metric = METRICS[spec.metric]
+    if metric.point == 1:
+        return points(spec.margin)
+    return f"{spec.margin * metric.point:g} of {metric.label}"
 
 
 def _recipe_view(plan: Plan) -> Table:
@@ -71,7 +128,7 @@ def _recipe_view(plan: Plan) -> Table:
         "tuned" if len({getattr(x, name) for x in recipes}) > 1 else getattr(train, name) or own
         for name in ("optimizer", "lr", "batch_size")
     )
-    facts = {
+    facts = _data_facts(plan) | {
         "recipe": f"from {start.get(weights, Path(weights).name)}, {optimizer}, lr {lr}, "
         f"batch {batch}",
         "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
@@ -80,7 +137,7 @@ def _recipe_view(plan: Plan) -> Table:
         lists = (f"{key}: {', '.join(map(as_typed, xs))}" for key, xs in spec.tune.items())
         facts["tuning"] = "\n".join([*lists, "each variant picks its own, on validation data"])
     if len(plan.variants) > 1:
-        facts["verdicts"] = f"against {spec.against}; equivalent within {points(spec.margin)}"
+        facts["verdicts"] = f"against {spec.against}; equivalent within {_margin_text(spec)}"
     inputs = {
         short_name(each.model): normalisation_text(each.normalisation)
         for each in plan.networks()
@@ -97,16 +154,21 @@ def _recipe_view(plan: Plan) -> Table:
 
 
 def plan_summary(plan: Plan) -> str:
-    """Count a study's variants, seeds, trials and epochs in one sentence."""
+    """Count a study's variants, seeds, folds and epochs in one sentence."""
     spec, is_open = plan.spec, plan.most_trials > plan.trials
     lengths = sorted({recipe.epochs for each in plan.variants for recipe in each.recipes})
     seeds = f"{spec.first_seeds} to " * is_open + counted(
         spec.most_seeds if is_open else spec.first_seeds, "seed"
     )
     probes = f" + {counted(plan.probes, 'probe')}" * bool(plan.probes)
-    trials = f"{plan.trials:,} to " * is_open + counted(plan.most_trials, "trial")
+    factors, folds = f"{counted(len(plan.variants), 'variant')} × {seeds}{probes}", plan.data.folds
+    if folds > 1:
+        factors = f"({factors}) × {folds} folds" if probes else f"{factors} × {folds} folds"
+    trials = f"{folds * plan.trials:,} to " * is_open + counted(
+        folds * plan.most_trials, "training" if folds > 1 else "trial"
+    )
     epochs = f"{lengths[0]} to " * (len(lengths) > 1) + counted(lengths[-1], "epoch")
-    return f"{counted(len(plan.variants), 'variant')} × {seeds}{probes} = {trials} of {epochs}."
+    return f"{factors} = {trials} of {epochs}."
 
 
 def forecast_text(plan: Plan, forecast: Forecast) -> str:
@@ -138,7 +200,16 @@ def forecast_brief(forecast: Forecast) -> str:
 
 
 def plan_document(plan: Plan, forecast: Forecast | None = None) -> dict[str, Any]:
-    data: dict[str, Any] = {"shape": plan.data.shape, "classes": plan.data.classes}
+    data: dict[str, Any] = {
+        "shape": plan.data.shape,
+        "fit": plan.spec.data.fit,
+        "grey": plan.data.pictures.is_grey,
+        "usual_size": list(plan.data.pictures.usual_sides),
+        "preparation": plan.preparation,
+        "classes": plan.data.classes,
+        "class_counts": plan.data.class_counts,
+        "folds": plan.data.folds,
+    }
     if plan.data.videos:
         from hsx_tui.views.video_index import videos_document
 
@@ -148,10 +219,13 @@ def plan_document(plan: Plan, forecast: Forecast | None = None) -> dict[str, Any
         "kind": plan.spec.kind,
         "spec": plan.spec.model_dump(mode="json"),
         "data": data,
+        "metric": plan.spec.metric,
+        "margin": plan.spec.margin,
         "variants": [
             {
                 "name": x.name,
                 "sites": x.sites,
+                "shape": plan.shapes[x.name],
                 "differences": differences_document(plan.variants[0], x),
             }
             for x in plan.variants
@@ -160,6 +234,7 @@ def plan_document(plan: Plan, forecast: Forecast | None = None) -> dict[str, Any
         "code": [str(file) for file in plan.code.digests] if plan.code else [],
         "left_out": plan.left_out,
         "trials": plan.trials if plan.spec.kind == "study" else None,
+        "trainings": plan.trials * plan.data.folds if plan.spec.kind == "study" else None,
         "most_trials": plan.most_trials if plan.spec.kind == "study" else None,
         "forecast": forecast and asdict(forecast),
     }

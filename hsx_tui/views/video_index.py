@@ -1,5 +1,6 @@
 """What `--dry-run` understood of a set of videos."""
 
+import math
 from collections import Counter
 
 from rich.console import Group
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from engine.data.splits import SPLITS
 from engine.data.videos.indexing import VideoIndex
+from engine.spec.sizes import sides_of, size_text
 from hsx_tui.views.phase_scores import figures_table
 from hsx_tui.views.ribbons import phase_label
 from hsx_tui.views.text import plain
@@ -15,11 +17,11 @@ from hsx_tui.views.text import plain
 
 def videos_view(index: VideoIndex) -> Group:
     frames = sum(len(video.labels) for video in index.videos)
-    megabytes = frames * index.size**2 * 3 / 1e6
+    megabytes = frames * math.prod(sides_of(index.size)) * 3 / 1e6
     formats = Counter(video.label_format for video in index.videos)
     lines = [
         f"{len(index.videos)} {'synthetic ' if index.synthetic else ''}videos at "
-        f"{index.fps:.4g} fps and {index.size} × {index.size} pixels: {frames:,} frames, "
+        f"{index.fps:.4g} fps and {size_text(index.size)} pixels: {frames:,} frames, "
         f"{megabytes:,.0f} MB in the cache.",
         "Labels: " + ", ".join(f"{name} ({count})" for name, count in formats.items()) + ".",
         *index.notes,

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from engine.base.errors import BadInput
 from engine.models.catalogue import build
-from engine.models.fitting import find_adaptation
+from engine.models.fitting import fit_to_data
 from engine.models.user_code import leave_namespace
 from engine.records.network import Network
 from engine.results.setup_notes import adaptation_notes
@@ -25,8 +25,7 @@ def _own_imports():
 
 def fitted(name, classes=7, shape=SHAPE, head="frame"):
     network = Network(model=f"{PEOPLE}:{name}", head=head)
-    network.adaptation = find_adaptation(network, shape, classes)
-    return network
+    return fit_to_data(network, shape, classes)
 
 
 def built(name, classes=7, weights=None):

@@ -11,7 +11,7 @@ from torchvision.models import resnet18
 from engine.base.errors import BadInput
 from engine.models.catalogue import build, build_stock
 from engine.models.checkpoints import read_state_dict
-from engine.models.fitting import find_adaptation
+from engine.models.fitting import fit_to_data
 from engine.models.pretrained import find_weights, normalisation_of
 from engine.models.weights import load_weights
 from engine.records.network import Network
@@ -108,7 +108,7 @@ def test_a_transformer_loads_at_another_size_as_timm_loads_it(name, tmp_path):
     overlay = {"file": str(file), "custom_load": False}
     expected = timm.create_model(name, True, pretrained_cfg_overlay=overlay, img_size=32).eval()
     network = Network(model=f"timm/{name}")
-    network.adaptation = find_adaptation(network, SHAPE, 7)
+    network = fit_to_data(network, SHAPE, 7)
     model, images = build(network, SHAPE, 7, file).eval(), torch.randn(2, *SHAPE)
     assert torch.equal(model.forward_features(images), expected.forward_features(images))
     assert model(images).shape == (2, 7)

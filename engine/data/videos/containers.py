@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from engine.base.errors import BadInput
 from engine.data.deep_images import DeepImage, check_pixel_count
 from engine.data.orientation import Orientation
+from engine.data.scaling import scaled_sides
+from engine.spec.sizes import Fit, Size
 
 if TYPE_CHECKING:
     from av import VideoFormat, VideoFrame
@@ -49,19 +51,24 @@ class StreamTiming:
     times: NDArray[np.float64]
     """These are the frames' times in a player, and then the video's end."""
     fps: float
-    short_side: int
+    sides: tuple[int, int]
+    """These are the upright height and width."""
+    grey: bool
+    """This is true if the pixels have no place for colour."""
     deep: bool
     """This is true for grey or RGB values of over 8 bits, which need not fill their range."""
 
 
 def read_timing(path: Path) -> StreamTiming:
-    """Read the frames' times from the packets' timestamps, without decoding.
+    """Read the frames' times from the packets' timestamps, and decode only the first frame.
 
     Interlaced H.264 may give each field a packet, so its frames are counted by decoding them.
     """
     with _opened_video(path) as (container, stream):
         check_pixel_count(path, stream.width, stream.height)
-        short_side, deep = min(stream.width, stream.height), _is_deep(stream.codec_context.format)
+        layout = stream.codec_context.format
+        grey, deep = bool(layout and layout.name.startswith("gray")), _is_deep(layout)
+        stored_sides = stream.height, stream.width
         stated_fps = float(stream.guessed_rate or stream.average_rate or 25)
         tick = float(stream.time_base or 0)
         is_h264 = stream.codec_context.name == "h264"
@@ -87,7 +94,7 @@ def read_timing(path: Path) -> StreamTiming:
     steady = len(starts) == 1 or abs(np.median(np.diff(starts)) * stated_fps - 1) < 0.05
     fps = stated_fps if steady else (len(starts) - 1) / starts[-1]
     times = np.append(starts, starts[-1] + 1 / fps) + (lead if lead > CODEC_DELAY_SECONDS else 0)
-    return StreamTiming(times, fps, short_side, deep)
+    return StreamTiming(times, fps, _first_sides(path) or stored_sides, grey, deep)
 
 
 def pauses(times: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -123,9 +130,14 @@ def decoded_frames(
             yield from [convert(frame, scaler)] * missing
 
 
-def scaled_frame(frame: VideoFrame, scaler: VideoReformatter, size: int) -> NDArray[np.uint8]:
-    """Return the frame as (size, size, 3) in RGB, not yet upright."""
-    scaled = scaler.reformat(frame, size, size, "rgb24", interpolation="AREA")
+def scaled_frame(
+    frame: VideoFrame, scaler: VideoReformatter, size: Size, fit: Fit
+) -> NDArray[np.uint8]:
+    """Return the whole frame in RGB, scaled for `size`, but not yet upright, padded or cropped."""
+    height, width = scaled_sides(*_upright_sides(frame), size, fit)
+    if orientation_of(frame).transpose:
+        height, width = width, height
+    scaled = scaler.reformat(frame, width, height, "rgb24", interpolation="AREA")
     return np.asarray(scaled.to_ndarray(), np.uint8)
 
 
@@ -183,6 +195,18 @@ def _read_stamps(path: Path, container: InputContainer, stream: VideoStream) -> 
             "again, or keep what is there with `ffmpeg -i IN -c copy OUT`"
         )
     return stamps
+
+
+def _first_sides(path: Path) -> tuple[int, int] | None:
+    """PyAV tells only of a decoded frame how it is turned."""
+    with _opened_video(path) as (container, stream):
+        first = next(container.decode(stream), None)
+        return None if first is None else _upright_sides(first)
+
+
+def _upright_sides(frame: VideoFrame) -> tuple[int, int]:
+    is_turned = orientation_of(frame).transpose
+    return (frame.width, frame.height) if is_turned else (frame.height, frame.width)
 
 
 def _decode(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:

@@ -18,7 +18,8 @@ from engine.data.first_release import upright
 from engine.data.image_arrays import write_images
 from engine.data.pixel_range import PixelRange
 from engine.data.videos.containers import decoded_frames, scaled_frame
-from engine.data.videos.video_file import VERSION, Frame, VideoFile, scaled_frames, stretched
+from engine.data.videos.video_file import VERSION, Frame, VideoFile, fitted_frame, scaled_frames
+from engine.spec.sizes import Fit, Size, sides_of
 
 FRAMES = "frames.npy"
 DIGEST = "digest"
@@ -43,13 +44,14 @@ def sample(video_file: VideoFile, fps: float) -> NDArray[np.intp]:
 def decode_videos(
     video_files: Sequence[VideoFile],
     fps: float,
-    size: int,
+    size: Size,
     progress: OnProgress = silent,
     pixel_range: PixelRange | None = None,
     first_release: bool = False,
+    fit: Fit = "stretch",
 ) -> list[Path]:
     """Decode the videos, and return each one's cache entry with its `FRAMES` and `DIGEST`."""
-    reading = () if first_release else (pixel_range, VERSION)
+    reading = () if first_release else (pixel_range, VERSION, *[fit] * (fit != "stretch"))
     keys = [f"video-frames/{stamp(one.files, one.fps, fps, size, *reading)}" for one in video_files]
     missing = [
         one for one, key in zip(video_files, keys, strict=True) if not (cache_root() / key).is_dir()
@@ -66,7 +68,7 @@ def decode_videos(
             if first_release:
                 frames = first_release_frames(video_file, wanted, size)
             else:
-                frames = scaled_frames(video_file, wanted, size, pixel_range)
+                frames = scaled_frames(video_file, wanted, size, pixel_range, fit)
             for picture in frames:
                 done[index] += 1
                 if abandoned.is_set():
@@ -96,9 +98,9 @@ def decode_videos(
     return [future.result() for future in futures]
 
 
-def require_space(frames: int, size: int) -> None:
+def require_space(frames: int, size: Size) -> None:
     cache_root().mkdir(parents=True, exist_ok=True)
-    needed, free = frames * size * size * 3, shutil.disk_usage(cache_root()).free
+    needed, free = frames * math.prod(sides_of(size)) * 3, shutil.disk_usage(cache_root()).free
     if needed > free:
         raise BadInput(
             f"the decoded frames need {needed / 1e9:,.1f} GB, but {cache_root()} has "
@@ -106,16 +108,17 @@ def require_space(frames: int, size: int) -> None:
         )
 
 
-def first_release_frames(video_file: VideoFile, wanted: np.ndarray, size: int) -> Iterator[Frame]:
+def first_release_frames(video_file: VideoFile, wanted: np.ndarray, size: Size) -> Iterator[Frame]:
     """Yield the frames as hsx 0.1 read them, turned but never mirrored."""
     if video_file.path.is_dir():
-        frames = (upright(video_file.files[index], size, "I;16") for index in wanted)
-        return (stretched(frame.convert("RGB"), size) for frame in frames)
+        side = max(sides_of(size))
+        frames = (upright(video_file.files[index], side, "I;16") for index in wanted)
+        return (fitted_frame(frame.convert("RGB"), size, "stretch") for frame in frames)
     return decoded_frames(
         video_file.path,
         video_file.clock.frames,
         wanted,
         lambda frame, scaler: np.rot90(
-            scaled_frame(frame, scaler, size), round(frame.rotation / 90)
+            scaled_frame(frame, scaler, size, "stretch"), round(frame.rotation / 90)
         ),
     )

@@ -22,14 +22,15 @@ from engine.data.labels.notes import reading_notes
 from engine.data.labels.other_text import WAY_OUT
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
 from engine.data.partition import Partition, partition_notes
+from engine.data.pictures import Pictures
 from engine.data.splits import SPLITS, SplitName
 from engine.data.videos.decoding import PARALLEL_VIDEOS, sample
 from engine.data.videos.splits import given_splits, hold_out_videos, is_drawn, partition_videos
 from engine.data.videos.video_file import VIDEO_SUFFIXES, VideoFile, inspect, visible_entries
 from engine.records.segments import UNLABELLED, Labels
 from engine.spec import Spec
+from engine.spec.sizes import Size
 
-LARGEST_AUTO_SIZE = 224
 TYPICAL_FRAMES = 2000
 ASSUMED_FPS = 30.0
 
@@ -48,7 +49,7 @@ class IndexedVideo:
 class VideoIndex:
     phases: list[str]
     fps: float
-    size: int
+    size: Size
     videos: list[IndexedVideo]
     partition: Partition
     groups: list[str] | None = None
@@ -61,6 +62,10 @@ class VideoIndex:
     @property
     def synthetic(self) -> bool:
         return not self.video_files
+
+    @property
+    def pictures(self) -> Pictures:
+        return _pictures(self.video_files)
 
     def of_split(self, split: str) -> list[IndexedVideo]:
         """Return the first fold's videos, or for `test` those of all folds."""
@@ -89,6 +94,13 @@ def index_videos(spec: Spec, progress: OnProgress = silent) -> VideoIndex:
     return replace(
         video_index, background=background, notes=video_index.notes + video_index.split_notes
     )
+
+
+def _pictures(video_files: Sequence[VideoFile]) -> Pictures:
+    if not video_files:
+        return Pictures([(needle.SIZE, needle.SIZE)], is_grey=False, is_video=True)
+    is_grey = all(one.is_grey for one in video_files)
+    return Pictures([one.sides for one in video_files], is_grey, is_video=True)
 
 
 def _index_needle(spec: Spec) -> VideoIndex:
@@ -144,8 +156,7 @@ def _index_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
         described = f"{annotation.format} in {annotation.unit}"
         videos.append(IndexedVideo(name, splits[name], labels[sample(video_file, fps)], described))
 
-    own_size = median_low(video_file.short_side for video_file in video_files)
-    size = spec.data.size or min(own_size, LARGEST_AUTO_SIZE)
+    size = spec.data.size or _pictures(video_files).automatic_size
     partition = _partition(videos, groups, spec)
     video_index = VideoIndex(vocabulary.names, fps, size, videos, partition, groups, video_files)
     _require_labelled_frames(video_index, root)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from engine.base.cache import OnProgress, cached, silent, stamp
 from engine.base.errors import BadInput
@@ -28,11 +29,12 @@ from engine.data.pixel_range import (
 from engine.data.splits import SPLITS, SplitName
 from engine.data.videos.decoding import DIGEST, FRAMES, decode_videos, require_space
 from engine.data.videos.indexing import VideoIndex, index_videos
-from engine.data.videos.video_file import VERSION, pause_notes, read_frames
+from engine.data.videos.video_file import VERSION, fitted_frame, pause_notes, read_frames
 from engine.records.data import DataInfo
 from engine.records.phases import Video
 from engine.records.segments import Labels, to_labels, to_segments
 from engine.spec import Spec
+from engine.spec.sizes import Fit, Size, sides_of
 
 # The statistics that the Kinetics-400 weights were trained with.
 MEAN = [0.45, 0.45, 0.45]
@@ -49,7 +51,7 @@ class DecodedVideo:
     path: Path
 
     def frames(self) -> NDArray[np.uint8]:
-        """Memory-map the (frames, size, size, 3) array. Dropping the array frees its pages."""
+        """Memory-map the (frames, height, width, 3) array. Dropping the array frees its pages."""
         return np.load(self.path, mmap_mode="r")
 
 
@@ -57,7 +59,7 @@ class DecodedVideo:
 class VideoSet:
     phases: list[str]
     fps: float
-    size: int
+    size: Size
     background: int | None
     synthetic: bool
     fingerprint: str
@@ -66,6 +68,7 @@ class VideoSet:
     """This holds a digest of each video's files, except for a run of hsx 0.1."""
     pixel_range: PixelRange | None = None
     notes: list[str] = field(default_factory=list)
+    fit: Fit = "stretch"
 
     def of_split(self, split: str, partition: Partition, fold: int = 0) -> list[DecodedVideo]:
         return [self.videos[number] for number in partition.members(split, fold)]
@@ -76,7 +79,7 @@ class VideoSet:
             video=True,
             synthetic=self.synthetic,
             classes=self.phases,
-            shape=[3, clip_length, self.size, self.size],
+            shape=[3, clip_length, *sides_of(self.size)],
             **describe_classes(labels, len(self.phases), video=True, background=self.background),
             folds=partition.folds,
             groups=partition.group_counts(),
@@ -129,14 +132,15 @@ def prepare_videos(
     `first_release` asks for the frames as a run of hsx 0.1 had them.
     """
     video_index = video_index or index_videos(spec, progress)
-    contents = _contents(video_index)
+    fit = spec.data.fit
+    contents = _contents(video_index) | ({} if fit == "stretch" else {"fit": fit})
     files = [file for video_file in video_index.video_files for file in video_file.files]
     rates = [video_file.fps for video_file in video_index.video_files]
 
     def build(folder: Path) -> None:
         pixel_range = None if first_release else _training_range(video_index, spec, progress)
         if video_index.synthetic:
-            sources = _render_needle(video_index, folder, progress)
+            sources = _render_needle(video_index, fit, folder, progress)
         else:
             entries = decode_videos(
                 video_index.video_files,
@@ -145,6 +149,7 @@ def prepare_videos(
                 progress,
                 pixel_range,
                 first_release,
+                fit,
             )
             sources = _link_decoded(video_index, folder, entries)
         about: dict[str, object] = {"fingerprint": _digest([contents, sources])}
@@ -205,7 +210,7 @@ def _training_range(video_index: VideoIndex, spec: Spec, progress: OnProgress) -
             wanted = evenly_spread(
                 range(video_file.clock.frames), IMAGES_IN_SAMPLE // len(training) + 1
             )
-            read = read_frames(video_file, np.array(wanted), video_index.size)
+            read = read_frames(video_file, np.array(wanted), video_index.size, spec.data.fit)
             yield from (frame for frame in read if isinstance(frame, DeepImage))
 
     def build(folder: Path) -> None:
@@ -217,10 +222,14 @@ def _training_range(video_index: VideoIndex, spec: Spec, progress: OnProgress) -
     return low, high
 
 
-def _render_needle(video_index: VideoIndex, folder: Path, progress: OnProgress) -> list[str]:
+def _render_needle(
+    video_index: VideoIndex, fit: Fit, folder: Path, progress: OnProgress
+) -> list[str]:
     require_space(sum(len(video.labels) for video in video_index.videos), video_index.size)
     for index, video in enumerate(video_index.videos):
-        frames = needle.render(needle.video_number(video.name), video_index.fps, video_index.size)
+        side = max(sides_of(video_index.size))
+        squares = needle.render(needle.video_number(video.name), video_index.fps, side)
+        frames = (fitted_frame(Image.fromarray(x), video_index.size, fit) for x in squares)
         write_images(folder / f"{index}.npy", frames, len(video.labels), video_index.size)
         progress("drawing synthetic videos", index + 1, len(video_index.videos))
     return [f"{needle.NAME} {needle.VERSION}"]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,9 @@ from engine.data.image_decoding import (
 from engine.data.image_tree import SUFFIXES
 from engine.data.labels.alignment import Clock
 from engine.data.pixel_range import PixelRange, other_scale
+from engine.data.scaling import fitted
 from engine.data.videos.containers import (
+    StreamTiming,
     decoded_frames,
     deep_frame,
     orientation_of,
@@ -31,6 +33,7 @@ from engine.data.videos.containers import (
     read_timing,
     scaled_frame,
 )
+from engine.spec.sizes import Fit, Size
 
 VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".webm", ".mpg", ".mpeg", ".wmv", ".mts")
 FRAME_SUFFIXES = tuple(suffix for suffix in SUFFIXES if suffix != ".gif")
@@ -40,7 +43,7 @@ VERSION = 3
 FRAMES_CHECKED = 32
 
 Frame = NDArray[np.uint8]
-"""A frame is an RGB array of shape (size, size, 3)."""
+"""A frame is an RGB array of shape (height, width, 3)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +54,12 @@ class VideoFile:
     clock: Clock
     fps: float | None
     """This is the mean rate. A folder of frames has none unless the user gives it."""
-    short_side: int
+    sides: tuple[int, int]
+    """These are the upright height and width of the first frame."""
     depth: Depth = "8-bit"
     """This is the depth of the first frame."""
+    is_grey: bool = False
+    """This is true if the pixels have no place for colour."""
 
 
 def natural_order(path: Path) -> list[str | int]:
@@ -75,35 +81,37 @@ def inspect(path: Path, folder_fps: float | None = None) -> VideoFile:
     if path.is_dir():
         return _inspect_folder(path, folder_fps)
     entry = cached(
-        f"video-clocks/{stamp([path], VERSION)}",
+        f"video-clocks/{stamp([path], VERSION, [x.name for x in fields(StreamTiming)])}",
         lambda folder: np.savez(folder / "clock.npz", **asdict(read_timing(path))),
     )
     with np.load(entry / "clock.npz") as stored:
         clock = Clock(path.name, len(stored["times"]) - 1, stored["times"])
         depth: Depth = "deep integer" if stored["deep"] else "8-bit"
-        return VideoFile(
-            path, [path], clock, float(stored["fps"]), int(stored["short_side"]), depth
-        )
+        fps, (height, width) = float(stored["fps"]), stored["sides"].tolist()
+        return VideoFile(path, [path], clock, fps, (height, width), depth, bool(stored["grey"]))
 
 
 def scaled_frames(
     video_file: VideoFile,
     wanted: NDArray[np.integer],
-    size: int,
+    size: Size,
     pixel_range: PixelRange | None = None,
+    fit: Fit = "stretch",
 ) -> Iterator[Frame]:
-    """Yield the `wanted` frames, whose numbers never fall, upright and scaled to a square.
+    """Yield the `wanted` frames, whose numbers never fall, upright and fitted to `size`.
 
     `pixel_range` is that of the training set. A video on another scale is refused, at the latest
     when its last frame has been taken.
     """
     frames = _on_one_scale(
-        video_file, read_frames(video_file, wanted, size), len(wanted), pixel_range
+        video_file, read_frames(video_file, wanted, size, fit), len(wanted), pixel_range
     )
-    return (stretched(as_8_bit(frame, pixel_range), size) for frame in frames)
+    return (fitted_frame(as_8_bit(frame, pixel_range), size, fit) for frame in frames)
 
 
-def read_frames(video_file: VideoFile, wanted: NDArray[np.integer], size: int) -> Iterator[Decoded]:
+def read_frames(
+    video_file: VideoFile, wanted: NDArray[np.integer], size: Size, fit: Fit
+) -> Iterator[Decoded]:
     """Yield the `wanted` frames upright. Those of 8 bits may already be reduced towards `size`."""
     path, count = video_file.path, video_file.clock.frames
     if path.is_dir():
@@ -115,13 +123,13 @@ def read_frames(video_file: VideoFile, wanted: NDArray[np.integer], size: int) -
         count,
         wanted,
         lambda frame, scaler: Image.fromarray(
-            orientation_of(frame).upright(scaled_frame(frame, scaler, size))
+            orientation_of(frame).upright(scaled_frame(frame, scaler, size, fit))
         ),
     )
 
 
-def stretched(frame: Image.Image, size: int) -> Frame:
-    return np.asarray(frame.resize((size, size), Image.Resampling.BILINEAR))
+def fitted_frame(frame: Image.Image, size: Size, fit: Fit) -> Frame:
+    return fitted(frame, size, fit, Image.Resampling.BILINEAR)
 
 
 def pause_notes(video_files: Sequence[VideoFile]) -> list[str]:

@@ -161,8 +161,7 @@ class BlockDomain:
     def _twin(self, genome: Genome) -> tuple[Genome, Shape]:
         search, shape = self._spec.search, self.space.shape
         if search.scaling == "resolution":
-            side = search.scaled_side(shape.width)
-            return genome, Shape(shape.channels, side, side)
+            return genome, Shape(shape.channels, *map(search.scaled_side, shape[1:]))
         scale = widened if search.scaling == "wider" else deepened
         return scale(genome, search.scale_factor), shape
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.base.errors import BadInput, suggest
-from engine.data.sources import Outline, outline
 from engine.experiments.networks import (
     applied,
     network_named,
@@ -24,6 +23,7 @@ from engine.spec.fields import settings
 from engine.spec.paths import short_name, with_each_text
 from engine.spec.recipe import with_defaults
 from engine.spec.sections import BASELINE
+from engine.spec.sizes import Size, sides_of
 from engine.spec.variations import INPUT_KEYS, Changes, grid, tuned_keys, with_changes
 from engine.spec.writing import as_typed
 
@@ -35,10 +35,16 @@ class Variation:
     name: str
     changes: Changes
     spec: Spec
-    shape: list[int]
+
+    @property
+    def shape(self) -> list[int]:
+        """The shape of one example, in RGB."""
+        assert self.spec.data.size
+        frames = [self.spec.phases.clip_length] * self.spec.is_video
+        return [3, *frames, *sides_of(self.spec.data.size)]
 
 
-def variations(spec: Spec, data: Outline) -> list[Variation]:
+def variations(spec: Spec, automatic_size: Size) -> list[Variation]:
     """The baseline, then each value in `[vary]`, then each of `[variants]`."""
     asked: list[tuple[str, Changes]] = [(BASELINE, {})]
     for key, values in spec.vary.items():
@@ -48,14 +54,12 @@ def variations(spec: Spec, data: Outline) -> list[Variation]:
             raise BadInput(f"variants: '{name}' cannot name a variant; the spec is the baseline")
         asked.append((name, changes))
 
-    shapes, found = {(spec.data.size, spec.phases.clip_length): data.shape}, []
+    found = []
     for name, changes in asked:
         own = with_changes(spec, changes)
-        if (sides := (own.data.size, own.phases.clip_length)) not in shapes:
-            shapes[sides] = outline(own).shape
-        sized = own.data.model_copy(update={"size": shapes[sides][-1]})
+        sized = own.data.model_copy(update={"size": own.data.size or automatic_size})
         own = own.model_copy(update={"data": sized, "model": unfolded(own.model)})
-        found.append(Variation(name, changes, own, shapes[sides]))
+        found.append(Variation(name, changes, own))
     return found
 
 

@@ -40,13 +40,18 @@ class Chips(Drawing, can_focus=True):
         *,
         several: bool,
         other: str | None = None,
+        names: Sequence[str] = (),
         paths: bool = False,
     ) -> None:
-        """Make the chips. With `other`, a last one asks that question for a custom value."""
+        """Make the chips. With `other`, a last one asks that question for a custom value.
+
+        Its answer is completed from `names`, or as a path.
+        """
         super().__init__(self._draw_chips, clicked=self._click)
         self._choices = list(dict.fromkeys([*choices, *ticked]))
         self._ticked, self._changed = list(ticked), changed
         self._several, self._other, self._paths = several, other, paths
+        self._names = dict.fromkeys(names, "")
         self._cursor = self._choices.index(ticked[0]) if ticked else 0
 
     def _chips(self) -> list[Text]:
@@ -84,7 +89,8 @@ class Chips(Drawing, can_focus=True):
 
     @task
     async def _ask_for_other(self) -> None:
-        answer = await self.app.push_screen_wait(Ask(self._other or "", paths=self._paths))
+        question = Ask(self._other or "", names=self._names, paths=self._paths)
+        answer = await self.app.push_screen_wait(question)
         if answer and answer not in self._ticked:
             self._choices = list(dict.fromkeys([*self._choices, answer]))
             self._cursor = self._choices.index(answer)

@@ -8,6 +8,7 @@ from textual.containers import Horizontal, VerticalGroup
 from textual.widget import Widget
 from textual.widgets import Static
 
+from engine.records.metrics import METRICS
 from engine.spec.fields import Setting
 from hsx_tui.draft import MAPPED_KEYS, Draft, Preview, typed
 from hsx_tui.panes.form.chips import Chips
@@ -72,14 +73,18 @@ class Field(VerticalGroup):
         choices, closed = list(setting.choices), setting.closed
         if setting.type is bool:
             choices, closed = ["true", "false"], True
-        if setting.type is dict or not (choices or setting.path):
+        if setting.type in (dict, int) or not (choices or setting.path):
             return Entry(draft.texts.get(key, ""), _placeholder(setting))
+        names = []
+        if key == "metric":  # Those for video would fill two more lines.
+            names, choices = choices, [x for x in choices if not METRICS[x].needs_video]
         return Chips(
             ["auto"] * (setting.default is None) + choices,
             draft.items(key) if setting.several else [draft.text(key)],
             self._ticked,
             several=setting.several,
             other=None if closed else setting.help,
+            names=names,
             paths=setting.path,
         )
 
