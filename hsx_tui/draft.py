@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from engine.base.child import in_child
 from engine.base.errors import BadInput
+from engine.data.remembered_outline import remembered_outline
 from engine.experiments.forecast import Forecast
 from engine.experiments.networks import plan_baseline
 from engine.experiments.plan import Plan, make_plan
@@ -21,7 +22,6 @@ from engine.spec.names import is_video_source
 from engine.spec.reading import BadSpec, build_spec, read_table
 from engine.spec.sections import BASELINE
 from engine.spec.writing import as_typed, changed
-from hsx_tui.draft_outline import draft_outline
 from hsx_tui.draft_tables import DraftTables, place
 
 MAPPED_KEYS = ("swap.groups", "swap.bands", "swap.cells")
@@ -56,10 +56,10 @@ class Draft:
         automatic = [key for key in draft.texts if settings()[key].default is None]
         bare = {key: text for key, text in draft.texts.items() if key not in automatic}
         with suppress(BadInput, OSError):
-            chosen = make_plan(replace(draft, texts=bare).spec(), draft_outline).spec
+            chosen = make_plan(replace(draft, texts=bare).spec(), remembered_outline).spec
             same = [key for key in automatic if key not in changed(spec, chosen)]
             shorter = replace(draft, texts={k: x for k, x in draft.texts.items() if k not in same})
-            if make_plan(shorter.spec(), draft_outline).spec == spec:
+            if make_plan(shorter.spec(), remembered_outline).spec == spec:
                 return shorter
         return draft
 
@@ -150,7 +150,7 @@ def preview(draft: Draft) -> Preview:
     try:
         spec = draft.spec()
         check_hardware(spec, ray=None)
-        plan = make_plan(spec, draft_outline)
+        plan = make_plan(spec, remembered_outline)
         return Preview(spec, plan, variants=[variant.name for variant in plan.variants])
     except BadSpec as error:
         return Preview(spec, problems=error.problems)
@@ -167,7 +167,9 @@ def _with_unknown_name(spec: Spec, key: str, problem: str) -> Preview:
     """Plan without the names that refer to variants, so that the form can offer the right ones."""
     names = []
     with suppress(BadInput, OSError):
-        plan = make_plan(spec.model_copy(update={"against": BASELINE, "labels": {}}), draft_outline)
+        plan = make_plan(
+            spec.model_copy(update={"against": BASELINE, "labels": {}}), remembered_outline
+        )
         names = [variant.name for variant in plan.variants]
     if key == "labels":
         unknown = (name for name in spec.labels if f"'{name}';" in problem)
@@ -186,7 +188,7 @@ def baseline_sites(draft: Draft) -> list[Site] | None:
     texts = {key: draft.text(key) for key in NETWORK_KEYS if key in draft.texts}
     try:
         spec = build_spec({"swap": {"to": ["relu"]}}, texts)
-        data = draft_outline(spec)
+        data = remembered_outline(spec)
         try:
             baseline, found = plan_baseline(spec, data.shape, data.classes)
         except BadInput:

@@ -40,8 +40,11 @@ class Pictures:
         """The automatic size for networks that take only squares."""
         return max(SMALLEST_SIDE, min(*self.usual_sides, LARGEST_AUTOMATIC_SQUARE))
 
-    def are_changed_by(self, size: Size) -> bool:
-        return set(self.sides) != {sides_of(size)}
+    def count_other_shapes(self, size: Size) -> int:
+        """Count the pictures that must be stretched, padded or cropped to have this size."""
+        height, width = sides_of(size)
+        factors = (rows * width / (columns * height) for rows, columns in self.sides)
+        return sum(not 1 / SAME_SHAPE <= factor <= SAME_SHAPE for factor in factors)
 
     def describe(self, size: Size, fit: Fit) -> str:
         """Say in one sentence what is done to a picture."""
@@ -52,11 +55,9 @@ class Pictures:
         )
         if len(set(self.usual_sides)) > 1 or not isinstance(size, int):
             start += " (height × width)"
-        if not self.are_changed_by(size):
+        if set(self.sides) == {sides_of(size)}:
             return f"{start}, and are used as they are."
-        height, width = sides_of(size)
-        factors = (rows * width / (columns * height) for rows, columns in self.sides)
-        others = sum(not 1 / SAME_SHAPE <= factor <= SAME_SHAPE for factor in factors)
+        others = self.count_other_shapes(size)
         if others == len(self.sides):
             return f"{start}, and are scaled and {FITTED[fit]} to fit {size_text(size)}."
         scaled = f"{start}, and are scaled{' whole' * (fit != 'crop')} to {size_text(size)}"

@@ -132,7 +132,7 @@ def _with_preparation(info: DataInfo, pictures: Pictures | None, fit: Fit) -> Da
         return info
     size = size_of(info.shape[-2:])
     sentence = pictures.describe(size, fit)
-    notes = [sentence] * pictures.are_changed_by(size) + info.notes
+    notes = [sentence] * bool(pictures.count_other_shapes(size)) + info.notes
     changes = {"preparation": sentence, "is_grey": pictures.is_grey, "notes": notes}
     return info.model_copy(update=changes)
 

@@ -16,6 +16,7 @@ from engine.models.user_code import call_user_code, find_user_code, pin_imports
 from engine.models.weights import load_activations, load_weights
 from engine.records.network import Network
 from engine.spec.names import VIDEO_MODELS
+from engine.spec.paths import short_name
 from engine.spec.sizes import Size, size_of, size_text
 
 
@@ -53,8 +54,15 @@ def build_stock(network: Network, shape: list[int], classes: int) -> nn.Module:
     if network.adaptation:
         adapt(model, network.adaptation, logits_shape(network, shape, classes))
     if any(map(nn.parameter.is_lazy, model.parameters())):
-        with torch.no_grad(), evaluating(model):
-            model(random_batch(shape))
+        batch = random_batch(shape)
+        try:
+            with torch.no_grad(), evaluating(model):
+                model(batch)
+        except RuntimeError as error:
+            raise BadInput(
+                f"{short_name(network.model)} fails on input of shape {list(batch.shape)} "
+                f"({describe_error(error)}); mend it, or try another data.size"
+            ) from error
     return model
 
 

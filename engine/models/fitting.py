@@ -22,7 +22,8 @@ _NAMES_THE_CLASSES = re.compile(
     r"(n|nb|num|number_of|out|output)?_?(class(es)?|cls|labels|categories|phases)_?(num|count)?",
     re.IGNORECASE,
 )
-_CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
+_WANTS_ONE_CHANNEL = "to have 1 channels, but got 3"
+"""If torch says this of a network that fails on grey too, the fault on grey is the one to name."""
 TRIAL_CLASS_COUNTS = (3, 5)
 MOST_FINAL_CALLS = 4
 
@@ -32,26 +33,23 @@ def fit_to_data(network: Network, shape: list[int], classes: int) -> Network:
 
     Raises BadInput if no adaptation lets the network train on this data.
     """
-    in_colour = _Fitting(network.model_copy(update={"channels": 3}), shape, classes)
     try:
-        return in_colour.run()
+        return _Fitting(network.model_copy(update={"channels": 3}), shape, classes).run()
     except BadInput as error:
         if ".py:" not in network.model:
             raise
-        in_grey = _Fitting(network.model_copy(update={"channels": 1}), shape, classes)
         try:
-            return in_grey.run()
+            return _Fitting(network.model_copy(update={"channels": 1}), shape, classes).run()
         except BadInput:
-            if in_grey.starts_with_one_channel:
+            if _WANTS_ONE_CHANNEL in str(error.__cause__):
                 raise
-            raise error from error.__cause__
+        raise
 
 
 class _Fitting:
     def __init__(self, network: Network, shape: list[int], classes: int) -> None:
         shape = network.input_shape(shape)
         self._network, self._shape, self._classes = network, shape, classes
-        self.starts_with_one_channel = False
         self._name = short_name(network.model)
         self._logits = logits_shape(network, shape, classes)
         # No axis of the logits is as long as the batch, so that none can be taken for it.
@@ -62,8 +60,6 @@ class _Fitting:
 
     def run(self) -> Network:
         self._build(self._class_argument() if ".py:" in self._name else None)
-        widths = (x.in_channels for x in self._model.modules() if isinstance(x, _CONVOLUTIONS))
-        self.starts_with_one_channel = next(widths, None) == 1
         self._fit_classifier()
         self._choose_outputs()
         self._skip_final_calls()

@@ -29,7 +29,7 @@ class Input(Record):
 
     fingerprint: str
     split: Data
-    """The size, the fit, the shares and the subset. Its source is only a name, since data may move."""
+    """The size, fit, shares and subset. Its source is only a name, since data may move."""
     folds: int = 1
     partition: str = ""
     """A digest of the groups and the folds, if there are any."""

@@ -1,4 +1,4 @@
-"""The outline of a draft's data, worked out so that a large table does not hold up the form."""
+"""An outline for an interface that plans at every change, which a large table must not hold up."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +11,7 @@ from engine.spec import Data, Spec
 LARGE_TABLE_BYTES = 500_000
 
 
-def draft_outline(spec: Spec) -> Outline:
+def remembered_outline(spec: Spec) -> Outline:
     """A large table is read in a child, and again only when it or the way to split it changes."""
     source = Path(spec.data.source)
     if not (source.is_absolute() and source.is_file()) or source.stat().st_size < LARGE_TABLE_BYTES:
