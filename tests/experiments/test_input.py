@@ -118,4 +118,4 @@ def test_predictions_on_the_test_files_are_the_stored_ones(scans, hsx, runs, tmp
         own = stored.folds == stated["fold"] - 1
         found = run.load_model(variant).classify([files[x] for x in stored.examples[own]])
         probabilities = [list(each.probabilities.values()) for each in found]
-        np.testing.assert_allclose(probabilities, stored.probabilities[own], atol=2e-3)
+        np.testing.assert_allclose(probabilities, stored.probabilities[own], atol=1e-5)

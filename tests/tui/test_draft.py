@@ -3,7 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.base.errors import BadInput
+from engine.data import remembered_outline
+from engine.data.sources import outline
 from engine.experiments.plan import make_plan
+from engine.spec import Spec
 from engine.spec.presets import preset_paths
 from engine.spec.reading import build_spec, load_spec
 from hsx_tui.completion import completions
@@ -57,3 +60,22 @@ def test_completion_offers_names_then_paths_and_hides_dot_files(tmp_path):
     assert completions("d", ["digits", "needle"], paths=True) == ["digits", "data/", "dog.py"]
     assert completions("data/", paths=True) == ["data/a.toml"]
     assert completions("~nobody-at-all/\0", paths=True) == []
+
+
+def test_a_large_table_is_read_again_only_when_it_or_its_split_changes(tmp_path, monkeypatch):
+    table, digits, readings = tmp_path / "scans.csv", outline(Spec()), []
+    monkeypatch.setattr(
+        remembered_outline, "_outline_apart", lambda x: readings.append(x) or digits
+    )
+
+    def shape(**data):
+        return remembered_outline.remembered_outline(
+            Spec(data={"source": str(table), **data})
+        ).shape
+
+    table.write_text("a.png,normal\n" * 100_000)
+    assert (shape(), shape(size=[8, 24], fit="pad"), len(readings)) == ([3, 8, 8], [3, 8, 24], 1)
+    shape(folds=5)
+    table.write_text("a.png,rare\n" * 100_000)
+    shape(folds=5)
+    assert len(readings) == 3

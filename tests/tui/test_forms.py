@@ -112,3 +112,16 @@ async def test_a_clone_opens_in_the_form_with_the_runs_settings(tui, records):
         await user.sees("◆ c0001")
         await user.press("c")
         await user.sees("New search", "● paper", "small-nets")
+
+
+async def test_folds_and_the_metric_are_on_the_first_page_and_the_size_on_the_datas(tui):
+    async with tui() as user:
+        await user.press("n")
+        await user.sees("■ 17 relu", " name ")
+        await user.click("balanced_accuracy")
+        await user.press("up", "up", "5")
+        await user.sees("× 5 folds", "metric=balanced_accuracy")
+        await user.press("pagedown", "pagedown")
+        await fill(user, "size", "8,24")
+        await user.press("pageup", "pageup", "pageup")
+        await user.sees("10 classes, 8 × 24")

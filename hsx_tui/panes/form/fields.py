@@ -4,17 +4,19 @@ from collections.abc import Callable
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Horizontal, VerticalGroup
+from textual.containers import Horizontal, HorizontalGroup, VerticalGroup
 from textual.widget import Widget
 from textual.widgets import Static
 
-from engine.records.metrics import METRICS
 from engine.spec.fields import Setting
 from hsx_tui.draft import MAPPED_KEYS, Draft, Preview, typed
 from hsx_tui.panes.form.chips import Chips
 from hsx_tui.panes.form.network_map import NetworkMap
 from hsx_tui.views.text import paragraph
 from hsx_tui.widgets.entry import Entry
+
+USUAL_METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auc")
+FIRST_VALUE_WIDTH = 10
 
 
 def bears_on(draft: Draft, setting: Setting) -> bool:
@@ -52,8 +54,8 @@ class Field(VerticalGroup):
         super().__init__()
         self.setting, self._label = setting, label
         self._draft, self._changed = draft, changed
-        self._problem_line = ProblemLine()
-        self._problem_line.styles.padding = (0, 0, 0, len(label) + 1)
+        self.problem_line = ProblemLine()
+        self.problem_line.styles.padding = (0, 0, 0, len(label) + 1)
         self.display = bears_on(draft, setting)
 
     @property
@@ -66,7 +68,8 @@ class Field(VerticalGroup):
 
     def compose(self) -> ComposeResult:
         yield Horizontal(Static(Text(self._label), classes="label"), self._control())
-        yield self._problem_line
+        if not self.has_class("beside"):
+            yield self.problem_line
 
     def _control(self) -> Widget:
         setting, draft, key = self.setting, self._draft, self.setting.key
@@ -76,8 +79,8 @@ class Field(VerticalGroup):
         if setting.type in (dict, int) or not (choices or setting.path):
             return Entry(draft.texts.get(key, ""), _placeholder(setting))
         names = []
-        if key == "metric":  # Those for video would fill two more lines.
-            names, choices = choices, [x for x in choices if not METRICS[x].needs_video]
+        if key == "metric":  # All of them would fill four lines.
+            names, choices = choices, list(USUAL_METRICS)
         return Chips(
             ["auto"] * (setting.default is None) + choices,
             draft.items(key) if setting.several else [draft.text(key)],
@@ -117,7 +120,7 @@ class Field(VerticalGroup):
 
     def show(self, preview: Preview) -> None:
         problems = [preview.problems[key] for key in self.keys if key in preview.problems]
-        self._problem_line.show("; ".join(problems))
+        self.problem_line.show("; ".join(problems))
 
 
 class MapField(Field):
@@ -134,7 +137,24 @@ class MapField(Field):
 
     def compose(self) -> ComposeResult:
         yield NetworkMap(self._draft, self._changed, indent=len(self._label))
-        yield self._problem_line
+        yield self.problem_line
+
+
+class FieldRow(VerticalGroup):
+    """Short fields side by side, with their problems beneath them at the full width."""
+
+    DEFAULT_CSS = "FieldRow > HorizontalGroup > Field { width: 1fr; }"
+
+    def __init__(self, fields: list[Field], indent: int) -> None:
+        super().__init__()
+        self._fields = [field.add_class("beside") for field in fields]
+        for field in fields:
+            field.problem_line.styles.padding = (0, 0, 0, indent + 1)
+        fields[0].styles.width = indent + FIRST_VALUE_WIDTH
+
+    def compose(self) -> ComposeResult:
+        yield HorizontalGroup(*self._fields)
+        yield from (field.problem_line for field in self._fields)
 
 
 def _placeholder(setting: Setting) -> str:
