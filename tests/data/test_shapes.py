@@ -116,13 +116,27 @@ def test_a_video_keeps_its_upright_shape_and_is_fitted_like_an_image(tmp_path, t
     assert frame[4, [4, 12, 19], 1] == pytest.approx([60, 120, 180], abs=4)
 
 
-def test_a_set_of_wide_videos_is_prepared_at_its_own_shape_or_as_the_spec_says(tmp_path):
+def write_wide_videos(tmp_path, count):
     (tmp_path / "labels").mkdir()
-    for video in range(4):
+    for video in range(count):
         (tmp_path / f"videos/{video}").mkdir(parents=True)
         (tmp_path / f"labels/{video}.txt").write_text("cut\nsew\n")
         for frame in range(2):
             Image.fromarray(WIDE + video).save(tmp_path / f"videos/{video}/{frame}.png")
+
+
+def test_a_table_of_groups_keeps_a_subjects_videos_in_one_split(tmp_path):
+    write_wide_videos(tmp_path, 8)
+    rows = (f"{video},{'abcd'[video % 4]}\n" for video in range(8))
+    (table := tmp_path / "subjects.csv").write_text("".join(["name,group\n", *rows]))
+    data = {"source": str(tmp_path), "groups": str(table), "folds": "groups"}
+    roles = outline(build_spec({"data": data})).videos.partition.roles
+    assert roles.shape == (4, 8)
+    assert np.array_equal(roles[:, :4], roles[:, 4:])
+
+
+def test_a_set_of_wide_videos_is_prepared_at_its_own_shape_or_as_the_spec_says(tmp_path):
+    write_wide_videos(tmp_path, 4)
     texts = {"data.source": str(tmp_path), "phases.clip_length": "2", "data.size": "24"}
     assert outline(build_spec({}, texts | {"data.size": "auto"})).shape == [3, 2, 16, 48]
     for fit in ("stretch", "pad"):

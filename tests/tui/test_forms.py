@@ -11,8 +11,8 @@ def only_run(runs):
     return load_run(RunFolder(runs / row.id))
 
 
-async def fill(user, label, text):
-    await user.click(f" {label} ", offset=25)
+async def fill(user, label, text, offset=25):
+    await user.click(f" {label} ", offset=offset)
     await user.press("ctrl+shift+a", *text)
 
 
@@ -21,7 +21,7 @@ async def test_the_study_form_leads_to_a_finished_run_that_takes_more_seeds(tui,
         await user.press("n", "ctrl+o")
         await user.answer("Load a preset", str(tiny_study))
         await user.sees("2 variants × 2 seeds", "■ 2 relu")
-        await fill(user, "seeds", "1")
+        await fill(user, "seeds", "1", offset=12)
         await user.click("gelu")
         await user.sees("3 variants × 1 seed")
         await user.press("ctrl+r")
@@ -71,6 +71,8 @@ async def test_the_map_counts_sites_and_its_cells_become_variants(tui):
         await user.press("up", "up", "right", "space")
         await user.sees("2 variants × 3 to 10 seeds", "swap.groups=middle")
         await user.press("pageup")
+        await user.sees("differs from the baseline")
+        await user.press("down", "down")
         await user.sees("hardswish@middle/a", "layer2.0.relu#1")
 
 

@@ -15,6 +15,7 @@ from engine.base.cache import OnProgress, silent
 from engine.base.errors import BadInput
 from engine.data import needle
 from engine.data.faults import Faults
+from engine.data.group_table import read_groups
 from engine.data.labels.alignment import align, fitted
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.folder import VideoNames, find_annotations, label_files
@@ -124,6 +125,9 @@ def _index_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
     paths = _find_videos(root / "videos")
     splits, notes = given_splits(root / "splits", list(paths))
     groups = None
+    if spec.data.groups is not None and spec.data.groups != "none":
+        groups, on_groups = read_groups(Path(spec.data.groups), [*splits], [*splits.values()])
+        notes += on_groups
     if not is_drawn(spec.data):
         splits, held_out = hold_out_videos(splits, spec.data)
         notes += held_out
