@@ -22,17 +22,33 @@ _NAMES_THE_CLASSES = re.compile(
     r"(n|nb|num|number_of|out|output)?_?(class(es)?|cls|labels|categories|phases)_?(num|count)?",
     re.IGNORECASE,
 )
+_WANTS_ONE_CHANNEL = "to have 1 channels, but got 3"
+"""If torch says this of a network that fails on grey too, the fault on grey is the one to name."""
 TRIAL_CLASS_COUNTS = (3, 5)
 MOST_FINAL_CALLS = 4
 
 
-def find_adaptation(network: Network, shape: list[int], classes: int) -> Adaptation:
-    """Raises BadInput if no adaptation lets the network train on this data."""
-    return _Fitting(network, shape, classes).run()
+def fit_to_data(network: Network, shape: list[int], classes: int) -> Network:
+    """Find its adaptation, and its channels: three, or one if the user's network fails on three.
+
+    Raises BadInput if no adaptation lets the network train on this data.
+    """
+    try:
+        return _Fitting(network.model_copy(update={"channels": 3}), shape, classes).run()
+    except BadInput as error:
+        if ".py:" not in network.model:
+            raise
+        try:
+            return _Fitting(network.model_copy(update={"channels": 1}), shape, classes).run()
+        except BadInput:
+            if _WANTS_ONE_CHANNEL in str(error.__cause__):
+                raise
+        raise
 
 
 class _Fitting:
     def __init__(self, network: Network, shape: list[int], classes: int) -> None:
+        shape = network.input_shape(shape)
         self._network, self._shape, self._classes = network, shape, classes
         self._name = short_name(network.model)
         self._logits = logits_shape(network, shape, classes)
@@ -42,7 +58,7 @@ class _Fitting:
         self._model: nn.Module
         self._traced: dict[Mode, dict[int | str | None, Output]] = {}
 
-    def run(self) -> Adaptation:
+    def run(self) -> Network:
         self._build(self._class_argument() if ".py:" in self._name else None)
         self._fit_classifier()
         self._choose_outputs()
@@ -50,7 +66,7 @@ class _Fitting:
         self._fit_shape()
         self._check_training()
         self._check_for_probabilities()
-        return self._found
+        return self._network.model_copy(update={"adaptation": self._found})
 
     def _build(self, class_argument: str | None) -> None:
         """Build the network for the first time, and see whether its code loads weights."""

@@ -11,8 +11,8 @@ def only_run(runs):
     return load_run(RunFolder(runs / row.id))
 
 
-async def fill(user, label, text):
-    await user.click(f" {label} ", offset=25)
+async def fill(user, label, text, offset=25):
+    await user.click(f" {label} ", offset=offset)
     await user.press("ctrl+shift+a", *text)
 
 
@@ -21,7 +21,7 @@ async def test_the_study_form_leads_to_a_finished_run_that_takes_more_seeds(tui,
         await user.press("n", "ctrl+o")
         await user.answer("Load a preset", str(tiny_study))
         await user.sees("2 variants × 2 seeds", "■ 2 relu")
-        await fill(user, "seeds", "1")
+        await fill(user, "seeds", "1", offset=12)
         await user.click("gelu")
         await user.sees("3 variants × 1 seed")
         await user.press("ctrl+r")
@@ -71,6 +71,8 @@ async def test_the_map_counts_sites_and_its_cells_become_variants(tui):
         await user.press("up", "up", "right", "space")
         await user.sees("2 variants × 3 to 10 seeds", "swap.groups=middle")
         await user.press("pageup")
+        await user.sees("differs from the baseline")
+        await user.press("down", "down")
         await user.sees("hardswish@middle/a", "layer2.0.relu#1")
 
 
@@ -112,3 +114,16 @@ async def test_a_clone_opens_in_the_form_with_the_runs_settings(tui, records):
         await user.sees("◆ c0001")
         await user.press("c")
         await user.sees("New search", "● paper", "small-nets")
+
+
+async def test_folds_and_the_metric_are_on_the_first_page_and_the_size_on_the_datas(tui):
+    async with tui() as user:
+        await user.press("n")
+        await user.sees("■ 17 relu", " name ")
+        await user.click("balanced_accuracy")
+        await user.press("up", "up", "5")
+        await user.sees("× 5 folds", "metric=balanced_accuracy")
+        await user.press("pagedown", "pagedown")
+        await fill(user, "size", "8,24")
+        await user.press("pageup", "pageup", "pageup")
+        await user.sees("10 classes, 8 × 24")
