@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from engine.base.cache import OnProgress, cache_root, cached, content_digest, stamp
+from engine.base.cache import OnProgress, cached, content_digest, stamp
 from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
 from engine.data.deep_images import DeepImage, Depth
@@ -28,7 +28,6 @@ from engine.data.image_decoding import (
     depth_of,
     picture_digest,
     read_for,
-    read_header,
     read_image,
     scale_fault,
 )
@@ -50,7 +49,6 @@ from engine.spec.sizes import Fit, Size, sides_of
 
 VERSION = 3
 """This is part of each entry's name. Raise it when the same files would give another entry."""
-SQUARE = "square.json"
 CHUNK = 256
 LARGEST_AREA_FOR_ONE_THREAD = 64 * 64
 """Images up to this area are decoded in one thread, as more threads would be slower."""
@@ -85,10 +83,8 @@ def cache_folder(listing: Listing, data: Data, progress: OnProgress) -> Path:
     files = [file for split in listing.files.values() for file in split]
     counts = {split: len(labels) for split, labels in listing.labels.items()}
     # A table's labels can change while its files do not.
-    labels = [np.concatenate([*listing.labels.values()]).tobytes()] * Path(data.source).is_file()
-    name = stamp(files, size, listing.classes, counts, VERSION, *labels)
-    if fit != "crop" and not _is_cached_uncropped(name, files, size):
-        name = f"{name}-{fit}"
+    labels = np.concatenate([*listing.labels.values()]).tobytes()
+    name = stamp(files, size, fit, listing.classes, counts, labels, VERSION)
     first = cached(f"images/{name}", lambda entry: _read_all(entry, listing, size, fit, progress))
     if (first / "train.npy").exists():
         return first
@@ -105,18 +101,6 @@ def cache_folder(listing: Listing, data: Data, progress: OnProgress) -> Path:
             shutil.copyfile(path, entry / path.name)
 
     return cached(f"images/{name}-{hashlib.sha256(rows.tobytes()).hexdigest()[:12]}", build)
-
-
-def _is_cached_uncropped(name: str, files: list[str], size: Size) -> bool:
-    """Tell whether the cache holds the set's crops, and they are whole as all is square."""
-    if not (isinstance(size, int) and (cache_root() / "images" / name).is_dir()):
-        return False
-
-    def build(entry: Path) -> None:
-        are_square = all(len(set(read_header(file).sides)) == 1 for file in files)
-        (entry / SQUARE).write_text(json.dumps(are_square))
-
-    return bool(json.loads((cached(f"images/{name}-shapes", build) / SQUARE).read_bytes()))
 
 
 def write_arrays(

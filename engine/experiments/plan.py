@@ -18,7 +18,7 @@ from engine.experiments.squares import needs_the_square
 from engine.experiments.study.variants import VariantPlanner, Variation, count_asked_for, variations
 from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
-from engine.models.inspection import built_digest, check_swaps, check_weights
+from engine.models.inspection import built_digest, check_frozen, check_swaps, check_weights
 from engine.models.pretrained import has_pretrained
 from engine.records.metrics import METRICS
 from engine.records.network import Network
@@ -138,11 +138,15 @@ def _plan_networks(asked: list[Variation], classes: int) -> dict[str, Any]:
         searched, networks = plan_search(spec, asked[0].shape, classes)
         variation_of = dict.fromkeys(networks, asked[0])
         fields = {"spec": spec, "searched": searched}
+        if searched:
+            check_frozen(searched, [spec.train], asked[0].shape, classes)
     else:
         planner = VariantPlanner(asked, classes)
         variants, variation_of = list(planner.variants.values()), planner.variation_of
         check_trial_count(spec, len(variants))
         networks = {variant.name: variant.network for variant in variants}
+        for each in variants:
+            check_frozen(each.network, each.recipes, variation_of[each.name].shape, classes)
         for name in spec.labels:
             planner.named("labels", name)
         spec = spec.model_copy(update={"against": planner.named("against", spec.against)})
@@ -222,6 +226,8 @@ def _check_pairings(spec: Spec) -> None:
                     "has no effect, as a search for blocks trains networks of its own from "
                     'scratch; remove it, or set search.space = "activations"'
                 )
+        if spec.train.freeze:
+            problems["train.freeze"] = "needs a known network, but a search for blocks has none"
     if not video and spec.phases != Spec().phases:
         problems["phases"] = f"is for video, but {spec.data.source} has no videos/ folder"
     if spec.kind == "search" and spec.data.folds:

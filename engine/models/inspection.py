@@ -5,7 +5,7 @@ A child process builds them, and the cache keeps its answers.
 
 import hashlib
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,7 @@ from engine.base.errors import BadInput
 from engine.base.files import write_atomically
 from engine.models.sites import Site
 from engine.records.network import Adaptation, Network
+from engine.spec import Train
 from engine.spec.names import VIDEO_MODELS
 from engine.spec.paths import LIBRARY_PREFIXES
 
@@ -60,6 +61,15 @@ def check_swaps(networks: dict[str, Network], shape: Sequence[int], classes: int
 def check_weights(network: Network, shape: Sequence[int], classes: int, file: Path) -> None:
     """Raises BadInput unless the file fits the network."""
     _ask(_load_weights, network.model_copy(update={"swaps": {}}), shape, classes, file)
+
+
+def check_frozen(
+    network: Network, recipes: Iterable[Train], shape: Sequence[int], classes: int
+) -> None:
+    """Raises BadInput if a recipe freezes something that the network lacks, or all of it."""
+    stock = network.model_copy(update={"swaps": {}})
+    for selectors in dict.fromkeys(tuple(each.freeze) for each in recipes if each.freeze):
+        _ask(_find_frozen, selectors, stock, list(shape), classes)
 
 
 def built_digest(network: Network, shape: Sequence[int], classes: int) -> str:
@@ -138,6 +148,14 @@ def _load_weights(network: Network, shape: list[int], classes: int, file: Path) 
         build(network, network.input_shape(shape), classes, file)
     except BadInput as error:
         raise BadInput(f"{Path(network.model).name}: {error}") from None
+
+
+def _find_frozen(
+    selectors: Sequence[str], network: Network, shape: list[int], classes: int
+) -> None:
+    from engine.models.freezing import find_frozen
+
+    find_frozen(selectors, network, shape, classes)
 
 
 def _timm_normalisation(name: str) -> tuple[list[float], list[float]]:

@@ -22,6 +22,7 @@ from engine.records.score_text import (
     unit_suffix,
 )
 from engine.records.selection import default_trial, eligible, mean_scores
+from engine.results.class_tables import class_tables
 from engine.results.fold_scores import folds_table
 from engine.results.learnt import learnt_table
 from engine.results.setup_notes import difference_notes
@@ -126,7 +127,8 @@ def study_table(run: Run) -> Table:
 
 
 def further_tables(run: Run) -> list[Table | None]:
-    return [tuning_table(run), learnt_table(run), other_metrics_table(run), folds_table(run)]
+    scores = [other_metrics_table(run), folds_table(run), *class_tables(run)]
+    return [tuning_table(run), learnt_table(run), *scores]
 
 
 def other_metrics_table(run: Run) -> Table | None:

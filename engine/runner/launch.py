@@ -176,12 +176,19 @@ def _with_source(spec: Spec, data: Path | None, folder: RunFolder) -> Spec:
             raise BadInput(f"--data: run {folder.id} uses {spec.data.source}, which is built in")
         return spec
     source = os.path.normpath(data.expanduser().absolute()) if data else spec.data.source
-    if not Path(source).is_dir():
+    if not Path(source).exists():
         raise BadInput(
-            f"there is no folder {source}; if the data has moved, give its new place: "
-            f"`hsx resume {folder.id} --data FOLDER`"
+            f"there is no file or folder {source}; if the data has moved, give its new place: "
+            f"`hsx resume {folder.id} --data PATH`"
         )
-    return spec.model_copy(update={"data": spec.data.model_copy(update={"source": source})})
+    groups = spec.data.groups
+    if groups and groups != "none" and not Path(groups).exists():
+        # A table of groups is taken to have moved along with the data.
+        groups = os.path.normpath(Path(source, os.path.relpath(groups, spec.data.source)))
+        if not Path(groups).exists():
+            raise BadInput(f"the table of groups, {spec.data.groups}, is gone; put it back")
+    moved = spec.data.model_copy(update={"source": source, "groups": groups})
+    return spec.model_copy(update={"data": moved})
 
 
 def _start_coordinator(folder: RunFolder, lock: int, ray: str | None) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 from engine.spec import Spec, Train
 from engine.spec.sizes import sides_of
 
-LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001}
-FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.001}
-"""The rates for networks that start from weights, as `benchmarks/fine_tuning.py` chose them."""
-WEIGHT_DECAYS = {"sgd": 0.0005, "adamw": 0.05}
+LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001, "adam": 0.001}
+FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.001, "adam": 0.001}
+"""The rates for networks that start from weights, as `benchmarks/fine_tuning.py` chose them.
+Adam has AdamW's."""
+WEIGHT_DECAYS = {"sgd": 0.0005, "adamw": 0.05, "adam": 0.0}
 MIRRORED_SOURCES = ("cifar10", "cifar100")
 """The sets in which a mirrored image is known to keep its class."""
 

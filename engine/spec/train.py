@@ -6,12 +6,6 @@ from engine.spec.base import Section, Several, setting
 
 ALL_BUT_CLASSIFIER = "all_but_classifier"
 
-LEARNING_RATES = {"sgd": 0.05, "adamw": 0.001, "adam": 0.001}
-FINE_TUNING_RATES = {"sgd": 0.01, "adamw": 0.001, "adam": 0.001}
-"""The rates for networks that start from weights, as `benchmarks/fine_tuning.py` chose them.
-Adam has AdamW's."""
-WEIGHT_DECAYS = {"sgd": 0.0005, "adamw": 0.05, "adam": 0.0}
-
 
 class Train(Section):
     """The recipe. Variants share it, but for what they vary, tune or take from a genome."""
@@ -72,7 +66,7 @@ class Train(Section):
     )
     crop: int | None = setting(
         None,
-        "Shift each example by up to this many pixels, at its size. Auto: an eighth of a side.",
+        "Shift each example by up to this many pixels. Auto: an eighth of its shorter side.",
         ge=0,
     )
     cutout: int = setting(0, "Side of a square blanked in each example, in pixels.", ge=0)

@@ -68,7 +68,7 @@ def resume(
     ] = None,
     device: Annotated[str | None, Option(help="Continue on another device.")] = None,
     data: Annotated[
-        Path | None, Option(metavar="FOLDER", help="The new place of data that has moved.")
+        Path | None, Option(metavar="PATH", help="The new place of data that has moved.")
     ] = None,
     headless: Headless = False,
     detach: Detach = False,

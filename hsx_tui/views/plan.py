@@ -16,7 +16,13 @@ from engine.records.metrics import ACCURACY, METRICS
 from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.forest import reference_text
-from engine.results.setup_notes import adaptation_notes, augmentations, changes, normalisation_text
+from engine.results.setup_notes import (
+    adaptation_notes,
+    augmentations,
+    changes,
+    normalisation_text,
+    recipe_notes,
+)
 from engine.results.study import left_out_note, reused_text
 from engine.spec import Spec
 from engine.spec.paths import short_name
@@ -130,7 +136,7 @@ def _recipe_view(plan: Plan) -> Table:
     )
     facts = _data_facts(plan) | {
         "recipe": f"from {start.get(weights, Path(weights).name)}, {optimizer}, lr {lr}, "
-        f"batch {batch}",
+        + ", ".join([f"batch {batch}", *recipe_notes(train)]),
         "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
     }
     if spec.tune:

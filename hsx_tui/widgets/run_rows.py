@@ -70,9 +70,9 @@ def _further_columns(
             key=lambda row: name_order(row.best_variant) if row.best_variant else None,
         ),
         RowsColumn(
-            "val %",
+            "val" if any(row.metric == "log_loss" for row in sample) else "val %",
             6,
-            lambda row: number(row.best_val),
+            lambda row: number(row.best_val, ".4f" if row.metric == "log_loss" else ".2f"),
             right=True,
             key=lambda row: row.best_val,
             descending=True,

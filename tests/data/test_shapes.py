@@ -1,7 +1,7 @@
 import av
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from engine.base.cache import silent
 from engine.data.image_cache import cache_folder
@@ -74,20 +74,6 @@ def test_grey_is_seen_in_files_that_were_saved_as_rgb(tmp_path, make_images):
     coloured = make_images(tmp_path / "pets", each=1) / "cat/0.png"
     assert sample_pictures([str(tmp_path / "grey.jpg")]).is_grey
     assert not sample_pictures([str(tmp_path / "grey.jpg"), str(coloured)]).is_grey
-
-
-def test_square_images_are_their_own_crops_and_share_that_entry(tmp_path, make_images):
-    listing = list_images(make_images(tmp_path, each=2, size=21))
-    with Image.open(listing.files["train"][0]) as image:
-        expected = ImageOps.fit(image, (8, 8), Image.Resampling.BICUBIC)
-    stretched = cache_folder(listing, Data(size=8), silent)
-    assert np.array_equal(np.load(stretched / "train.npy")[0], expected)
-    cropped = cache_folder(listing, Data(size=8, fit="crop"), silent)
-    assert cache_folder(listing, Data(size=8, fit="pad"), silent) == cropped
-
-    Image.fromarray(WIDE).save(listing.files["train"][-1])
-    cropped = cache_folder(listing, Data(size=8, fit="crop"), silent)
-    assert cache_folder(listing, Data(size=8), silent) != cropped
 
 
 def test_a_corrected_label_in_a_table_reaches_the_cache(tmp_path, make_images):

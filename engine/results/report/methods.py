@@ -11,7 +11,7 @@ from engine.records.guessing import (
 from engine.records.metrics import ACCURACY
 from engine.records.run import Run
 from engine.results.search import measures
-from engine.results.setup_notes import augmentations, difference_notes, method_notes
+from engine.results.setup_notes import augmentations, difference_notes, method_notes, recipe_notes
 from engine.results.tuning import tuning_warnings
 from engine.results.verdict_notes import coverage_notes
 from engine.spec.paths import short_name
@@ -39,7 +39,7 @@ def _data(run: Run) -> str:
     source = Path(run.spec.data.source).name + " (synthetic)" * data.synthetic
     train, val, test = (data.counts.get(split, 0) for split in ("train", "val", "test"))
     unit, kinds = ("labelled frames", "phases") if run.spec.is_video else ("images", "classes")
-    pixels = f"{data.shape[-2]} × {data.shape[-1]} {'grey ' * (data.shape[0] == 1)}pixels"
+    pixels = f"{data.shape[-2]} × {data.shape[-1]} {'grey ' * data.is_grey}pixels"
     pixels += " (height × width)" * (data.shape[-2] != data.shape[-1])
     shape = f"in clips of {data.shape[1]} frames of " * run.spec.is_video or "of "
     apart = ", split by group" if data.groups else ", split by video" * run.spec.is_video
@@ -74,7 +74,7 @@ def _recipe(run: Run) -> str:
     details = [f"{name} {value:g}" for name, value in settings.items() if value]
     rise = f"a rate that rises linearly over {train.warmup:.0%} of the steps"
     details.append(f"{rise} and then {_SCHEDULES.get(train.schedule, train.schedule)}")
-    used = listed(augmentations(train)) or "no augmentation"
+    used = listed([*(augmentations(train) or ["no augmentation"]), *recipe_notes(train)])
     return (
         f"{subject} was trained {start if spec.model_names else starts['none']} for "
         f"{counted(train.epochs, 'epoch')} with {optimiser}, {listed(details)}, and with {used}."

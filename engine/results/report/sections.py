@@ -1,7 +1,6 @@
 """What a report holds, and in what order."""
 
-from engine.base.text import compact
-from engine.experiments.search.ranking import rank_candidates
+from engine.experiments.search.ranking import rank_run
 from engine.experiments.study.conclusion import conclusion
 from engine.records.run import Run
 from engine.results import phases, search, study
@@ -51,27 +50,23 @@ def _phases(run: Run) -> list[Part | None]:
     parts: list[Part | None] = []
     if results:
         fps = next(iter(run.videos.values())).fps
-        parts += [phase_figures.windows(results, fps), *phases.sweep_tables(results, fps)]
-        parts.append(phases.segment_table(results))
+        parts.append(phase_figures.windows(results, fps, run.metric))
+        parts += phases.sweep_tables(results, fps, run.metric)
+        parts.append(phases.segment_table(results, run.metric))
     return [*parts, phase_figures.timelines(run, trial)]
 
 
 def _search(run: Run) -> Draft:
-    ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
+    ranking = rank_run(run)
     if not ranking.front:
         return [("", [search.tally(run)])]
     finalists = [found for found in run.candidates.values() if found.roles]
-    lead = f"The search found a front of {len(ranking.front)}" + "".join(
-        f"; the {' and '.join(found.roles)}, {found.id}, reaches {score:.2f}% test "
-        f"{run.metric.label} with {compact(found.metrics['params'])} parameters"
-        for found in finalists
-        if (score := run.test_score(found)) is not None
-    )
     drawn = [search_figures.architecture(x) for x in finalists or ranking.ranked[:1] if x.layers]
-    progress = search_figures.progress(run.generations) if run.generations else None
+    progress = search_figures.progress(run.generations, run.metric) if run.generations else None
+    scores = [search.finalists_table(run), study.other_metrics_table(run)]
     return [
-        ("", [Note(f"{lead}.", "lead"), search.tally(run)]),
+        ("", [Note(search.search_conclusion(run, ranking), "lead"), search.tally(run)]),
         ("Front", [search_figures.front(ranking), search.front_table(ranking)]),
-        ("Finalists", [search.finalists_table(run), *study.trial_notes(run), *drawn]),
+        ("Finalists", [*scores, *study.trial_notes(run), *drawn]),
         ("Search", [progress, search.effects_table(run, ranking)]),
     ]
