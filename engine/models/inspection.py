@@ -5,7 +5,7 @@ A child process builds them, and the cache keeps its answers.
 
 import hashlib
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,7 @@ from engine.base.errors import BadInput
 from engine.base.files import write_atomically
 from engine.models.sites import Site
 from engine.records.network import Adaptation, Network
+from engine.spec import Train
 from engine.spec.names import VIDEO_MODELS
 from engine.spec.paths import LIBRARY_PREFIXES
 
@@ -34,6 +35,7 @@ class NetworkInfo:
     idle: list[str]
     """Sites at which a swap would change nothing, as the network drops their result."""
     adaptation: Adaptation | None = None
+    channels: int = 3
 
 
 def inspect_network(
@@ -61,12 +63,21 @@ def check_weights(network: Network, shape: Sequence[int], classes: int, file: Pa
     _ask(_load_weights, network.model_copy(update={"swaps": {}}), shape, classes, file)
 
 
+def check_frozen(
+    network: Network, recipes: Iterable[Train], shape: Sequence[int], classes: int
+) -> None:
+    """Raises BadInput if a recipe freezes something that the network lacks, or all of it."""
+    stock = network.model_copy(update={"swaps": {}})
+    for selectors in dict.fromkeys(tuple(each.freeze) for each in recipes if each.freeze):
+        _ask(_find_frozen, selectors, stock, list(shape), classes)
+
+
 def built_digest(network: Network, shape: Sequence[int], classes: int) -> str:
     """A digest of the network's layers, first weights and outputs, from one seed.
 
     Code can depend on more than its files: on a variable of the environment, or a folder's content.
     """
-    return _ask(_digest_of_built, network, list(shape), classes)
+    return _ask(_digest_of_built, network, network.input_shape(shape), classes)
 
 
 def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
@@ -75,13 +86,14 @@ def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
 
 def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> NetworkInfo:
     from engine.models.catalogue import build_stock, example_input
-    from engine.models.fitting import find_adaptation
+    from engine.models.fitting import fit_to_data
     from engine.models.proof import idle_sites
     from engine.models.site_naming import find_sites
     from engine.models.swap import swap_sites
 
     if fit and network.is_foreign:
-        network.adaptation = find_adaptation(network, shape, classes)
+        network = fit_to_data(network, shape, classes)
+    shape = network.input_shape(shape)
     model, example = build_stock(network, shape, classes), example_input(shape)
     sites = find_sites(model, example)
     if network.model.startswith(LIBRARY_PREFIXES) and shape != USUAL_SHAPE:
@@ -92,7 +104,7 @@ def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> 
             sites = [usual.get(site.name, site) for site in sites]
     placed = swap_sites(model, {site.name: "mish" for site in sites}, example)
     idle = idle_sites(model, placed, example) if placed else []
-    return NetworkInfo(sites, idle, network.adaptation)
+    return NetworkInfo(sites, idle, network.adaptation, network.channels)
 
 
 def _prove_swaps(networks: dict[str, Network], shape: list[int], classes: int) -> None:
@@ -101,7 +113,8 @@ def _prove_swaps(networks: dict[str, Network], shape: list[int], classes: int) -
 
     for name, network in networks.items():
         try:
-            prove_swaps(build_stock(network, shape, classes), network.swaps, random_batch(shape))
+            own = network.input_shape(shape)
+            prove_swaps(build_stock(network, own, classes), network.swaps, random_batch(own))
         except BadInput as error:
             raise BadInput(f"{name}: {error}") from None
 
@@ -132,9 +145,17 @@ def _load_weights(network: Network, shape: list[int], classes: int, file: Path) 
     from engine.models.catalogue import build
 
     try:
-        build(network, shape, classes, file)
+        build(network, network.input_shape(shape), classes, file)
     except BadInput as error:
         raise BadInput(f"{Path(network.model).name}: {error}") from None
+
+
+def _find_frozen(
+    selectors: Sequence[str], network: Network, shape: list[int], classes: int
+) -> None:
+    from engine.models.freezing import find_frozen
+
+    find_frozen(selectors, network, shape, classes)
 
 
 def _timm_normalisation(name: str) -> tuple[list[float], list[float]]:

@@ -1,22 +1,24 @@
 """What a report holds, and in what order."""
 
-from engine.base.text import compact
-from engine.experiments.search.ranking import rank_candidates
+from engine.experiments.search.ranking import rank_run
 from engine.experiments.study.conclusion import conclusion
 from engine.records.run import Run
 from engine.results import phases, search, study
+from engine.results.class_tables import class_tables
 from engine.results.report import curve_figures, phase_figures, search_figures, study_figures
 from engine.results.report.drawing import styled
 from engine.results.report.methods import methods
+from engine.results.report.mistakes import mistakes
 from engine.results.report.page import Part, Section
 from engine.results.table_exports.labels import with_labels
 from engine.results.tables import Note
 from engine.spec.writing import to_toml
+from engine.store.folder import RunFolder
 
 Draft = list[tuple[str, list[Part | None]]]
 
 
-def sections(run: Run) -> list[Section]:
+def sections(folder: RunFolder, run: Run, *, images: bool = False) -> list[Section]:
     labelled = with_labels(run, run.spec.labels)
     with styled():
         if run.spec.kind == "search":
@@ -25,6 +27,7 @@ def sections(run: Run) -> list[Section]:
             # The conclusion finds a lone variant by the name baseline.
             lead = conclusion(labelled if len(run.variants) > 1 else run)
             draft = [("", [Note(lead, "lead")]), *_study(labelled)]
+        draft.append(("Mistakes", mistakes(folder, labelled, images=images)))
         draft.append(("Training", [*curve_figures.curves(labelled)]))
     draft.insert(0, ("", [Note(run.error, "trouble") if run.error else None]))
     draft.append(("Methods", [Note(methods(labelled)), Note(to_toml(run.spec), "code")]))
@@ -34,7 +37,9 @@ def sections(run: Run) -> list[Section]:
 
 def _study(run: Run) -> Draft:
     result: list[Part | None] = [study.study_table(run), study_figures.forest(run)]
-    result += [*study.further_tables(run), *study.study_notes(run)]
+    in_mistakes = class_tables(run)
+    result += [table for table in study.further_tables(run) if table not in in_mistakes]
+    result += study.study_notes(run)
     return [("Result", result), ("Phases", _phases(run))]
 
 
@@ -45,27 +50,23 @@ def _phases(run: Run) -> list[Part | None]:
     parts: list[Part | None] = []
     if results:
         fps = next(iter(run.videos.values())).fps
-        parts += [phase_figures.windows(results, fps), *phases.sweep_tables(results, fps)]
-        parts.append(phases.segment_table(results))
+        parts.append(phase_figures.windows(results, fps, run.metric))
+        parts += phases.sweep_tables(results, fps, run.metric)
+        parts.append(phases.segment_table(results, run.metric))
     return [*parts, phase_figures.timelines(run, trial)]
 
 
 def _search(run: Run) -> Draft:
-    ranking = rank_candidates(run.candidates.values(), run.spec.search.weights)
+    ranking = rank_run(run)
     if not ranking.front:
         return [("", [search.tally(run)])]
     finalists = [found for found in run.candidates.values() if found.roles]
-    lead = f"The search found a front of {len(ranking.front)}" + "".join(
-        f"; the {' and '.join(found.roles)}, {found.id}, reaches {score:.2f}% test "
-        f"{run.metric.label} with {compact(found.metrics['params'])} parameters"
-        for found in finalists
-        if (score := run.test_score(found)) is not None
-    )
     drawn = [search_figures.architecture(x) for x in finalists or ranking.ranked[:1] if x.layers]
-    progress = search_figures.progress(run.generations) if run.generations else None
+    progress = search_figures.progress(run.generations, run.metric) if run.generations else None
+    scores = [search.finalists_table(run), study.other_metrics_table(run)]
     return [
-        ("", [Note(f"{lead}.", "lead"), search.tally(run)]),
+        ("", [Note(search.search_conclusion(run, ranking), "lead"), search.tally(run)]),
         ("Front", [search_figures.front(ranking), search.front_table(ranking)]),
-        ("Finalists", [search.finalists_table(run), *study.trial_notes(run), *drawn]),
+        ("Finalists", [*scores, *study.trial_notes(run), *drawn]),
         ("Search", [progress, search.effects_table(run, ranking)]),
     ]
