@@ -80,7 +80,7 @@ class Plan:
 
 def make_plan(spec: Spec, outline_of: Callable[[Spec], Outline] = outline) -> Plan:
     """A caller that plans often may give an `outline_of` that remembers its answers."""
-    given = spec.model_copy(update={"model": unfolded(spec.model)})
+    given = spec.model_copy(update={"model": unfolded(spec.model)}).with_backbone()
     _check_pairings(given)
     if given.kind == "study":
         check_trial_count(given, count_asked_for(given))

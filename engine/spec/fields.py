@@ -43,7 +43,7 @@ class Setting:
     def applies(self, kind: str, *, video: bool) -> bool:
         """Whether the setting has any bearing on a run of this kind."""
         top = self.key.partition(".")[0]
-        if top == "phases":
+        if top in ("phases", "tcn") or self.key == "model.backbone":
             return video
         if top == "search":
             return kind == "search"

@@ -15,7 +15,10 @@ SOURCES = ("digits", "needle", "cifar10", "cifar100")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 IMAGE_MODELS = ("resnet18", "resnet18_cifar")
 VIDEO_MODELS = ("x3d_xs", "x3d_s", "x3d_m", "x3d_l")
-MODELS = IMAGE_MODELS + VIDEO_MODELS
+TCN = "tcn"
+MODELS = (*IMAGE_MODELS, *VIDEO_MODELS, TCN)
+USUAL_BACKBONE = "resnet18"
+BACKBONES = ("none", USUAL_BACKBONE)
 WEIGHTS = ("none", "pretrained")
 GROUPS = ("initial", "first", "middle", "last", "head", "all")
 METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "top5", "log_loss",
@@ -25,7 +28,11 @@ BANDS = ("stem", "a", "b", "c", "se", "out", "other", "head")
 
 
 def is_video_source(source: str) -> bool:
-    return source == "needle" or (source not in SOURCES and (Path(source) / "videos").is_dir())
+    return source == "needle" or holds(source, "videos") or holds(source, "features")
+
+
+def holds(source: str, folder: str) -> bool:
+    return source not in SOURCES and (Path(source) / folder).is_dir()
 
 
 def is_table_source(source: str) -> bool:
@@ -67,6 +74,14 @@ def check_model(name: str, info: ValidationInfo) -> str:
     if name.endswith(".py"):
         raise ValueError(f"name the function that builds the network, as in {name}:build")
     return one_of("model", MODELS)(name.replace("-", "_"))
+
+
+def check_backbone(name: str, info: ValidationInfo) -> str:
+    """Any other text may name a run, which only the plan can tell."""
+    if name.endswith(".py") or ".py:" in name:
+        return check_model(name, info)
+    plain = name.lower().replace("-", "_")
+    return plain if plain in (*BACKBONES, *MODELS) else name
 
 
 def check_weights(weights: str, info: ValidationInfo) -> str:

@@ -12,6 +12,7 @@ from engine.spec.base import ACTIVATION_NAMES, ActivationName, Section, Several,
 from engine.spec.data import Data
 from engine.spec.paths import file_of
 from engine.spec.search import Search
+from engine.spec.tcn import Tcn
 from engine.spec.train import Train
 from engine.spec.video import Phases
 
@@ -39,6 +40,14 @@ class Model(Section):
         choices=names.WEIGHTS,
         path=True,
         basic=True,
+    )
+    backbone: Annotated[str, AfterValidator(names.check_backbone)] | None = setting(
+        None,
+        "The frozen network that gives a temporal one its features: a pretrained one, "
+        "nets.py:build, or a run's folder. none reads features/. Auto: for tcn, features/ if there "
+        "is one, else resnet18.",
+        choices=names.BACKBONES,
+        path=True,
     )
     others: Several[ModelName] = setting(
         [], "More networks to compare. Each gets the swaps too.", choices=names.MODELS, path=True
@@ -160,6 +169,7 @@ class Spec(Section):
     train: Train = Train()
     swap: Swap = Swap()
     phases: Phases = Phases()
+    tcn: Tcn = Tcn()
     search: Search = Search()
 
     @property
@@ -173,6 +183,7 @@ class Spec(Section):
     def code_files(self) -> list[Path]:
         """The user's own Python files that it names."""
         used = [*self.model_names, *self.swap.to, *self.model.activations.values()]
+        used += [self.model.backbone or ""]
         used += [*self.search.activations, *self.varied_texts("model.")]
         return list(dict.fromkeys(file_of(name) for name in used if ".py:" in name))
 
@@ -191,6 +202,31 @@ class Spec(Section):
     @property
     def most_seeds(self) -> int:
         return self.seeds or self.max_seeds
+
+    def is_temporal(self, model: str) -> bool:
+        """Whether this network reads whole videos' features. The backbone must be settled."""
+        return model == names.TCN or (".py:" in model and self.model.backbone is not None)
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether its data is the source's `features/`. The plan settles an automatic backbone."""
+        return self.model.backbone == "none"
+
+    def with_backbone(self) -> Self:
+        """Settle an automatic backbone. It stays open if no network needs one."""
+        source = self.data.source
+        has_tcn = names.TCN in (*self.model_names, *self.varied_texts("model.name"))
+        if self.model.backbone is not None:
+            return self
+        if names.holds(source, "features") and (has_tcn or not names.holds(source, "videos")):
+            backbone = "none"
+        elif self.model.name == names.TCN:
+            backbone = names.USUAL_BACKBONE
+        else:
+            return self
+        return self.model_copy(
+            update={"model": self.model.model_copy(update={"backbone": backbone})}
+        )
 
     @property
     def is_video(self) -> bool:
