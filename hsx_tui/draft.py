@@ -26,7 +26,7 @@ from hsx_tui.draft_tables import DraftTables, place
 
 MAPPED_KEYS = ("swap.groups", "swap.bands", "swap.cells")
 NETWORK_KEYS = ("data.source", "data.size", "model.name", "model.genomes", "model.activations",
-                "swap.define")  # fmt: skip
+                "swap.define", "model.backbone", "tcn.stages", "tcn.layers")  # fmt: skip
 
 
 @dataclass
@@ -187,7 +187,7 @@ def baseline_sites(draft: Draft) -> list[Site] | None:
     """List the model's sites with the baseline's activations, ignoring unrelated problems."""
     texts = {key: draft.text(key) for key in NETWORK_KEYS if key in draft.texts}
     try:
-        spec = build_spec({"swap": {"to": ["relu"]}}, texts)
+        spec = build_spec({"swap": {"to": ["relu"]}}, texts).with_backbone()
         data = remembered_outline(spec)
         try:
             baseline, found = plan_baseline(spec, data.shape, data.classes)

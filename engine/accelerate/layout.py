@@ -18,6 +18,8 @@ def lay_out(model: nn.Module, shape: list[int], *, try_first: bool) -> None:
     With `try_first`, a network that fails on them stays channels-first, and converts its input.
     The usual cause is `x.view(len(x), -1)`.
     """
+    if len(shape) == 2:
+        return  # Torch has no such layout for sequences.
     kernels = [each for each in model.parameters() if each.ndim == len(shape) + 1]
     originals = [kernel.data for kernel in kernels]
     layout = torch.channels_last if len(shape) == 3 else torch.channels_last_3d

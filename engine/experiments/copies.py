@@ -7,18 +7,19 @@ from pathlib import Path
 from engine.base.cache import content_digest
 from engine.base.errors import BadInput
 from engine.models.code_files import CodeCopy, UserCode
-from engine.spec import Spec
+from engine.records.run import Run
 from engine.store.folder import RunFolder
 
 CODE = "code"
 FILES = "files"
 
 
-def copy_user_files(folder: RunFolder, spec: Spec, code: UserCode | None) -> dict[str, str]:
-    """Copy the code, the starting weights and a search's first genomes. Returns `Run.copies`."""
-    copies = _copy_code(code, folder.path / CODE) if code else {}
+def copy_user_files(folder: RunFolder, run: Run, code: UserCode | None) -> dict[str, str]:
+    """Copy the code, all files of weights and a search's first genomes. Returns `Run.copies`."""
+    spec, copies = run.spec, _copy_code(code, folder.path / CODE) if code else {}
     genomes = [name for name in spec.search.start if name not in spec.model.genomes]
     weights = dict.fromkeys([spec.model.weights, *spec.varied_texts("model.weights")])
+    weights |= dict.fromkeys(each.backbone.weights for each in run.networks() if each.backbone)
     files = [name for name in (*weights, *genomes) if name.startswith("/")]
     for number, name in enumerate(files):
         copies[name] = _copy(Path(name), folder.path / FILES / str(number) / Path(name).name)

@@ -48,7 +48,7 @@ def forecast(plan: Plan, root: Path, workers: int) -> Forecast:
     run.variants = {name: x for name, x in run.variants.items() if shapes[name] in known}
     cache_root().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
-        run.copies = copy_user_files(RunFolder(Path(scratch)), plan.spec, plan.code)
+        run.copies = copy_user_files(RunFolder(Path(scratch)), run, plan.code)
         inputs, _ = gather(run, Path(scratch), silent)
 
     found, first = Forecast(gpu=gpu.name if gpu else None), plan.spec.first_seeds

@@ -47,6 +47,11 @@ class RunInputs:
             "weights": self.digests.get(network.model),
             "code": self.code and self.code.of(network),
         }
+        if backbone := network.backbone:
+            digests["backbone"] = self.digests.get(backbone.key)
+            digests["backbone code"] = self.code and self.code.of(backbone.network)
+        if network.features:
+            mean, std = [], []  # Each fold takes them from its own training videos.
         names = {"source": short_name(spec.data.source)}
         names |= {"groups": short_name(spec.data.groups)} if spec.data.groups else {}
         return TrialConfig(
@@ -91,7 +96,8 @@ def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, Dat
     names = list(dict.fromkeys([*spec.model_names, *models]))
     copy = CodeCopy.around(folder / CODE)
     code = CodeDigests(copy, copies) if copy else None
-    inputs, prepared = _gather(spec, names, copies, code, progress, earlier)
+    backbones = _backbone_weights(run, copies, progress)
+    inputs, prepared = _gather(spec, names, backbones, copies, code, progress, earlier)
     if earlier:
         kept = {"mean": earlier.mean, "std": earlier.std}
         inputs = replace(inputs, data=inputs.data.model_copy(update=kept))
@@ -101,7 +107,9 @@ def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, Dat
     digests = [(file, inputs.digests[name]) for name, file in weights.items()]
     for variants in groups.values():
         names = list(dict.fromkeys(variant.network.model for variant in variants))
-        own, _ = _gather(run.spec_of(variants[0]), names, copies, code, progress, earlier)
+        own, _ = _gather(
+            run.spec_of(variants[0]), names, backbones, copies, code, progress, earlier
+        )
         if own.data.counts["test"] != data.counts["test"] or not (
             spec.is_video or own.data.test_fingerprint == data.test_fingerprint
         ):
@@ -137,6 +145,7 @@ def _by_input(run: Run) -> dict[str, list[Variant]]:
 def _gather(
     spec: Spec,
     names: list[str],
+    backbones: dict[str, Path],
     copies: dict[str, Path],
     code: CodeDigests | None,
     progress: OnProgress,
@@ -147,13 +156,23 @@ def _gather(
         progress("fetching pretrained weights", 0, 1)
     start = relocated(spec.model.weights, copies)
     weights = {name: file for name in names if (file := find_weights(start, name))}
+    weights |= backbones
     prepared = prepare(spec, progress, earlier)
     data = prepared.info
-    if names and (first := normalisation_of(start, names[0])):
+    if names and not spec.is_temporal(names[0]) and (first := normalisation_of(start, names[0])):
         data = data.model_copy(update={"mean": first[0], "std": first[1]})
     digests = {name: _digest(file) for name, file in weights.items()}
     files = InputFiles(prepared.entry, prepared.partition, weights, copies)
     return RunInputs(data, files, digests, code, prepared.examples), prepared
+
+
+def _backbone_weights(run: Run, copies: dict[str, Path], progress: OnProgress) -> dict[str, Path]:
+    found = {}
+    for backbone in {x.backbone.key: x.backbone for x in run.networks() if x.backbone}.values():
+        progress("fetching the backbone's weights", 0, 1)
+        if file := find_weights(relocated(backbone.weights, copies), backbone.network.model):
+            found[backbone.key] = file
+    return found
 
 
 def _digest(file: Path) -> str:

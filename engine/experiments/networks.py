@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from engine.base.errors import BadInput
+from engine.experiments.backbones import plan_backbone
 from engine.models.inspection import NetworkInfo, inspect_network
 from engine.models.pretrained import normalisation_of
 from engine.models.sites import Site, dropped_result, select
 from engine.records.network import Network
 from engine.records.run import Variant
 from engine.spec import Spec
+from engine.spec.names import TCN
 from engine.spec.paths import short_name
 from engine.spec.recipe import for_fine_tuning, with_optimiser
 
@@ -34,7 +36,9 @@ def plan_network(
     spec: Spec, network: Network, shape: list[int], classes: int, *, with_sites: bool
 ) -> tuple[Network, NetworkInfo]:
     """`network`, adapted to the data and to its starting weights."""
-    if network.genome is not None:
+    if spec.is_temporal(network.model):
+        network = _temporal(spec, network, shape)
+    elif network.genome is not None:
         _check_genome(network, shape, classes)
     found = NetworkInfo([], [])
     if with_sites or network.genome is None:
@@ -42,9 +46,15 @@ def plan_network(
     network = network.model_copy(
         update={"adaptation": found.adaptation, "channels": found.channels}
     )
-    statistics = normalisation_of(spec.model.weights, network.model)
+    statistics = None if network.features else normalisation_of(spec.model.weights, network.model)
     network.normalisation = statistics and network.for_its_channels(statistics)
     return network, found
+
+
+def _temporal(spec: Spec, network: Network, shape: list[int]) -> Network:
+    backbone, features = (None, shape[0]) if spec.reads_features else plan_backbone(spec, shape)
+    fields = {"backbone": backbone, "features": features, "causal": spec.phases.online}
+    return network.model_copy(update=fields | {"head": "frame"})
 
 
 def channel_notes(networks: Iterable[Network], *, is_grey: bool) -> list[str]:
@@ -67,6 +77,8 @@ def with_activations(spec: Spec, stock: Network, found: NetworkInfo) -> Network:
 def sites_of(spec: Spec, size: int | None = None) -> list[Site]:
     """The stock sites of the spec's model, without a look at any data."""
     network = network_named(spec, spec.model.name)
+    if network.tcn:
+        network.features = 1
     side = size or (224 if network.genome is None else 32)
     return inspect_network(network, [3, side, side], classes=10).sites
 
@@ -81,7 +93,8 @@ def network_named(spec: Spec, name: str) -> Network:
         from engine.genomes.genome import read_genome
 
         genome = read_genome(Path(name)).as_json()
-    return Network(model=name, genome=genome, head=spec.phases.head)
+    tcn = spec.tcn if name == TCN else None
+    return Network(model=name, genome=genome, head=spec.phases.head, tcn=tcn)
 
 
 def _check_genome(network: Network, shape: list[int], classes: int) -> None:

@@ -10,23 +10,22 @@ from typing import Any
 from engine.base import limits
 from engine.base.child import in_child
 from engine.base.errors import BadInput
-from engine.base.text import counted
+from engine.base.text import counted, listed
 from engine.data.pictures import Pictures
 from engine.data.sources import Outline, outline
+from engine.experiments.backbones import refuse_seen_videos, run_folder
 from engine.experiments.networks import variant_of
+from engine.experiments.pairings import check_metric, check_pairings, check_variation
 from engine.experiments.squares import needs_the_square
 from engine.experiments.study.variants import VariantPlanner, Variation, count_asked_for, variations
 from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
 from engine.models.inspection import built_digest, check_frozen, check_swaps, check_weights
-from engine.models.pretrained import has_pretrained
-from engine.records.metrics import METRICS
 from engine.records.network import Network
 from engine.records.run import Run, Variant
-from engine.spec import Model, Spec, Train
-from engine.spec.names import VIDEO_MODELS, WEIGHTS, is_video_source
-from engine.spec.reading import BadSpec
-from engine.spec.recipe import with_defaults
+from engine.spec import Spec, Train
+from engine.spec.names import WEIGHTS
+from engine.spec.recipe import with_defaults, without_effect
 from engine.spec.sizes import size_of, size_text
 from engine.spec.variations import grid_size
 
@@ -81,19 +80,38 @@ class Plan:
 def make_plan(spec: Spec, outline_of: Callable[[Spec], Outline] = outline) -> Plan:
     """A caller that plans often may give an `outline_of` that remembers its answers."""
     given = spec.model_copy(update={"model": unfolded(spec.model)}).with_backbone()
-    _check_pairings(given)
+    check_pairings(given)
     if given.kind == "study":
         check_trial_count(given, count_asked_for(given))
     data = outline_of(given)
-    _check_metric(given, data)
-    for each in variations(given, data.pictures.automatic_size)[1:]:
-        _check_variation(each)
+    check_metric(given, data)
+    asked = variations(given, data.pictures.automatic_size)
+    for each in asked[1:]:
+        check_variation(each, given)
+    for own in {each.spec.model.backbone: each.spec for each in asked}.values():
+        refuse_seen_videos(own, data)
     # One process must try all of the user's code, to see what it imports.
-    plan_networks = _plan_at_a_size_in_child if given.code_files else _plan_at_a_size
-    fields = plan_networks(given, data.pictures, data.classes)
+    has_code = given.code_files or any(run_folder(each.spec.model.backbone) for each in asked)
+    plan_networks = _plan_at_a_size_in_child if has_code else _plan_at_a_size
+    features = data.shape[0] if given.reads_features else None
+    fields = plan_networks(given, data.pictures, data.classes, features)
     plan = Plan(data=data.at_size(fields["spec"].data.size), **fields)
     spec = _resolved(plan.spec, data).model_copy(update={"train": _shared_recipe(plan, given)})
-    return replace(plan, spec=spec)
+    return replace(plan, spec=spec, notes=plan.notes + _notes_on_idle_settings(given, plan))
+
+
+def _notes_on_idle_settings(given: Spec, plan: Plan) -> list[str]:
+    kinds = {bool(network.features) for network in plan.networks()}
+    notes = []
+    if True in kinds and (keys := without_effect(given.train, temporal=True)):
+        notes.append(
+            "A temporal network takes one whole video's features a step, so it ignores "
+            f"{listed(keys)}."
+        )
+    idle = without_effect(given.train, temporal=False) + ["[tcn]"] * (given.tcn != Spec().tcn)
+    if True not in kinds and (idle := idle + ["model.backbone"] * bool(given.model.backbone)):
+        notes.append(f"No network is a temporal one, so nothing follows {listed(idle)}.")
+    return notes
 
 
 def _shared_recipe(plan: Plan, given: Spec) -> Train:
@@ -104,21 +122,26 @@ def _shared_recipe(plan: Plan, given: Spec) -> Train:
     recipes = [each for x in plan.variants for each in x.recipes]
     automatic = (name for name, value in given.train if value is None)
     unalike = [name for name in automatic if len({getattr(x, name) for x in recipes}) > 1]
-    return train.model_copy(update=dict.fromkeys(unalike))
+    own = {name: value for name, value in given.train if value is not None}
+    return train.model_copy(update=own | dict.fromkeys(unalike))
 
 
 @in_child
-def _plan_at_a_size_in_child(spec: Spec, pictures: Pictures, classes: int) -> dict[str, Any]:
-    return _plan_at_a_size(spec, pictures, classes)
+def _plan_at_a_size_in_child(
+    spec: Spec, pictures: Pictures, classes: int, features: int | None
+) -> dict[str, Any]:
+    return _plan_at_a_size(spec, pictures, classes, features)
 
 
-def _plan_at_a_size(spec: Spec, pictures: Pictures, classes: int) -> dict[str, Any]:
+def _plan_at_a_size(
+    spec: Spec, pictures: Pictures, classes: int, features: int | None
+) -> dict[str, Any]:
     """Plan at the data's own shape, or at a square if a network takes nothing else."""
-    asked = variations(spec, pictures.automatic_size)
+    asked = variations(spec, pictures.automatic_size, features)
     try:
         return _plan_networks(asked, classes)
     except BadInput:
-        squares = variations(spec, pictures.square_size)
+        squares = variations(spec, pictures.square_size, features)
         if not (misfit := needs_the_square(asked, squares, classes)):
             raise
     note = (
@@ -187,56 +210,6 @@ def check_trial_count(spec: Spec, variants: int) -> None:
             f"{counted(variants, 'variant')} x {each} is over the limit of "
             f"{limits.TRIALS:,} trials; use fewer"
         )
-
-
-def _check_metric(spec: Spec, data: Outline) -> None:
-    metric, source = METRICS[spec.metric], spec.data.source
-    if metric.needs_video and not spec.is_video:
-        raise BadSpec({"metric": f"{metric.name} scores video, but {source} holds images"})
-    if data.classes < metric.fewest_classes:
-        problem = f"{metric.name} is always 100% on the {data.classes} classes of {source}"
-        raise BadSpec({"metric": problem})
-
-
-def _check_variation(variation: Variation) -> None:
-    alone = variation.spec.model.model_copy(update={"others": []})
-    try:
-        _check_pairings(variation.spec.model_copy(update={"model": alone}))
-    except BadSpec as error:
-        raise BadInput(f"variant {variation.name}: {error}") from None
-
-
-def _check_pairings(spec: Spec) -> None:
-    """Faults that lie between two settings, each of which is fine alone."""
-    video = is_video_source(spec.data.source)
-    problems = {}
-    for name in spec.model_names:
-        if video != (name in VIDEO_MODELS) and ".py:" not in name:
-            holds, way_out = ("videos", "x3d_m") if video else ("images", "resnet18")
-            problems["model.name"] = (
-                f"{Path(name).name} does not take {holds}, which {spec.data.source} holds; "
-                f"choose a model such as {way_out}, or other data"
-            )
-        if spec.model.weights == "pretrained" and not has_pretrained(name):
-            problems["model.weights"] = f"{name} has no pretrained weights; use none or a file"
-    if not spec.model_names:
-        for key in ("name", "weights", "activations"):
-            if getattr(spec.model, key) != getattr(Model(), key):
-                problems[f"model.{key}"] = (
-                    "has no effect, as a search for blocks trains networks of its own from "
-                    'scratch; remove it, or set search.space = "activations"'
-                )
-        if spec.train.freeze:
-            problems["train.freeze"] = "needs a known network, but a search for blocks has none"
-    if not video and spec.phases != Spec().phases:
-        problems["phases"] = f"is for video, but {spec.data.source} has no videos/ folder"
-    if spec.kind == "search" and spec.data.folds:
-        problems["data.folds"] = (
-            "is for studies: a search would choose networks on data that other folds test; "
-            "search on one split, then export a pick and study it with folds"
-        )
-    if problems:
-        raise BadSpec(problems)
 
 
 def _resolved(spec: Spec, data: Outline) -> Spec:

@@ -8,7 +8,7 @@ from engine.experiments.inputs import RunInputs
 from engine.experiments.reuse import Reuser
 from engine.experiments.study.experiment import StudyExperiment
 from engine.records.events import TrialsAdded
-from engine.records.run import Trial
+from engine.records.run import Run, Trial, Variant
 from engine.store.journal import Journal
 from engine.training.jobs import Job, LatencyJob, TrialJob
 
@@ -47,8 +47,7 @@ class Scheduler:
             self.experiment = StudyExperiment(journal, inputs, reuser)
         self._waiting: deque[str] = deque()
         self._enqueue(self.experiment.unfinished())
-        variants = self._run.variants.values()
-        self._untimed = any(x.latency_ms is None and not x.candidate for x in variants)
+        self._untimed = any(x.latency_ms is None for x in _comparable(self._run))
 
     def next_job(self) -> Job | None:
         """Return the next job, or None if there is none until a running job ends."""
@@ -63,8 +62,7 @@ class Scheduler:
             return TrialJob(trial.id, trial.config, files, keeps_weights=run.spec.keep != "none")
         if self._untimed:
             self._untimed = False
-            names = sorted(run.variants, key=lambda name: name != run.reference)
-            configs = {name: inputs.config_of(run, run.variants[name]) for name in names}
+            configs = {each.name: inputs.config_of(run, each) for each in _comparable(run)}
             return LatencyJob("latency", configs, replace(inputs.files, weights={}))
         return None
 
@@ -84,3 +82,15 @@ class Scheduler:
         if changed:
             self._journal.record(TrialsAdded(trials=changed))
         self._waiting.extend(trial.id for trial in trials)
+
+
+def _comparable(run: Run) -> list[Variant]:
+    """A study's reference, and then the variants whose latency can be set beside it.
+
+    A temporal network is timed without its backbone, so it compares only with those that share it.
+    """
+    if run.spec.kind != "study":
+        return []
+    first = run.variants[run.reference]
+    rest = (x for x in run.variants.values() if x is not first)
+    return [first, *(x for x in rest if x.network.backbone == first.network.backbone)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,6 +25,24 @@ def adapt(model: nn.Module, adaptation: Adaptation, logits: Sequence[int]) -> nn
         model.register_forward_pre_hook(wrapper.before)
         model.register_forward_hook(wrapper.after)
     return model
+
+
+def adapt_temporal(model: nn.Module, adaptation: Adaptation, classes: int) -> None:
+    """Make it return every stage's logits in training, and the last stage's in evaluation."""
+    if adaptation.takes_mask:
+        model.register_forward_pre_hook(partial(_with_mask, classes))
+    model.register_forward_hook(_as_stages)
+
+
+def _with_mask(classes: int, model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    [features] = inputs
+    return features, features.new_ones(features.shape[0], classes, features.shape[2])
+
+
+def _as_stages(model: nn.Module, inputs: Any, returned: Any) -> Tensor:
+    stages = returned if isinstance(returned, Tensor) else torch.stack(list(returned))
+    stages = stages[None] if stages.ndim == 3 else stages
+    return stages if model.training else stages[-1]
 
 
 def rebuild_classifier(model: nn.Module, name: str, classes: int) -> None:

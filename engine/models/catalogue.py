@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.base.errors import BadInput, describe_error, suggest
-from engine.models.adapting import adapt, rebuild_classifier
+from engine.models.adapting import adapt, adapt_temporal, rebuild_classifier
 from engine.models.outputs import WEIGHTED_LAYERS, trace_outputs
 from engine.models.swap import swap_sites
 from engine.models.tracing import evaluating
@@ -44,14 +44,16 @@ def random_batch(shape: list[int], size: int = 2) -> Tensor:
 
 def logits_shape(network: Network, shape: list[int], classes: int) -> list[int]:
     """The shape of the logits for one input of `shape`."""
-    labels_frames = len(shape) == 4 and network.head == "frame"
+    labels_frames = len(shape) == 2 or (len(shape) == 4 and network.head == "frame")
     return [classes, shape[1]] if labels_frames else [classes]
 
 
 def build_stock(network: Network, shape: list[int], classes: int) -> nn.Module:
     """Build the network without its swaps."""
     model = _construct(network, shape, classes)
-    if network.adaptation:
+    if network.adaptation and network.features:
+        adapt_temporal(model, network.adaptation, classes)
+    elif network.adaptation:
         adapt(model, network.adaptation, logits_shape(network, shape, classes))
     if any(map(nn.parameter.is_lazy, model.parameters())):
         batch = random_batch(shape)
@@ -74,6 +76,10 @@ def _construct(network: Network, shape: list[int], classes: int) -> nn.Module:
 
         channels, height, width = shape
         return build_network(parse_genome(network.genome), (channels, height, width), classes)
+    if network.tcn:
+        from engine.models.tcn import TemporalNetwork
+
+        return TemporalNetwork(shape[0], classes, **dict(network.tcn), causal=network.causal)
     if name in VIDEO_MODELS:
         from engine.models.x3d import build_x3d
 
@@ -150,8 +156,9 @@ def _side_of_a_square(name: str, size: Size) -> int:
 
 def from_user_code(network: Network, classes: int) -> nn.Module:
     if network.adaptation:
-        argument = network.adaptation.class_argument
-        model = call_user_code(network.model, {argument: classes} if argument else {})
+        given = {network.adaptation.class_argument: classes}
+        given[network.adaptation.feature_argument] = network.features or 0
+        model = call_user_code(network.model, {name: x for name, x in given.items() if name})
     else:
         model = _as_in_format_1(network, classes)
     pin_imports(model, network.model)
@@ -170,6 +177,8 @@ def _as_in_format_1(network: Network, classes: int) -> nn.Module:
 
 def _classifiers(model: nn.Module, network: Network, shape: list[int], classes: int) -> list[str]:
     """The layers that give the classes' scores. In hsx's own networks that is the last one."""
+    if network.features:
+        return []  # Its later stages read the classes too, so its weights fit only the same ones.
     if network.adaptation is None:
         return _weighted_layers(model)[-1:]
     with evaluating(model):

@@ -18,7 +18,7 @@ from engine.models.user_code import call_user_code, find_user_code
 from engine.records.network import Adaptation, Mode, Network
 from engine.spec.paths import short_name
 
-_NAMES_THE_CLASSES = re.compile(
+NAMES_THE_CLASSES = re.compile(
     r"(n|nb|num|number_of|out|output)?_?(class(es)?|cls|labels|categories|phases)_?(num|count)?",
     re.IGNORECASE,
 )
@@ -137,7 +137,7 @@ class _Fitting:
         ]
         required = [each.name for each in parameters if each.default is each.empty]
         counts = [each.name for each in parameters if type(each.default) in (int, type(None))]
-        named = [name for name in required + counts if _NAMES_THE_CLASSES.fullmatch(name)]
+        named = [name for name in required + counts if NAMES_THE_CLASSES.fullmatch(name)]
         tried = required if len(required) == 1 else [] if required else counts
         found = named[0] if len(named) == 1 else next(filter(self._counts_classes, tried), None)
         if others := [name for name in required if name != found]:

@@ -20,7 +20,7 @@ from engine.base.child import in_child
 from engine.base.errors import BadInput
 from engine.base.files import write_atomically
 from engine.models.sites import Site
-from engine.records.network import Adaptation, Network
+from engine.records.network import Adaptation, Backbone, Network
 from engine.spec import Train
 from engine.spec.names import VIDEO_MODELS
 from engine.spec.paths import LIBRARY_PREFIXES
@@ -46,10 +46,18 @@ def inspect_network(
     Raises BadInput if it cannot be built, or cannot train on this input.
     """
     stock = network.model_copy(update={"swaps": {}, "normalisation": None})
-    if network.genome is None and not network.is_foreign:
+    stock.backbone = None
+    if network.tcn:
+        stock.features, classes = 2, 2
+    elif network.genome is None and not network.is_foreign:
         # These take any input, so one answer serves all data.
         shape, classes = (3, 4, 32, 32) if network.model in VIDEO_MODELS else (3, 32, 32), 2
     return _ask(_find_sites, stock, list(shape), classes, fit)
+
+
+def inspect_backbone(backbone: Backbone) -> tuple[Backbone, int]:
+    """Return the backbone, completed, and the number of features that it gives a frame."""
+    return _ask(_fit_backbone, backbone)
 
 
 def check_swaps(networks: dict[str, Network], shape: Sequence[int], classes: int) -> None:
@@ -69,7 +77,7 @@ def check_frozen(
     """Raises BadInput if a recipe freezes something that the network lacks, or all of it."""
     stock = network.model_copy(update={"swaps": {}})
     for selectors in dict.fromkeys(tuple(each.freeze) for each in recipes if each.freeze):
-        _ask(_find_frozen, selectors, stock, list(shape), classes)
+        _ask(_find_frozen, selectors, stock, network.input_shape(shape), classes)
 
 
 def built_digest(network: Network, shape: Sequence[int], classes: int) -> str:
@@ -90,8 +98,11 @@ def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> 
     from engine.models.proof import idle_sites
     from engine.models.site_naming import find_sites
     from engine.models.swap import swap_sites
+    from engine.models.temporal_fitting import fit_temporal
 
-    if fit and network.is_foreign:
+    if fit and network.is_foreign and network.features:
+        network = fit_temporal(network, classes)
+    elif fit and network.is_foreign:
         network = fit_to_data(network, shape, classes)
     shape = network.input_shape(shape)
     model, example = build_stock(network, shape, classes), example_input(shape)
@@ -105,6 +116,12 @@ def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> 
     placed = swap_sites(model, {site.name: "mish" for site in sites}, example)
     idle = idle_sites(model, placed, example) if placed else []
     return NetworkInfo(sites, idle, network.adaptation, network.channels)
+
+
+def _fit_backbone(backbone: Backbone) -> tuple[Backbone, int]:
+    from engine.models.backbones import fit_backbone
+
+    return fit_backbone(backbone)
 
 
 def _prove_swaps(networks: dict[str, Network], shape: list[int], classes: int) -> None:

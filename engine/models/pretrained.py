@@ -9,7 +9,7 @@ from engine.base.errors import BadInput, describe_error
 from engine.models.inspection import timm_normalisation
 from engine.models.metadata import stated
 from engine.records.network import Statistics
-from engine.spec.names import VIDEO_MODELS
+from engine.spec.names import TCN, VIDEO_MODELS
 
 RESNET18_ON_THE_HUB = "timm/resnet18.tv_in1k"
 X3D_URL = "https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/{}.pyth"
@@ -27,7 +27,7 @@ def has_pretrained(name: str) -> bool:
 
 def normalisation_of(weights: str, name: str) -> Statistics | None:
     """The pixel mean and deviation that network `name` expects when it starts from `weights`."""
-    if weights == "none":
+    if weights == "none" or name == TCN:
         return None
     if weights != "pretrained" and (stated := _stated_statistics(Path(weights))):
         return stated
@@ -42,6 +42,8 @@ def find_weights(weights: str, name: str) -> Path | None:
     """The file that `model.weights` stands for, for network `name`, downloaded if need be."""
     if weights != "pretrained":
         return None if weights == "none" else Path(weights)
+    if name == TCN:
+        return None  # What is pretrained is its backbone.
     stem = name.replace("/", "-")
     by_hand = [cache_root() / "weights" / f"{stem}{suffix}" for suffix in SUFFIXES]
     for path in by_hand:

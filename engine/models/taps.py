@@ -28,8 +28,9 @@ class Taps:
     sees motion itself, so it gives only the first part.
     """
 
-    def __init__(self, model: nn.Module, example: Tensor) -> None:
-        self._model, self._is_clip = model, example.ndim == 5
+    def __init__(self, model: nn.Module, example: Tensor, *, with_output: bool = False) -> None:
+        """`with_output` adds what the network returns, in case it has no classifier."""
+        self._model, self._is_clip, self._with_output = model, example.ndim == 5, with_output
         self._maps, self._classifier = _find_taps(model, example)
         self._previous: dict[Tap, Tensor] = {}
 
@@ -51,7 +52,9 @@ class Taps:
                 parts.append(self._embedding(module, given[0], inputs))
 
         with hooked(self._model, lambda *_: None, leave):
-            self._model(inputs)
+            output = self._model(inputs)
+        if self._with_output and isinstance(output, Tensor) and output.ndim in (2, 4):
+            parts.append(output.float().reshape(*output.shape[:2], -1).mean(2))
         return torch.cat(parts, dim=-1)
 
     def _describe(self, tap: Tap, maps: Tensor) -> list[Tensor]:
@@ -63,7 +66,7 @@ class Taps:
         before = torch.cat([self._previous.get(tap, maps[:1]), maps[:-1]])
         self._previous[tap] = maps[-1:].clone()
         change = before.sub_(maps).abs_()
-        cells = [min(GRID, side) for side in change.shape[1:3]]
+        cells = min(GRID, change.shape[1]), min(GRID, change.shape[2])
         by_place = functional.adaptive_avg_pool2d(change.mean(3, dtype=torch.float32), cells)
         # The root keeps a cut or a jolt of the camera from drowning all slow motion.
         motion = [change.mean((1, 2), dtype=torch.float32), by_place.flatten(1)]

@@ -38,7 +38,7 @@ class Stage(nn.Module):
 class TemporalNetwork(nn.Module):
     """Takes (N, features, T). Each stage after the first refines the probabilities before it.
 
-    It returns logits (N, classes, T), and in training those of every stage, (stages, N, classes, T).
+    It returns logits (N, classes, T), and in training all stages', (stages, N, classes, T).
     """
 
     def __init__(

@@ -115,6 +115,15 @@ class TrialsAdded(Record):
             run.trials[trial.id] = trial.model_copy(update=curves)
 
 
+class TrialPreparing(Record):
+    event: Literal["preparing"] = "preparing"
+    trial: str
+    activity: str
+
+    def apply(self, run: Run) -> None:
+        run.trials[self.trial].preparing = self.activity
+
+
 class TrialStarted(Record):
     event: Literal["start"] = "start"
     trial: str
@@ -128,7 +137,7 @@ class TrialStarted(Record):
     def apply(self, run: Run) -> None:
         trial = run.trials[self.trial]
         trial.status, trial.device, trial.precision = "running", self.device, self.precision
-        trial.gpu = self.gpu
+        trial.gpu, trial.preparing = self.gpu, ""
         is_mixed = self.epochs and trial.environment != self.environment
         trial.environment, trial.reused_from = None if is_mixed else self.environment, None
         trial.epochs = list(self.epochs)
@@ -255,6 +264,7 @@ Event = (
     | DeviceNoted
     | DataPrepared
     | TrialsAdded
+    | TrialPreparing
     | TrialStarted
     | LossesSeen
     | EpochEnded

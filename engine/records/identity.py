@@ -25,7 +25,16 @@ def trial_key(config: TrialConfig, environment: str) -> str:
 def pace_key(network: Network, shape: list[int], environment: str) -> str:
     """It is equal for trials that take about as long for each example."""
     stock = _without_places(network)["model"]
-    return _digest([stock, network.genome, network.head, shape, environment])
+    size = network.tcn and network.tcn.model_dump()
+    return _digest([stock, network.genome, size, network.head, shape, environment])
+
+
+def backbone_key(config: TrialConfig) -> str:
+    """It is equal for trials whose backbones give the same features of the same frames."""
+    backbone = _without_places(config.network)["backbone"]
+    digests = [config.digests.get(name) for name in ("backbone", "backbone code")]
+    is_causal = config.network.causal and len(backbone["shape"]) == 4
+    return _digest([backbone, digests, is_causal])
 
 
 def keyed_trials(run: Run) -> Iterator[tuple[str, Trial]]:
@@ -43,7 +52,11 @@ def keyed_trials(run: Run) -> Iterator[tuple[str, Trial]]:
 
 def _without_places(network: Network) -> dict[str, Any]:
     """The digest of the user's code stands for its path, and a genome for its name."""
+    backbone = network.backbone and network.backbone.model_dump(exclude={"weights", "run"})
+    if network.backbone and backbone:
+        backbone["network"] |= _without_places(network.backbone.network)
     return {
+        "backbone": backbone,
         "model": short_name(network.model) if network.genome is None else "",
         "swaps": {site: short_name(name) for site, name in network.swaps.items()},
     }

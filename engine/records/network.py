@@ -7,13 +7,16 @@ from typing import Any, Literal
 
 from engine.records.base import Record
 from engine.spec.names import MODELS
-from engine.spec.paths import file_of, relocated
+from engine.spec.paths import file_of, relocated, short_name
+from engine.spec.tcn import Tcn
 
 Mode = Literal["training", "evaluation"]
 Statistics = tuple[list[float], list[float]]
 """The mean and the deviation of each channel."""
 LUMA = (0.299, 0.587, 0.114)
 """The shares of red, green and blue in a pixel's grey value, by ITU-R 601."""
+EXAMPLE_FRAMES = 256
+"""A temporal network takes any length, and is traced and timed on a video of this one."""
 
 
 class FinalCall(Record):
@@ -44,6 +47,35 @@ class Adaptation(Record):
     """Whether the network fails on a batch of one, so that a single input is given twice."""
     loads_weights: bool = False
     """Whether the user's code loads a state dict while it builds the network."""
+    feature_argument: str | None = None
+    """The argument of a temporal network that takes the number of features."""
+    takes_mask: bool = False
+    """Whether a temporal network's `forward` needs a mask of the frames, as MS-TCN's does."""
+
+
+class Backbone(Record):
+    """The frozen network that turns a temporal one's frames into features."""
+
+    network: "Network"
+    weights: str
+    """`pretrained`, the path of a file, or `none` if its code loads its own."""
+    classes: int
+    shape: list[int]
+    """The shape of one frame or clip as it takes it."""
+    stride: int = 1
+    """A clip takes every n-th frame."""
+    run: str | None = None
+    """The id of the run that trained it, if one did."""
+
+    @property
+    def name(self) -> str:
+        model = short_name(self.network.model)
+        return f"{model} of run {self.run}" if self.run else model
+
+    @property
+    def key(self) -> str:
+        """The name of its weights among those of a run."""
+        return f"backbone {self.network.model} {self.weights}"
 
 
 class Network(Record):
@@ -61,10 +93,17 @@ class Network(Record):
     """The pixel mean and deviation that its starting weights expect. None takes the data's."""
     channels: int = 3
     """It is 1 for a user's network that takes only grey."""
+    features: int | None = None
+    """The number of features a frame, if it is a temporal network over whole videos."""
+    backbone: Backbone | None = None
+    """It is None for a temporal network on features that the data brings."""
+    tcn: Tcn | None = None
+    causal: bool = False
+    """Whether a temporal network, and its backbone, read no later frame."""
 
     def input_shape(self, shape: Sequence[int]) -> list[int]:
         """The shape of its input, on data whose examples have `shape`."""
-        return [self.channels, *shape[1:]]
+        return [self.features, EXAMPLE_FRAMES] if self.features else [self.channels, *shape[1:]]
 
     def for_its_channels(self, statistics: Statistics) -> Statistics:
         """Red, green and blue's statistics become those of grey if it takes one channel."""
@@ -81,7 +120,8 @@ class Network(Record):
     @property
     def code_files(self) -> set[Path]:
         """The user's own Python files that it names."""
-        return {file_of(name) for name in (self.model, *self.swaps.values()) if ".py:" in name}
+        own = {file_of(name) for name in (self.model, *self.swaps.values()) if ".py:" in name}
+        return own | (self.backbone.network.code_files if self.backbone else set())
 
     @property
     def uses_code(self) -> bool:

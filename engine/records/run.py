@@ -93,6 +93,7 @@ def differences(base: Variant, other: Variant) -> dict[str, tuple[Any, Any]]:
     def fields(variant: Variant) -> dict[str, Any]:
         parts = variant.model_dump(mode="json", include=set(Setup.model_fields))
         named = {f"{part}.{name}": x for part in parts for name, x in parts[part].items()}
+        named |= {f"tcn.{name}": x for name, x in (named.pop("network.tcn") or {}).items()}
         if variant.tuning and variant.awaits_tuning:
             named |= dict.fromkeys(variant.tuning.keys, "tuned")
         return named | variant.settings
@@ -164,6 +165,8 @@ class Trial(Record):
     """Only a trial that ended in format 1 has none."""
     status: TrialStatus = "queued"
     error: str | None = None
+    preparing: str = ""
+    """What its worker does before it can train, such as computing features."""
     device: str | None = None
     gpu: str | None = None
     """The name of the GPU that `device` stands for."""

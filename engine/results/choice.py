@@ -71,6 +71,9 @@ class Choice:
             "seed": self.trial.seed,
             "model": Path(self.network.model).name,
             "genome": self.network.genome,
+            "tcn": self.network.tcn and self.network.tcn.model_dump(),
+            "backbone": self.network.backbone and self.network.backbone.name,
+            "causal": self.network.causal,
             "swaps": {site: short_name(name) for site, name in self.network.swaps.items()},
             **self.data.model_dump(include={"classes", "shape", "mean", "std", "pixel_range"}),
             "fit": self.spec.data.fit,
@@ -118,6 +121,8 @@ def choose(
     seen: dict[str, Any] = {"mean": mean, "std": std}
     if trial.config:
         seen = trial.config.input.model_dump(include={"mean", "std", "shape", "pixel_range"})
+    if network.features and file == WEIGHTS:
+        seen |= {name: stated(folder.trial(trial.id) / file, name) for name in ("mean", "std")}
     return Choice(
         run=run.id,
         spec=run.spec_of(run.variants[name]),

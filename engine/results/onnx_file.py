@@ -20,9 +20,9 @@ def to_onnx(choice: Choice) -> bytes:
         raise BadInput("ONNX export needs more packages: install hsx with its onnx extra") from None
     onnxruntime.disable_telemetry_events()
     trained = Trained(choice)
-    pixels = np.random.default_rng(0).integers(0, 256, (6, *trained.shape[1:], 3), dtype=np.uint8)
-    # The check uses other batch sizes than the export, to prove that any size works.
-    example, probe = (trained.normalise(part) for part in (pixels[:2], pixels[2:]))
+    example, probe = _inputs(trained)
+    # A temporal network takes videos of any length, too.
+    axes = {0: "batch"} | ({2: "frames"} if example.ndim == 3 else {})
     with torch.no_grad():
         expected = trained.module(probe).numpy()
     try:
@@ -31,7 +31,7 @@ def to_onnx(choice: Choice) -> bytes:
             (example,),
             input_names=["input"],
             output_names=["scores"],
-            dynamic_shapes=({0: "batch"},),
+            dynamic_shapes=(axes,),
             dynamo=True,
             verbose=False,
         )
@@ -58,3 +58,15 @@ def to_onnx(choice: Choice) -> bytes:
             "nothing was written; export it to a .safetensors file instead"
         )
     return content
+
+
+def _inputs(trained: Trained) -> tuple[torch.Tensor, torch.Tensor]:
+    """The input to export with, and one of other sizes to check with."""
+    random = np.random.default_rng(0)
+    if len(trained.shape) == 2:
+        features, frames = trained.shape
+        shapes = (2, features, frames), (4, features, frames // 3)
+        example, probe = (torch.tensor(random.standard_normal(x, np.float32)) for x in shapes)
+        return example, probe
+    pixels = random.integers(0, 256, (6, *trained.shape[1:], 3), dtype=np.uint8)
+    return trained.normalise(pixels[:2]), trained.normalise(pixels[2:])

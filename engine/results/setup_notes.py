@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from engine.base.text import counted, listed
-from engine.records.network import Adaptation, Network
+from engine.records.network import EXAMPLE_FRAMES, Adaptation, Backbone, Network
 from engine.records.run import Run, Variant, differences
 from engine.spec import Train
 from engine.spec.paths import short_name
@@ -24,7 +24,10 @@ def augmentations(train: Train) -> list[str]:
         "mirroring": train.flip,
         f"shifts of up to {counted(train.crop or 0, 'pixel')}": train.crop,
         f"cutout of {train.cutout} pixels": train.cutout,
-        f"mixup (alpha {train.mixup:g})": train.mixup,
+        f"time stretched up to {train.time_stretch or 1:g} times": (train.time_stretch or 1) > 1,
+        f"feature noise of {train.feature_noise or 0:g}": train.feature_noise,
+        f"feature dropout of {train.feature_dropout or 0:g}": train.feature_dropout,
+        f"mixup (alpha {train.mixup or 0:g})": train.mixup,
         f"CutMix (alpha {train.cutmix:g})": train.cutmix,
     }
     return [name for name, is_on in used.items() if is_on]
@@ -39,6 +42,7 @@ def recipe_notes(train: Train) -> list[str]:
         f"a moving average of the weights (decay {train.ema:g})": train.ema,
         f"gradients clipped to a norm of {train.clip_gradients:g}": train.clip_gradients,
         f"{listed(frozen)} frozen": frozen,
+        f"a smoothing loss of weight {train.smoothing_loss or 0:g}": train.smoothing_loss,
     }
     return [name for name, is_on in used.items() if is_on]
 
@@ -48,6 +52,8 @@ def run_facts(run: Run) -> str:
     spec, data = run.spec, run.data
     model = next(map(short_name, spec.model_names), "evolved networks")
     pretrained = "pretrained " if spec.model.weights != "none" and spec.model_names else ""
+    if (first := next(iter(run.networks()), None)) and first.features:
+        pretrained, model = "", f"{model} over {first.backbone.name if first.backbone else 'features'}"
     synthetic = " (synthetic)" if data and data.synthetic else ""
     parts = [f"{pretrained}{model} on {short_name(spec.data.source)}{synthetic}"]
     if data:
@@ -79,6 +85,10 @@ def changes(baseline: Variant, variant: Variant) -> str:
     found = differences(baseline, variant)
     if "network.model" in found:  # Another network needs other adapting, which the notes give.
         found.pop("network.adaptation", None)
+    found.pop("network.features", None)  # It follows from the backbone.
+    if bool(baseline.network.features) != bool(variant.network.features):
+        # One kind of network lacks these settings, so no value stands against another.
+        found = {k: x for k, x in found.items() if None not in x or k == "network.backbone"}
     return "; ".join(words for key, values in found.items() for words in _change(key, *values))
 
 
@@ -93,6 +103,9 @@ def _change(key: str, before: Any, after: Any) -> Iterator[str]:
             yield from _block_changes(before, after)
             if before.get("dropout") != after.get("dropout"):
                 yield f"dropout ({after.get('dropout', 0)}, not {before.get('dropout', 0)})"
+    elif name == "backbone":
+        new, old = (Backbone(**x).name if x else "none" for x in (after, before))
+        yield f"backbone ({new}, not {old})" if new != old else "the backbone's input"
     elif name == "normalisation":
         yield f"input ({normalisation_text(after)}, not {normalisation_text(before)})"
     else:
@@ -135,7 +148,33 @@ def run_notes(run: Run) -> list[str]:
 def method_notes(run: Run) -> list[str]:
     """The notes that bear on the method, without the troubles of the machine."""
     lost = [f"This hsx cannot follow the stored setting {x}." for x in dict.fromkeys(run.outdated)]
-    return [*(run.data.notes if run.data else ()), *adaptation_notes(run.networks()), *lost]
+    return [*(run.data.notes if run.data else ()), *network_notes(run.networks()), *lost]
+
+
+def network_notes(networks: Sequence[Network]) -> list[str]:
+    return [*backbone_notes(networks), *adaptation_notes(networks)]
+
+
+def backbone_notes(networks: Sequence[Network]) -> list[str]:
+    """A sentence on each backbone, and on what a temporal network's latency covers."""
+    notes = []
+    for network in networks:
+        if backbone := network.backbone:
+            origin = {"none": "as its code builds it", "pretrained": "pretrained"}
+            what = "clips of " * (len(backbone.shape) == 4) + " × ".join(map(str, backbone.shape[1:]))
+            kinds = "its maps' means" + ", and their changes between frames" * (len(backbone.shape) == 3)
+            notes.append(
+                f"{backbone.name} ({origin.get(backbone.weights, 'trained')}, frozen) turns {what} "
+                f"pixels into {network.features:,} features a frame: {kinds}."
+            )
+    if any(network.causal for network in networks):
+        notes.append("Temporal networks and their features are causal: they read no later frame.")
+    if any(network.features for network in networks):
+        notes.append(
+            f"A temporal network is timed alone, on {EXAMPLE_FRAMES} frames, so only variants with "
+            "the reference's backbone get a latency."
+        )
+    return list(dict.fromkeys(notes))
 
 
 def adaptation_notes(networks: Iterable[Network]) -> list[str]:
@@ -151,6 +190,10 @@ def adaptation_notes(networks: Iterable[Network]) -> list[str]:
 def _changes(adaptation: Adaptation) -> Iterator[str]:
     if adaptation.class_argument:
         yield f"gets the number of classes as {adaptation.class_argument}"
+    if adaptation.feature_argument:
+        yield f"gets the number of features as {adaptation.feature_argument}"
+    if adaptation.takes_mask:
+        yield "gets a mask of ones as its second input"
     if adaptation.loads_weights:
         yield "loads weights in its own code, so the default rate is that for fine-tuning"
     if adaptation.classifiers:

@@ -2,7 +2,9 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from engine.base.errors import BadInput
 from engine.data.image_arrays import write_images
 from engine.data.image_decoding import decode_image
 from engine.models import catalogue
+from engine.models.pretrained import find_weights
 from engine.models.user_code import refuse_later_edits
 from engine.models.weights import load_weights
 from engine.phases.decoders import VITERBI, Decoder
@@ -20,10 +23,15 @@ from engine.phases.probabilities import read_probabilities
 from engine.records.segments import Probabilities, to_segments
 from engine.results.choice import Choice
 from engine.results.predictions import ImagePrediction, PredictedSegment, VideoPrediction
+from engine.spec.paths import relocated
 from engine.spec.sizes import size_of
 from engine.training.augment import Preprocessor
 from engine.training.jobs import PROBABILITIES
+from engine.training.sequences import standardised
 from engine.training.tf32 import without_tf32
+
+if TYPE_CHECKING:
+    from engine.training.features import FeatureExtractor
 
 IMAGES_IN_A_BATCH = 64
 
@@ -35,7 +43,8 @@ class Trained:
         self._choice, self._device = choice, torch.device(device)
         self.classes = choice.data.classes
         self.shape = choice.data.shape
-        self._size = size_of(self.shape[-2:])
+        is_temporal = bool(choice.network.features)
+        self._size = (is_temporal and choice.spec.data.size) or size_of(self.shape[-2:])
         for file, digest in choice.code_digests.items():
             if not file.is_file() or content_digest([file]) != digest:
                 raise BadInput(
@@ -58,7 +67,13 @@ class Trained:
         return self.normalise(np.stack([decode_image(file, *reading) for file in files]))
 
     def normalise(self, pixels: np.ndarray) -> Tensor:
-        """From uint8 RGB of the network's size, (N, H, W, 3) or (N, T, H, W, 3), to its input."""
+        """From uint8 RGB of the network's size, (N, H, W, 3) or (N, T, H, W, 3), to its input.
+
+        A temporal network takes one video's features in their place, (T, D).
+        """
+        if self._choice.network.features:
+            statistics = self._choice.data.mean, self._choice.data.std
+            return standardised(pixels, statistics, self._device)
         return self._preprocessor.plain(torch.tensor(pixels, device=self._device)).contiguous()
 
     def classify(self, files: Sequence[str | Path]) -> list[ImagePrediction]:
@@ -73,34 +88,54 @@ class Trained:
 
     def segment(self, video: str | Path, decoder: str | None = None) -> VideoPrediction:
         """Segment a video file or a folder of frames. By default, validation chose the decoder."""
-        from engine.data.videos.decoding import require_space, sample
-        from engine.data.videos.video_file import inspect, scaled_frames
+        from engine.results.new_videos import NewVideo
         from engine.training.clip_layout import ClipLayout, label_video
 
-        choice, size = self._choice, self._size
+        choice = self._choice
         if not (choice.fps and choice.trial.phases):
             raise BadInput(f"run {choice.run} learnt from images, so it takes no video")
         chosen = Decoder.named(decoder or choice.trial.phases.decoder)
-        video_file = inspect(Path(video), choice.spec.phases.folder_fps)
-        sampled = sample(video_file, choice.fps)
-        require_space(len(sampled), size)
-        # On disk rather than in memory, and gone afterwards: a video may be hours long.
-        with tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
-            path = Path(scratch, "frames.npy")
-            frames = scaled_frames(
-                video_file, sampled, size, choice.data.pixel_range, choice.spec.data.fit
-            )
-            write_images(path, frames, len(sampled), size)
-            probabilities = label_video(
-                lambda clips: self._probabilities(self.normalise(clips)),
-                np.load(path, mmap_mode="r"),
-                ClipLayout.of(choice.spec.phases),
-            )
-        count, times = video_file.clock.frames, video_file.clock.times
-        if times is None:
-            times = np.arange(count + 1) / choice.fps
-        segments = self._segments(probabilities, chosen, np.append(sampled, count), times)
+        new = NewVideo(choice, Path(video))
+        if choice.network.features:
+            probabilities = self._probabilities(self.normalise(self.features(video)))[0].T
+        else:
+            with new.decoded(self._size) as frames:
+                probabilities = label_video(
+                    lambda clips: self._probabilities(self.normalise(clips)),
+                    frames(),
+                    ClipLayout.of(choice.spec.phases),
+                )
+        segments = self._segments(probabilities, chosen, *new.edges_and_times())
         return VideoPrediction(str(video), chosen.name, list(segments))
+
+    def features(self, video: str | Path) -> np.ndarray:
+        """What a temporal network reads of a video or a file of features: (frames, features)."""
+        from engine.results.new_videos import NewVideo
+
+        if not self._choice.network.features:
+            raise BadInput(f"run {self._choice.run} trained no temporal network")
+        new = NewVideo(self._choice, Path(video))
+        if self._choice.network.backbone is None:
+            return new.given_features()
+        with new.decoded(self._size) as frames, tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
+            self._extractor.write(frames, path := Path(scratch, "features.npy"))
+            return np.load(path)
+
+    @cached_property
+    def _extractor(self) -> "FeatureExtractor":
+        from engine.training.features import FeatureExtractor
+        from engine.training.step import choose_precision
+
+        choice, config = self._choice, self._choice.trial.config
+        backbone = choice.network.backbone
+        assert config and backbone
+        weights = find_weights(relocated(backbone.weights, choice.copies), backbone.network.model)
+        if weights and content_digest([weights]) != config.digests["backbone"]:
+            raise BadInput(
+                f"{weights} is not the backbone that run {choice.run} trained on; restore that file"
+            )
+        precision = choose_precision(config.train, self._device)
+        return FeatureExtractor(choice.network, weights, choice.copies, self._device, precision)
 
     def _segments(
         self, probabilities: Probabilities, decoder: Decoder, edges: np.ndarray, times: np.ndarray

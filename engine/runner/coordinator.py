@@ -163,6 +163,8 @@ class Coordinator:
         trials = [self._run.trials[job] for job in dispatcher.running if job in self._run.trials]
         names = [trial.variant for trial in trials if trial.status == "running"]
         if not names:
+            if preparing := [trial.preparing for trial in trials if trial.preparing]:
+                return max(preparing, key=lambda text: (len(text), text))
             return "measuring latency" if dispatcher.running and not trials else "starting"
         names = list(dict.fromkeys(names))
         fell_back = self._run.device_notes and any(trial.device == "cpu" for trial in trials)

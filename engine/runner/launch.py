@@ -46,7 +46,7 @@ def launch(plan: Plan, root: Path, ray: str | None = None) -> RunFolder:
             draft.path.mkdir(parents=True)
             lock = draft.claim()
             stack.callback(os.close, lock)
-            run.copies = copy_user_files(draft, plan.spec, plan.code)
+            run.copies = copy_user_files(draft, run, plan.code)
             write_database(draft, run)
             draft.path.rename(folder.path)
         except OSError as error:
@@ -160,14 +160,14 @@ def _check_and_copy(folder: RunFolder, run: Run) -> dict[str, str]:
     if run.data:
         gather(run, folder.path, silent)
     if run.copies or not (named := run.spec.code_files):
-        return run.copies or copy_user_files(folder, run.spec, None)
+        return run.copies or copy_user_files(folder, run, None)
     from engine.models.code_search import build_and_gather
     from engine.models.user_code import refuse_later_edits
 
     networks = run.networks() or [Network(model=run.spec.model.name)]
     code = build_and_gather(named, networks, len(run.data.classes) if run.data else 2)
     refuse_later_edits(named, run.id, run.created)
-    return copy_user_files(folder, run.spec, code)
+    return copy_user_files(folder, run, code)
 
 
 def _with_source(spec: Spec, data: Path | None, folder: RunFolder) -> Spec:

@@ -7,6 +7,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from engine.spec.base import Section
+from engine.spec.recipe import TEMPORAL_SETTINGS
 from engine.spec.sections import Spec
 
 STUDY_TABLES = ("vary", "tune", "labels", "variants")
@@ -43,7 +44,7 @@ class Setting:
     def applies(self, kind: str, *, video: bool) -> bool:
         """Whether the setting has any bearing on a run of this kind."""
         top = self.key.partition(".")[0]
-        if top in ("phases", "tcn") or self.key == "model.backbone":
+        if top in ("phases", "tcn") or self.name in ("backbone", *TEMPORAL_SETTINGS):
             return video
         if top == "search":
             return kind == "search"

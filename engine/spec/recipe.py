@@ -13,20 +13,59 @@ Adam has AdamW's."""
 WEIGHT_DECAYS = {"sgd": 0.0005, "adamw": 0.05, "adam": 0.0}
 MIRRORED_SOURCES = ("cifar10", "cifar100")
 """The sets in which a mirrored image is known to keep its class."""
+TEMPORAL_SETTINGS = {
+    "time_stretch": 1.6,
+    "feature_noise": 0.5,
+    "feature_dropout": 0.1,
+    "smoothing_loss": 0.15,
+}
+"""The settings that only temporal networks have, with their defaults."""
+TEMPORAL_OPTIMISERS = {"adamw": {"lr": 0.003, "weight_decay": 0.5}, "adam": {"lr": 0.003}}
+TEMPORAL_MIXUP = 0.5
+WITHOUT_PICTURES = {
+    "batch_size": 1,
+    "flip": False,
+    "crop": 0,
+    "cutout": 0,
+    "resized_crop": 1.0,
+    "colour_jitter": 0.0,
+    "trivial_augment": False,
+    "cutmix": 0.0,
+}
+"""A temporal network takes one video a step, and its backbone has seen each frame only once."""
 
 
-def with_defaults(spec: Spec) -> Spec:
-    """Fill in what follows from the data and the starting weights. The spec's size must be set."""
+def with_defaults(spec: Spec, *, temporal: bool | None = None) -> Spec:
+    """Fill in what follows from the data and the starting weights. The spec's size must be set.
+
+    `temporal` says for which kind of network, if that is not the spec's own.
+    """
+    if spec.is_temporal(spec.model.name) if temporal is None else temporal:
+        train = _filled(spec.train, optimizer="adamw", mixup=TEMPORAL_MIXUP, **TEMPORAL_SETTINGS)
+        train = _filled(train, **TEMPORAL_OPTIMISERS.get(optimizer_of(train), {}))
+        return spec.model_copy(update={"train": train.model_copy(update=WITHOUT_PICTURES)})
     assert spec.data.size
     shift = min(sides_of(spec.data.size)) // 8
-    train = _filled(spec.train, flip=spec.data.source in MIRRORED_SOURCES, crop=shift)
+    is_mirrored = spec.data.source in MIRRORED_SOURCES
+    train = _filled(spec.train, optimizer="sgd", mixup=0.0, flip=is_mirrored, crop=shift)
+    train = train.model_copy(update=dict.fromkeys(TEMPORAL_SETTINGS))
     if spec.model.weights != "none":
         train = for_fine_tuning(train)
     return spec.model_copy(update={"train": train})
 
 
+def without_effect(train: Train, *, temporal: bool) -> list[str]:
+    """The dotted keys that a recipe sets, but which this kind of network cannot follow."""
+    fixed = WITHOUT_PICTURES if temporal else dict.fromkeys(TEMPORAL_SETTINGS)
+    return [f"train.{key}" for key, x in fixed.items() if getattr(train, key) not in (None, x)]
+
+
+def optimizer_of(train: Train) -> str:
+    return train.optimizer or "sgd"
+
+
 def for_fine_tuning(train: Train) -> Train:
-    return _filled(train, lr=FINE_TUNING_RATES[train.optimizer])
+    return _filled(train, lr=FINE_TUNING_RATES[optimizer_of(train)])
 
 
 def with_optimiser(train: Train, *, video: bool, genome: Any = None) -> Train:
@@ -35,8 +74,8 @@ def with_optimiser(train: Train, *, video: bool, genome: Any = None) -> Train:
         train = _filled(train, lr=genome.get("learning_rate"), batch_size=genome.get("batch_size"))
     return _filled(
         train,
-        lr=LEARNING_RATES[train.optimizer],
-        weight_decay=WEIGHT_DECAYS[train.optimizer],
+        lr=LEARNING_RATES[optimizer_of(train)],
+        weight_decay=WEIGHT_DECAYS[optimizer_of(train)],
         batch_size=8 if video else 128,
     )
 

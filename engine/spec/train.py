@@ -12,15 +12,19 @@ class Train(Section):
 
     epochs: int = setting(10, "Passes over the training set.", basic=True, ge=1, le=100_000)
     batch_size: int | None = setting(
-        None, "Examples a step. Auto: a genome's own, else 128 images or 8 clips.", ge=2
+        None,
+        "Examples a step. Auto: a genome's own, else 128 images, 8 clips or one whole video.",
+        ge=1,
     )
-    optimizer: Literal["sgd", "adamw", "adam"] = setting(
-        "sgd", "SGD with Nesterov momentum, AdamW, or Adam, which adds its decay to the gradient."
+    optimizer: Literal["sgd", "adamw", "adam"] | None = setting(
+        None,
+        "SGD with Nesterov momentum, AdamW, or Adam, which adds its decay to the gradient. Auto: "
+        "AdamW for a temporal network, else SGD.",
     )
     lr: float | None = setting(
         None,
         "Peak learning rate. Auto: 0.01 for SGD from weights; from scratch a genome's own, else "
-        "0.05. For AdamW and Adam, 0.001.",
+        "0.05. For AdamW and Adam, 0.001, and 0.003 in a temporal network.",
         gt=0,
     )
     momentum: float = setting(
@@ -29,7 +33,7 @@ class Train(Section):
     weight_decay: float | None = setting(
         None,
         "Applied to all parameters but those of activations. Auto: 0.0005 for SGD, 0.05 for "
-        "AdamW and 0 for Adam.",
+        "AdamW (0.5 in a temporal network) and 0 for Adam.",
         ge=0,
     )
     decay_activations: bool = setting(False, "Apply weight decay to activations' parameters too.")
@@ -87,15 +91,36 @@ class Train(Section):
     trivial_augment: bool = setting(
         False, "Give each example one of TrivialAugmentWide's 14 operations, at a random strength."
     )
-    mixup: float = setting(
-        0.0,
-        "Blend pairs of examples and their labels, with this alpha, such as 0.2. 0 is off.",
+    mixup: float | None = setting(
+        None,
+        "Blend pairs of examples and their labels, with this alpha, such as 0.2. Auto: 0.5 for a "
+        "temporal network, else 0, which is off.",
         ge=0,
     )
     cutmix: float = setting(
         0.0,
         "Paste a box of another example into each, with this alpha, such as 1. With mixup, each "
         "batch gets one of the two. 0 is off.",
+        ge=0,
+    )
+    time_stretch: float | None = setting(
+        None,
+        "Temporal networks: play each video up to this many times quicker or slower. Auto: 1.6.",
+        ge=1,
+        le=8,
+    )
+    feature_noise: float | None = setting(
+        None,
+        "Temporal networks: shift each feature of a whole video by noise of this many deviations. "
+        "Auto: 0.5.",
+        ge=0,
+    )
+    feature_dropout: float | None = setting(
+        None, "Temporal networks: blank this share of each video's features. Auto: 0.1.", ge=0, lt=1
+    )
+    smoothing_loss: float | None = setting(
+        None,
+        "Temporal networks: the weight of a loss on changes between frames. Auto: 0.15.",
         ge=0,
     )
     precision: Literal["auto", "bf16", "fp16", "fp32"] = setting(

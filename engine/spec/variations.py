@@ -23,7 +23,8 @@ INPUT_KEYS = ("model.weights", "data.size", "data.fit", "data.subset", "phases.h
 
 
 def variable_keys() -> list[str]:
-    return [*tunable_keys(), "model.name", ACTIVATIONS, *INPUT_KEYS]
+    network = [key for key in settings() if key.startswith("tcn.")]
+    return [*tunable_keys(), "model.name", "model.backbone", *network, ACTIVATIONS, *INPUT_KEYS]
 
 
 def tunable_keys() -> list[str]:

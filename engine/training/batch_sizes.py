@@ -28,7 +28,7 @@ class BatchSizes:
     def for_evaluation(self, precision: str) -> int:
         # A pass without gradients holds only some of the maps that a training step holds.
         safe = max(1, self.batch_size * _width(self.precision) // _width(precision))
-        if not self.example.is_cpu:
+        if not self.example.is_cpu or self.example.ndim == 3:  # A whole video goes alone.
             return safe
         is_video = self.example.ndim == 5
         pixels = PIXELS_IN_A_BATCH_OF_CLIPS if is_video else PIXELS_IN_A_BATCH_OF_IMAGES

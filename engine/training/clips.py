@@ -1,24 +1,18 @@
 """The training loop's loader for video clips."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from engine.data.videos.prepared import open_videos
-from engine.phases.probabilities import TrialProbabilities, VideoProbabilities, write_probabilities
-from engine.phases.viterbi import learn_transitions
-from engine.records.config import TrialConfig
-from engine.records.segments import UNLABELLED, Labels
+from engine.records.segments import UNLABELLED, Labels, Probabilities
 from engine.training.augment import Augmenter, Preprocessor, draw_augmentation
 from engine.training.clip_layout import Classify, ClipLayout, label_video
 from engine.training.criterion import class_weights
-from engine.training.jobs import PROBABILITIES, InputFiles
 from engine.training.loader import Batch, Evaluation, Predict, Targets, to_device
-from engine.training.video_scores import evaluate_videos
+from engine.training.video_scores import VideoFold
 
 
 def classifier(predict: Predict, preprocessor: Preprocessor, device: torch.device) -> Classify:
@@ -32,27 +26,17 @@ def classifier(predict: Predict, preprocessor: Preprocessor, device: torch.devic
 class ClipLoader:
     """Streams clips from the cache, each around a labelled training frame drawn at random."""
 
-    def __init__(
-        self,
-        config: TrialConfig,
-        files: InputFiles,
-        device: torch.device,
-        folder: Path,
-        fold: int = 0,
-    ) -> None:
-        """`folder` gets the probabilities of each evaluation, which live views read."""
+    def __init__(self, fold: VideoFold, device: torch.device) -> None:
+        config, self._fold = fold.config, fold
         phases, train = config.phases, config.train
         assert phases and train.batch_size
-        self._set, self._config = open_videos(files.entry), config
-        self._partition, self._fold = files.partition, fold
-        self._train, self._seed, self._device, self._folder = train, config.seed, device, folder
+        self._train, self._seed, self._device = train, config.seed, device
         self._layout, self._size = ClipLayout.of(phases), config.input.shape[-2:]
         self._augmenter = Augmenter(config.input, train, device)
         self._preprocessor = self._augmenter.preprocessor
 
-        self._videos = self._set.of_split("train", files.partition, fold)
+        self._videos = [fold.videos.videos[number] for number in fold.members("train")]
         labels = [video.labels for video in self._videos]
-        self._transitions = learn_transitions(labels, len(self._set.phases))
         labelled = [np.flatnonzero(each != UNLABELLED) for each in labels]
         owners = np.repeat(np.arange(len(labels)), [len(frames) for frames in labelled])
         self._anchors = np.column_stack([owners, np.concatenate(labelled)])  # (video, frame)
@@ -83,27 +67,13 @@ class ClipLoader:
         return self._preprocessor.plain(self._on_device(np.stack(clips)))
 
     def evaluate(self, predict: Predict, at_once: int, *, test: bool = False) -> Evaluation:
-        """Return the best decoder's predictions, with the loss of the raw probabilities."""
-        classify, about = classifier(predict, self._preprocessor, self._device), self._set
-        groups = self._partition.groups
-        videos = [
-            VideoProbabilities(
-                video.name,
-                split,
-                label_video(classify, video.frames(), self._layout, at_once),
-                video.labels,
-                example=number,
-                group=None if groups is None else int(groups[number]),
-            )
-            for split in (("val", "test") if test else ("val",))
-            for number in self._partition.members(split, self._fold).tolist()
-            for video in [about.videos[number]]
-        ]
-        trial = TrialProbabilities(
-            about.phases, about.fps, about.background, self._transitions, videos
-        )
-        write_probabilities(self._folder / PROBABILITIES, trial)
-        return evaluate_videos(trial, self._config)
+        classify = classifier(predict, self._preprocessor, self._device)
+
+        def label(number: int) -> Probabilities:
+            frames = self._fold.videos.videos[number].frames()
+            return label_video(classify, frames, self._layout, at_once)
+
+        return self._fold.evaluate(label, test=test)
 
     def _draw_anchors(self, random: np.random.Generator) -> NDArray[np.integer]:
         """Draw (steps, batch, 2) anchors, one from each equal stretch of the frames."""

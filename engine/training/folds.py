@@ -18,12 +18,12 @@ from engine.records.config import TrialConfig
 from engine.records.events import EpochEnded, Event, LossesSeen, TrialStarted
 from engine.records.learnt import Learnt
 from engine.records.metrics import METRICS
+from engine.records.network import Statistics
 from engine.records.predictions import pack_predictions, pool_folds, read_predictions
 from engine.records.run import Epoch, FoldOutcome
 from engine.training.checkpoint import State, read_checked, write_checked
 from engine.training.jobs import FOLDS, WorkerContext
 from engine.training.loader import Evaluation
-from engine.training.video_scores import evaluate_videos
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,8 @@ class FoldRecord(Record):
     params: int
     learnt: list[Learnt] = []
     measured: dict[str, float] = {}
+    statistics: Statistics | None = None
+    """The mean and deviation of the features that a temporal network learnt from."""
 
 
 @dataclass
@@ -87,6 +89,8 @@ class FinishedFolds:
         if len(self.evaluations) == 1:
             return first
         if videos := [each.probabilities for each in self.evaluations if each.probabilities]:
+            from engine.training.video_scores import evaluate_videos
+
             return evaluate_videos(pool_probabilities(videos, self.kept), self.config, self.kept)
         pooled = {
             k: pool_folds([x.predictions[k] for x in self.evaluations]) for k in first.predictions

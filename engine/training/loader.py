@@ -1,4 +1,4 @@
-"""What the training loop needs from its data, be that images or video clips."""
+"""What the training loop needs from its data, be that images, clips or whole videos."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from engine.records.phases import PhaseResult
 from engine.records.predictions import Predictions
 
 Batch = tuple[Tensor, ...]
-"""Tensors on the device, of the same shapes at every step, that determine one training batch."""
+"""Tensors on the device that determine one training batch. Only whole videos vary in shape."""
 
 Predict = Callable[[Tensor], Tensor]
 """A function from a batch of inputs to float32 logits, in evaluation mode and without gradients."""

@@ -81,6 +81,7 @@ def train(trainer: Trainer) -> list[Epoch]:
         job.id, context.send, loader.steps_per_epoch, recipe.epochs, skips_overflows=bool(scaler)
     )
     is_long = loader.steps_per_epoch * recipe.epochs >= FEWEST_STEPS_WORTH_TUNING
+    is_long &= not job.config.network.features  # Each video has a length of its own.
 
     setting = repr([(name, *tensor.shape) for name, tensor in model.state_dict().items()])
     setting += " with a loss scale" if scaler else ""

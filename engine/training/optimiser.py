@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from engine.models.tracing import activation_of_module
 from engine.spec import Train
+from engine.spec.recipe import optimizer_of
 from engine.training.loss_scaling import LossScaler
 
 _ADAM_STATE = {"exp_avg": "momentum", "exp_avg_sq": "square", "step": "steps"}
@@ -40,7 +41,7 @@ class TrainingOptimiser:
         ]
         decay, beta = train.weight_decay or 0.0, train.momentum
         self._optimiser: torch.optim.Optimizer
-        if train.optimizer != "sgd":
+        if optimizer_of(train) != "sgd":
             kind = torch.optim.AdamW if train.optimizer == "adamw" else torch.optim.Adam
             self._optimiser = kind(
                 groups, rate, (beta, 0.999), 1e-8, decay, fused=True, capturable=rate.is_cuda
@@ -51,7 +52,7 @@ class TrainingOptimiser:
         self.scaler = LossScaler(model, rate.device) if scaled else None
         self.state: dict[str, Tensor] = dict(self.scaler.state) if self.scaler else {}
         for index, weight in enumerate(self._weights.values()):
-            for key, name in _STATE_NAMES[train.optimizer].items():
+            for key, name in _STATE_NAMES[optimizer_of(train)].items():
                 zeros = weight.new_zeros(() if key == "step" else weight.shape)
                 self.state[f"{index}.{name}"] = self._optimiser.state[weight][key] = zeros
 

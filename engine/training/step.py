@@ -11,6 +11,7 @@ from engine.spec import Train
 from engine.training.criterion import cross_entropy
 from engine.training.loader import Batch, Loader
 from engine.training.optimiser import TrainingOptimiser
+from engine.training.temporal_loss import temporal_loss
 from engine.training.tf32 import without_tf32
 
 
@@ -41,7 +42,8 @@ class TrainingStep:
         self.optimiser = TrainingOptimiser(model, train, self._rate, scaled=precision == "fp16")
         learn = self.optimiser.step
         self._run: Callable[..., Tensor] = lambda *batch: learn(loss(*batch))
-        if on_gpu and train.rewrites:
+        # A graph needs fixed shapes, and only whole videos come in batches of one.
+        if on_gpu and train.rewrites and loader.batch_size > 1:
             self._run = CapturedStep(loss, learn, model, self.optimiser.state, self._rate)
         self._has_run = False
 
@@ -64,5 +66,8 @@ def _loss(
     inputs, targets = loader.assemble(*batch)
     with precision:
         logits = model(inputs)
+    if inputs.ndim == 3:
+        assert isinstance(targets, Tensor)
+        return temporal_loss(logits, targets, train.smoothing_loss or 0)
     weights = None if train.class_weights == "none" else loader.class_weights
     return cross_entropy(logits.float(), targets, train.label_smoothing, weights)

@@ -1,5 +1,6 @@
 """Executing one job, which local workers and Ray tasks both do with this code."""
 
+import json
 import logging
 import math
 import time
@@ -12,12 +13,13 @@ from torch import nn
 
 from engine.accelerate import lay_out, rewrite, stock_state
 from engine.base.files import write_atomically
+from engine.data.splits import SPLITS
 from engine.models import catalogue
 from engine.models.freezing import freeze
 from engine.models.proof import prove_swaps
 from engine.phases.probabilities import write_probabilities
 from engine.records.config import TrialConfig
-from engine.records.events import LatencyMeasured, TrialEnded
+from engine.records.events import LatencyMeasured, TrialEnded, TrialPreparing
 from engine.records.metrics import score
 from engine.records.predictions import Predictions, pack_predictions
 from engine.records.run import FoldOutcome, Outcome
@@ -35,6 +37,7 @@ from engine.training.loader import Evaluation, Loader
 from engine.training.loop import Trainer, best_epoch, train
 from engine.training.losses import Diverged
 from engine.training.optimiser import decays_in_proportion
+from engine.training.sequences import SequenceLoader
 from engine.training.step import choose_precision
 
 log = logging.getLogger(__name__)
@@ -115,7 +118,7 @@ def _make_trainer(
     model = _build(config, job.files, context.device)
     network, given = config.network.relocated(job.files.copies), config.input
     frozen_norms = freeze(model, config.train.freeze, network, given.shape, given.classes)
-    loader = _open_loader(job, context, fold)
+    loader = _open_loader(job, context, timing_lock, fold)
     precision = choose_precision(config.train, torch.device(context.device))
     sizes = BatchSizes(model, loader.example(), loader.batch_size, precision)
     evaluation_batches = {each: sizes.for_evaluation(each) for each in (precision, "fp32")}
@@ -144,6 +147,8 @@ def _train_fold(trainer: Trainer, folds: FinishedFolds) -> None:
         params=params,
         learnt=read_learnt(model, initial) if config.is_tested else [],
     )
+    if isinstance(trainer.loader, SequenceLoader):
+        record.statistics = trainer.loader.statistics
     if config.measures:
         from engine.training.objectives import measure_objectives
 
@@ -189,7 +194,9 @@ def _save_results(folds: FinishedFolds, final: Evaluation, context: WorkerContex
     if final.probabilities and len(folds.records) > 1:
         write_probabilities(context.folder / jobs.PROBABILITIES, final.probabilities)
     if folds.weights:
-        write_tensors(context.folder / jobs.WEIGHTS, folds.weights)
+        statistics = zip(("mean", "std"), folds.records[folds.kept].statistics or (), strict=False)
+        about = {name: json.dumps(values) for name, values in statistics}
+        write_tensors(context.folder / jobs.WEIGHTS, folds.weights, about or None)
     for name in (jobs.PREDICTIONS, jobs.PROBABILITIES, jobs.WEIGHTS):
         if (context.folder / name).exists():
             context.saved(name)
@@ -202,10 +209,25 @@ def _only_class(predictions: Predictions) -> int | None:
     return int(predicted[0]) if is_constant else None
 
 
-def _open_loader(job: TrialJob, context: WorkerContext, fold: int) -> Loader:
-    device = torch.device(context.device)
-    if job.config.phases:
-        from engine.training.clips import ClipLoader
+def _open_loader(
+    job: TrialJob, context: WorkerContext, timing_lock: TimingLock, fold: int
+) -> Loader:
+    config, device = job.config, torch.device(context.device)
+    if config.phases is None:
+        return ImageLoader(config, job.files, device, fold)
+    from engine.training.clips import ClipLoader
+    from engine.training.features import feature_files
+    from engine.training.video_scores import VideoFold
 
-        return ClipLoader(job.config, job.files, device, context.folder, fold)
-    return ImageLoader(job.config, job.files, device, fold)
+    videos = VideoFold(config, job.files, context.folder, fold)
+    if not config.network.features:
+        return ClipLoader(videos, device)
+
+    def report(activity: str) -> None:
+        context.send(TrialPreparing(trial=job.id, activity=activity))
+
+    wanted = [number for split in SPLITS for number in videos.members(split)]
+    features = feature_files(
+        videos.videos, wanted, config, job.files, device, report, timing_lock.give_way
+    )
+    return SequenceLoader(videos, features, device)

@@ -17,7 +17,7 @@ from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.forest import reference_text
 from engine.results.setup_notes import (
-    adaptation_notes,
+    network_notes,
     augmentations,
     changes,
     normalisation_text,
@@ -42,7 +42,8 @@ NO_PRECEDENT = "the time is known once these networks have trained on this data"
 def plan_view(plan: Plan, forecast: Forecast | None = None) -> Group:
     spec, data = plan.spec, plan.data
     model = next((Path(name).name for name in spec.model_names), "evolved networks")
-    shape = " × ".join(map(str, data.shape[1:]))
+    is_temporal = any(network.features for network in plan.networks()[:1])
+    shape = "whole videos" if is_temporal else " × ".join(map(str, data.shape[1:]))
     about = f"{model} on {Path(spec.data.source).name}: {data.classes} classes, {shape}"
     if data.files:
         about += ", " + ", ".join(f"{count:,} {name} files" for name, count in data.files.items())
@@ -75,7 +76,7 @@ def plan_notes(plan: Plan) -> list[str]:
         *_imbalance_notes(plan),
         *plan.notes,
         *channel_notes(networks, is_grey=plan.data.pictures.is_grey),
-        *adaptation_notes(networks),
+        *network_notes(networks),
         *weights_notes(plan.spec, networks),
     ]
 
@@ -129,6 +130,9 @@ def _recipe_view(plan: Plan) -> Table:
     start = {"none": "scratch", "pretrained": "pretrained weights"}
     if any(each.loads_weights for each in plan.networks()[:1]):
         start["none"] = "the weights that its code loads"
+    is_temporal = any(network.features for network in plan.networks()[:1])
+    if is_temporal:
+        start["pretrained"] = start["none"]
     recipes = plan.variants[0].recipes if plan.variants else []
     optimizer, lr, batch = (
         "tuned" if len({getattr(x, name) for x in recipes}) > 1 else getattr(train, name) or own
@@ -137,8 +141,11 @@ def _recipe_view(plan: Plan) -> Table:
     facts = _data_facts(plan) | {
         "recipe": f"from {start.get(weights, Path(weights).name)}, {optimizer}, lr {lr}, "
         + ", ".join([f"batch {batch}", *recipe_notes(train)]),
-        "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip)),
+        "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip and not is_temporal)) or "none",
     }
+    if tcn := next((network.tcn for network in plan.networks()[:1]), None):
+        size = f"{counted(tcn.stages, 'stage')} of {counted(tcn.layers, 'layer')}, {tcn.width} wide"
+        facts["network"] = f"{size}; a stage sees {2 ** (tcn.layers + 1) - 1:,} frames"
     if spec.tune:
         lists = (f"{key}: {', '.join(map(as_typed, xs))}" for key, xs in spec.tune.items())
         facts["tuning"] = "\n".join([*lists, "each variant picks its own, on validation data"])

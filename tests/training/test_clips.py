@@ -12,6 +12,7 @@ from engine.records.network import Network
 from engine.spec import Spec
 from engine.training.clips import ClipLoader
 from engine.training.jobs import PROBABILITIES, InputFiles
+from engine.training.video_scores import VideoFold
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def make_loader(tmp_path, monkeypatch):
         setup = Setup(network=Network(model="x3d_xs"), train=spec.train)
         files = InputFiles(data.entry, data.partition)
         config = RunInputs(data.info, files).config(spec, setup, seed=seed)
-        return ClipLoader(config, files, torch.device("cpu"), tmp_path)
+        return ClipLoader(VideoFold(config, files, tmp_path), torch.device("cpu"))
 
     return make
 

@@ -22,7 +22,7 @@ from engine.records.network import Network
 from engine.records.search import Candidate, LayerSummary
 from engine.spec import Spec
 from engine.spec.paths import short_name
-from engine.spec.recipe import LEARNING_RATES, with_optimiser
+from engine.spec.recipe import LEARNING_RATES, optimizer_of, with_optimiser
 from engine.spec.sections import BASELINE
 
 MAX_PARAMS = 20_000_000
@@ -70,6 +70,11 @@ def plan_search(
     full = search.full_epochs(spec.train.epochs)
     if search.strategy == "guided" and (search.screening_epochs or 0) > full:
         raise BadInput(f"search.screening_epochs is over the full schedule of {full}; lower it")
+    if spec.is_temporal(spec.model.name) and (search.weights.robustness or search.scaling):
+        raise BadInput(
+            "a temporal network sees no pixels, so it is neither attacked nor scaled; set "
+            "search.weights.robustness and search.weights.scalability to 0"
+        )
     if search.space == "activations":
         stock = network_named(spec, spec.model.name)
         stock, found = plan_network(spec, stock, shape, classes, with_sites=True)
@@ -94,7 +99,7 @@ class BlockDomain:
         # What the spec fixes is no gene.
         genes: dict[str, Sequence[Any]] = {"dropout": DROPOUTS}
         if train.lr is None:
-            genes["learning_rate"] = [LEARNING_RATES[train.optimizer] * x for x in RATE_FACTORS]
+            genes["learning_rate"] = [LEARNING_RATES[optimizer_of(train)] * x for x in RATE_FACTORS]
         if train.batch_size is None:
             genes["batch_size"] = BATCH_SIZES
         self.space = BlockSpace(

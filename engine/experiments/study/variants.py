@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from engine.base.errors import BadInput, suggest
@@ -35,16 +36,20 @@ class Variation:
     name: str
     changes: Changes
     spec: Spec
+    features: int | None = None
+    """The number of features a frame, if the data consists of features."""
 
     @property
     def shape(self) -> list[int]:
-        """The shape of one example, in RGB."""
+        """The shape of one example, in RGB, or that of one frame's features."""
+        if self.features:
+            return [self.features]
         assert self.spec.data.size
         frames = [self.spec.phases.clip_length] * self.spec.is_video
         return [3, *frames, *sides_of(self.spec.data.size)]
 
 
-def variations(spec: Spec, automatic_size: Size) -> list[Variation]:
+def variations(spec: Spec, automatic_size: Size, features: int | None = None) -> list[Variation]:
     """The baseline, then each value in `[vary]`, then each of `[variants]`."""
     asked: list[tuple[str, Changes]] = [(BASELINE, {})]
     for key, values in spec.vary.items():
@@ -59,7 +64,7 @@ def variations(spec: Spec, automatic_size: Size) -> list[Variation]:
         own = with_changes(spec, changes)
         sized = own.data.model_copy(update={"size": own.data.size or automatic_size})
         own = own.model_copy(update={"data": sized, "model": unfolded(own.model)})
-        found.append(Variation(name, changes, own))
+        found.append(Variation(name, changes, own, features))
     return found
 
 
@@ -101,7 +106,7 @@ class VariantPlanner:
 
     def _network(self, variation: Variation) -> tuple[Network, NetworkInfo]:
         spec = variation.spec
-        key = repr((spec.model, spec.phases.head, variation.shape))
+        key = repr((spec.model, spec.tcn, spec.phases, variation.shape))
         if key not in self._planned:
             self._planned[key] = plan_baseline(spec, variation.shape, self._classes)
         return self._planned[key]
@@ -156,10 +161,11 @@ class VariantPlanner:
     def _add(self, name: str, variation: Variation, network: Network, **fields: Any) -> str | None:
         """Returns the name that the variant got, or None if it is left out."""
         spec = variation.spec
-        variant = variant_of(with_defaults(spec), name, network, **fields)
+        filled = partial(with_defaults, temporal=bool(network.features))
+        variant = variant_of(filled(spec), name, network, **fields)
         variant.settings = {key: settings()[key].value_in(spec) for key in self._input_keys}
         if keys := tuned_keys(spec, variation.changes):
-            points = (with_defaults(with_changes(spec, each)) for each in grid(spec, keys))
+            points = (filled(with_changes(spec, each)) for each in grid(spec, keys))
             recipes = list(dict.fromkeys(variant_of(x, name, network).train for x in points))
             variant.tuning, variant.train = Tuning(keys=keys, recipes=recipes), recipes[0]
 

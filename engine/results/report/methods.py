@@ -15,6 +15,7 @@ from engine.results.setup_notes import augmentations, difference_notes, method_n
 from engine.results.tuning import tuning_warnings
 from engine.results.verdict_notes import coverage_notes
 from engine.spec.paths import short_name
+from engine.spec.recipe import optimizer_of
 from engine.spec.writing import as_typed
 
 _SCHEDULES = {
@@ -39,9 +40,14 @@ def _data(run: Run) -> str:
     source = Path(run.spec.data.source).name + " (synthetic)" * data.synthetic
     train, val, test = (data.counts.get(split, 0) for split in ("train", "val", "test"))
     unit, kinds = ("labelled frames", "phases") if run.spec.is_video else ("images", "classes")
-    pixels = f"{data.shape[-2]} × {data.shape[-1]} {'grey ' * data.is_grey}pixels"
-    pixels += " (height × width)" * (data.shape[-2] != data.shape[-1])
-    shape = f"in clips of {data.shape[1]} frames of " * run.spec.is_video or "of "
+    sides = data.shape[-2:]
+    pixels = f"{' × '.join(map(str, sides))} {'grey ' * data.is_grey}pixels"
+    pixels += " (height × width)" * (len(set(sides)) > 1)
+    shape = f"in clips of {run.spec.phases.clip_length} frames of " * run.spec.is_video or "of "
+    if any(network.features for network in run.networks()[:1]):
+        shape = "in whole videos of "
+    if run.spec.reads_features:
+        pixels = f"{data.shape[0]:,} features a frame"
     apart = ", split by group" if data.groups else ", split by video" * run.spec.is_video
     opening = f"We used {source}, with {len(data.classes)} {kinds}"
     if data.folds > 1:
@@ -62,9 +68,11 @@ def _recipe(run: Run) -> str:
     starts = {"none": "from scratch", "pretrained": "from pretrained weights"}
     if first and first.network.loads_weights:
         starts["none"] = "from the weights that its code loads"
+    if first and first.network.features:
+        starts["pretrained"] = starts["none"]
     start = starts.get(spec.model.weights, f"from {Path(spec.model.weights).name}")
     optimisers = {"sgd": f"SGD (momentum {train.momentum:g})", "adamw": "AdamW", "adam": "Adam"}
-    optimiser = optimisers[train.optimizer]
+    optimiser = optimisers[optimizer_of(train)]
     settings = {
         "peak learning rate": train.lr,
         "batch size": train.batch_size,

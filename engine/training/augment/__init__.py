@@ -2,6 +2,6 @@
 
 from engine.training.augment.augmenter import Augmenter
 from engine.training.augment.draws import draw_augmentation
-from engine.training.augment.preprocessor import Preprocessor
+from engine.training.augment.preprocessor import PixelStatistics, Preprocessor
 
-__all__ = ["Augmenter", "Preprocessor", "draw_augmentation"]
+__all__ = ["Augmenter", "PixelStatistics", "Preprocessor", "draw_augmentation"]

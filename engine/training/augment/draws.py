@@ -120,7 +120,7 @@ class Draws:
 
     def mix(self) -> NDArray[np.float32]:
         """For a batch: mixup's share of each example, and CutMix's top, left, bottom and right."""
-        mixup, cutmix = self._train.mixup, self._train.cutmix
+        mixup, cutmix = self._train.mixup or 0.0, self._train.cutmix
         coin, *place = self._choice.random(3)
         # Both are drawn for every batch, to stay in step with a variant that has only one.
         share = self._mixup.beta(mixup, mixup) if mixup else 1.0

@@ -1,6 +1,7 @@
 """The step from pixels to network input, with flip, shift and cutout for a whole batch at once."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,6 +9,11 @@ from torch import Tensor
 from engine.records.config import Input
 from engine.records.data import DataInfo
 from engine.training.augment import tensor_ops
+
+
+class PixelStatistics(NamedTuple):
+    mean: list[float]
+    std: list[float]
 
 
 class Preprocessor:
@@ -18,7 +24,7 @@ class Preprocessor:
 
     def __init__(
         self,
-        data: Input | DataInfo,
+        data: Input | DataInfo | PixelStatistics,
         device: torch.device | str,
         cutout: int = 0,
         pick: Callable[[Tensor, Tensor, Tensor], Tensor] = tensor_ops.pick,

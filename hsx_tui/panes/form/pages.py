@@ -13,6 +13,7 @@ BASICS, VARIANTS, PLAN = "Basics", "Variants", "Plan"
 PAGES = {
     "data": "Data",
     "model": "Model",
+    "tcn": "Temporal",
     "swap": "Swap",
     "search": "Search",
     "search.weights": "Fitness",
