@@ -53,7 +53,10 @@ def run_facts(run: Run) -> str:
     model = next(map(short_name, spec.model_names), "evolved networks")
     pretrained = "pretrained " if spec.model.weights != "none" and spec.model_names else ""
     if (first := next(iter(run.networks()), None)) and first.features:
-        pretrained, model = "", f"{model} over {first.backbone.name if first.backbone else 'features'}"
+        pretrained, model = (
+            "",
+            f"{model} over {first.backbone.name if first.backbone else 'features'}",
+        )
     synthetic = " (synthetic)" if data and data.synthetic else ""
     parts = [f"{pretrained}{model} on {short_name(spec.data.source)}{synthetic}"]
     if data:
@@ -161,8 +164,12 @@ def backbone_notes(networks: Sequence[Network]) -> list[str]:
     for network in networks:
         if backbone := network.backbone:
             origin = {"none": "as its code builds it", "pretrained": "pretrained"}
-            what = "clips of " * (len(backbone.shape) == 4) + " × ".join(map(str, backbone.shape[1:]))
-            kinds = "its maps' means" + ", and their changes between frames" * (len(backbone.shape) == 3)
+            what = "clips of " * (len(backbone.shape) == 4) + " × ".join(
+                map(str, backbone.shape[1:])
+            )
+            kinds = "its maps' means" + ", and their changes between frames" * (
+                len(backbone.shape) == 3
+            )
             notes.append(
                 f"{backbone.name} ({origin.get(backbone.weights, 'trained')}, frozen) turns {what} "
                 f"pixels into {network.features:,} features a frame: {kinds}."

@@ -1,6 +1,5 @@
 """A trained network with its swaps and its preprocessing, ready for new data."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.base.cache import cache_root, content_digest
+from engine.base.cache import content_digest
 from engine.base.errors import BadInput
-from engine.data.image_arrays import write_images
 from engine.data.image_decoding import decode_image
 from engine.models import catalogue
 from engine.models.pretrained import find_weights
@@ -31,6 +29,7 @@ from engine.training.sequences import standardised
 from engine.training.tf32 import without_tf32
 
 if TYPE_CHECKING:
+    from engine.results.new_videos import NewVideo
     from engine.training.features import FeatureExtractor
 
 IMAGES_IN_A_BATCH = 64
@@ -97,9 +96,9 @@ class Trained:
         chosen = Decoder.named(decoder or choice.trial.phases.decoder)
         new = NewVideo(choice, Path(video))
         if choice.network.features:
-            probabilities = self._probabilities(self.normalise(self.features(video)))[0].T
+            probabilities = self._probabilities(self.normalise(self._features_of(new)))[0].T
         else:
-            with new.decoded(self._size) as frames:
+            with new.decoded(self._size) as (frames, _):
                 probabilities = label_video(
                     lambda clips: self._probabilities(self.normalise(clips)),
                     frames(),
@@ -114,12 +113,14 @@ class Trained:
 
         if not self._choice.network.features:
             raise BadInput(f"run {self._choice.run} trained no temporal network")
-        new = NewVideo(self._choice, Path(video))
-        if self._choice.network.backbone is None:
-            return new.given_features()
-        with new.decoded(self._size) as frames, tempfile.TemporaryDirectory(dir=cache_root()) as scratch:
-            self._extractor.write(frames, path := Path(scratch, "features.npy"))
-            return np.load(path)
+        return self._features_of(NewVideo(self._choice, Path(video)))
+
+    def _features_of(self, new: "NewVideo") -> np.ndarray:
+        if new.features is not None:
+            return new.features
+        with new.decoded(self._size) as (frames, scratch):
+            self._extractor.write(frames, scratch / "features.npy")
+            return np.load(scratch / "features.npy")
 
     @cached_property
     def _extractor(self) -> "FeatureExtractor":

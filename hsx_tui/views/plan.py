@@ -17,9 +17,9 @@ from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.forest import reference_text
 from engine.results.setup_notes import (
-    network_notes,
     augmentations,
     changes,
+    network_notes,
     normalisation_text,
     recipe_notes,
 )
@@ -141,7 +141,10 @@ def _recipe_view(plan: Plan) -> Table:
     facts = _data_facts(plan) | {
         "recipe": f"from {start.get(weights, Path(weights).name)}, {optimizer}, lr {lr}, "
         + ", ".join([f"batch {batch}", *recipe_notes(train)]),
-        "augmentation": ", ".join(augmentations(train) + ["no mirroring"] * (not train.flip and not is_temporal)) or "none",
+        "augmentation": ", ".join(
+            augmentations(train) + ["no mirroring"] * (not train.flip and not is_temporal)
+        )
+        or "none",
     }
     if tcn := next((network.tcn for network in plan.networks()[:1]), None):
         size = f"{counted(tcn.stages, 'stage')} of {counted(tcn.layers, 'layer')}, {tcn.width} wide"
