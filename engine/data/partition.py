@@ -34,6 +34,8 @@ class Partition:
     """(folds, examples): each one's split, as an index into `SPLITS`, or `UNUSED`."""
     groups: Labels | None = None
     """Each example's group, as a number."""
+    listed: NDArray[np.int8] | None = None
+    """This holds the roles as lists give them, if the folds are given and not drawn."""
 
     @property
     def folds(self) -> int:
@@ -62,6 +64,7 @@ class Partition:
             return ""
         digest = hashlib.sha256(self.roles.clip(min=TRAIN).tobytes())
         digest.update(b"" if self.groups is None else self.groups.astype("<i4").tobytes())
+        digest.update(b"" if self.listed is None else self.listed.tobytes())
         return digest.hexdigest()[:20]
 
 
@@ -116,19 +119,31 @@ def make_partition(given: Labels, samples: Samples, groups: Labels | None, data:
     return Partition(roles, groups)
 
 
+def complete_folds(
+    listed: NDArray[np.int8], samples: Samples, groups: Labels | None, data: Data
+) -> Partition:
+    """Use given folds. One without a validation set holds out a share of its training set."""
+    one_split = data.model_copy(update={"folds": None})
+    roles = [make_partition(given, samples, groups, one_split).roles for given in listed]
+    return Partition(np.concatenate(roles), groups, listed)
+
+
 def partition_notes(partition: Partition, given: Mapping[str, int], example: str) -> list[str]:
     """Say how the data is divided. `given` counts the examples of each split that it names."""
     notes, groups = [], partition.group_counts()
     if partition.folds > 1:
         sizes = (partition.roles == TEST).sum(axis=1)
         each = f"{sizes.min():,} to " * bool(np.ptp(sizes)) + counted(int(sizes.max()), example)
-        how = "stratified by class"
-        if groups:
+        how, validation = "stratified by class", "a share of its own training data"
+        if partition.listed is not None:
+            how = "as given in splits/"
+            if (has_own := (partition.listed == VAL).any(axis=1)).any():
+                validation = "its own list" + f", or else {validation}" * (not has_own.all())
+        elif groups:
             how = f"of {groups['test']:,} whole groups"
             how = "each of one group" if groups["test"] == partition.folds else f"{how} in all"
-        validation = (
-            "the given validation set" if "val" in given else "a share of its own training data"
-        )
+        if "val" in given:
+            validation = "the given validation set"
         notes.append(
             f"{partition.folds} folds, {how}, test {each} each. A fold validates on {validation}. "
             "A seed trains every fold, and is scored on their predictions together."

@@ -32,7 +32,10 @@ GREY_SOURCES = ("digits",)
 @dataclass(frozen=True)
 class Outline:
     shape: list[int]
-    """The shape of one example in RGB. A network that takes one channel sees its grey."""
+    """The shape of one example in RGB. A network that takes one channel sees its grey.
+
+    For given features it is their number, [D].
+    """
     classes: int
     pictures: Pictures
     files: dict[str, int] = field(default_factory=dict)
@@ -47,8 +50,16 @@ class Outline:
     """This is the commonest class in training, and its percentage of the test examples."""
 
     def at_size(self, size: Size) -> Outline:
+        if self.videos and self.videos.width:
+            return self
         videos = self.videos and replace(self.videos, size=size)
         return replace(self, shape=[*self.shape[:-2], *sides_of(size)], videos=videos)
+
+    def preparation(self, size: Size, fit: Fit) -> str:
+        """Say in one sentence what is done to a picture, or to given features."""
+        return (
+            self.videos.preparation(size, fit) if self.videos else self.pictures.describe(size, fit)
+        )
 
 
 @dataclass(frozen=True)
@@ -72,8 +83,9 @@ def outline(spec: Spec) -> Outline:
         video_index = index_videos(spec)
         by_split = {x: np.array(video_index.frames_by_phase(x)[:-1]) for x in ("train", "test")}
         labels = np.concatenate([video.labels for video in video_index.videos])
+        clip = [3, spec.phases.clip_length, *sides_of(video_index.size)]
         return Outline(
-            [3, spec.phases.clip_length, *sides_of(video_index.size)],
+            [video_index.width] if video_index.width else clip,
             len(video_index.phases),
             video_index.pictures,
             videos=video_index,
@@ -151,8 +163,16 @@ def prepare(spec: Spec, progress: OnProgress, earlier: DataInfo | None = None) -
         video_index = index_videos(spec, progress)
         entry = prepare_videos(spec, progress, first_release, video_index)
         videos, partition = open_videos(entry), video_index.partition
-        info = videos.info(spec.phases.clip_length, partition, video_index.split_notes)
-        info = _with_preparation(info, video_index.pictures, data.fit)
+        if video_index.width:
+            info = videos.info(spec.phases.clip_length, partition, video_index.notes)
+            sentence = video_index.preparation(video_index.size, data.fit)
+            info = info.model_copy(
+                update={"preparation": sentence, "feature_axis": video_index.feature_axis}
+            )
+        else:
+            info = videos.info(spec.phases.clip_length, partition, video_index.split_notes)
+            info = _with_preparation(info, video_index.pictures, data.fit)
+        info = info.model_copy(update={"rate_is_known": video_index.rate_is_known})
         examples = Examples([video.name for video in videos.videos], video_index.groups)
         return Prepared(entry, info, partition, examples, videos.records(partition))
 

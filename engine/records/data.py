@@ -15,7 +15,14 @@ class DataInfo(Record):
     synthetic: bool = False
     classes: list[str]
     shape: list[int]
-    """The shape of one input: (C, H, W), or (C, T, H, W) for a clip. C is 3, for RGB."""
+    """The shape of one input: (C, H, W), or (C, T, H, W) for a clip. C is 3, for RGB.
+
+    For given features it is their number, [D].
+    """
+    feature_axis: int | None = None
+    """The axis of the features in the given files: 0 for (D, T), and 1 for (T, D)."""
+    rate_is_known: bool = True
+    """It is false if frames or features came with no rate, so that `phases.fps` is only assumed."""
     preparation: str = ""
     """One sentence on what is done to an image or a frame. Earlier runs have none."""
     is_grey: bool = False

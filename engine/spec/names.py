@@ -13,6 +13,8 @@ from engine.spec.paths import LIBRARY_PREFIXES, require_file
 
 SOURCES = ("digits", "needle", "cifar10", "cifar100")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".mat", ".pkl", ".h5", ".hdf5", ".safetensors")
+LABEL_FOLDERS = ("labels", "groundTruth", "groundtruth", "ground_truth")
 IMAGE_MODELS = ("resnet18", "resnet18_cifar")
 VIDEO_MODELS = ("x3d_xs", "x3d_s", "x3d_m", "x3d_l")
 TCN = "tcn"
@@ -32,7 +34,24 @@ def is_video_source(source: str) -> bool:
 
 
 def holds(source: str, folder: str) -> bool:
-    return source not in SOURCES and (Path(source) / folder).is_dir()
+    if source in SOURCES or not (Path(source) / folder).is_dir():
+        return False
+    try:
+        return folder != "features" or _has_features(Path(source))
+    except OSError:  # Reading the source will name the cause.
+        return True
+
+
+def _has_features(root: Path) -> bool:
+    """Tell videos' `features/` from an image set's class or stray folder of that name."""
+    folders = {x.name for x in root.iterdir() if not x.name.startswith((".", "__")) and x.is_dir()}
+    if "videos" not in folders:
+        if folders.intersection(LABEL_FOLDERS[1:]):
+            return True
+        others = folders - {"features", "splits"}
+        if others and ("labels" not in others or "train" in others):
+            return False
+    return any(path.suffix.lower() in ARRAY_SUFFIXES for path in (root / "features").iterdir())
 
 
 def is_table_source(source: str) -> bool:

@@ -7,7 +7,9 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from engine.base.text import counted
 from engine.data.splits import SPLITS
+from engine.data.videos.feature_cache import VALUE
 from engine.data.videos.indexing import VideoIndex
 from engine.spec.sizes import sides_of, size_text
 from hsx_tui.views.phase_scores import figures_table
@@ -17,12 +19,16 @@ from hsx_tui.views.text import plain
 
 def videos_view(index: VideoIndex) -> Group:
     frames = sum(len(video.labels) for video in index.videos)
-    megabytes = frames * math.prod(sides_of(index.size)) * 3 / 1e6
+    if index.width:
+        frame_bytes, holding = index.width * VALUE.itemsize, counted(index.width, "feature")
+    else:
+        frame_bytes = math.prod(sides_of(index.size)) * 3
+        holding = f"{size_text(index.size)} pixels"
+    rate = f"at {index.fps:.4g} fps and" if index.rate_is_known else "of"
     formats = Counter(video.label_format for video in index.videos)
     lines = [
-        f"{len(index.videos)} {'synthetic ' if index.synthetic else ''}videos at "
-        f"{index.fps:.4g} fps and {size_text(index.size)} pixels: {frames:,} frames, "
-        f"{megabytes:,.0f} MB in the cache.",
+        f"{len(index.videos)} {'synthetic ' if index.synthetic else ''}videos {rate} {holding}: "
+        f"{frames:,} frames, {frames * frame_bytes / 1e6:,.0f} MB in the cache.",
         "Labels: " + ", ".join(f"{name} ({count})" for name, count in formats.items()) + ".",
         *index.notes,
     ]
@@ -38,11 +44,17 @@ def videos_document(index: VideoIndex) -> dict[str, object]:
         splits[split] = {
             "videos": [video.name for video in index.of_split(split)],
             "frames": frames,
-            "minutes": frames / index.fps / 60,
+            "minutes": frames / index.fps / 60 if index.rate_is_known else None,
             "frames_by_phase": dict(zip(index.phases, counts, strict=True)),
             "unlabelled_frames": unlabelled,
         }
-    about = {"synthetic": index.synthetic, "fps": index.fps, "size": index.size}
+    about = {
+        "synthetic": index.synthetic,
+        "fps": index.fps,
+        "rate_is_known": index.rate_is_known,
+        "size": None if index.width else index.size,
+        "features": index.width,
+    }
     formats = {video.name: video.label_format for video in index.videos}
     labels = {"phases": index.phases, "label_formats": formats}
     return {**about, **labels, "splits": splits, "notes": index.notes}
@@ -50,10 +62,11 @@ def videos_document(index: VideoIndex) -> dict[str, object]:
 
 def _counts_table(index: VideoIndex) -> Table:
     def amount(frames: int) -> Text:
-        return Text.assemble(f"{frames:,}", (f" {frames / index.fps / 60:6.2f} min", "dim"))
+        minutes = f" {frames / index.fps / 60:6.2f} min" * index.rate_is_known
+        return Text.assemble(f"{frames:,}", (minutes, "dim"))
 
     counts = [index.frames_by_phase(split) for split in SPLITS]
-    table = figures_table("Frames and minutes", "phase", *SPLITS)
+    table = figures_table("Frames" + " and minutes" * index.rate_is_known, "phase", *SPLITS)
     for number, name in enumerate(index.phases):
         table.add_row(phase_label(number, name), *(amount(column[number]) for column in counts))
     table.add_section()

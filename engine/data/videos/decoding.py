@@ -18,7 +18,14 @@ from engine.data.first_release import upright
 from engine.data.image_arrays import write_images
 from engine.data.pixel_range import PixelRange
 from engine.data.videos.containers import decoded_frames, scaled_frame
-from engine.data.videos.video_file import VERSION, Frame, VideoFile, fitted_frame, scaled_frames
+from engine.data.videos.video_file import (
+    VERSION,
+    Frame,
+    TimedFile,
+    VideoFile,
+    fitted_frame,
+    scaled_frames,
+)
 from engine.spec.sizes import Fit, Size, sides_of
 
 FRAMES = "frames.npy"
@@ -28,7 +35,7 @@ PARALLEL_VIDEOS = 8
 LATENESS = 0.25
 
 
-def sample(video_file: VideoFile, fps: float) -> NDArray[np.intp]:
+def sample(video_file: TimedFile, fps: float) -> NDArray[np.intp]:
     """Return the number of the frame on screen at each tick of a steady clock."""
     times = video_file.clock.times
     if times is None or video_file.fps is None:
@@ -99,12 +106,16 @@ def decode_videos(
 
 
 def require_space(frames: int, size: Size) -> None:
+    needed = frames * math.prod(sides_of(size)) * 3
+    require_bytes(needed, "the decoded frames", "phases.fps or data.size")
+
+
+def require_bytes(needed: int, what: str, settings: str) -> None:
     cache_root().mkdir(parents=True, exist_ok=True)
-    needed, free = frames * math.prod(sides_of(size)) * 3, shutil.disk_usage(cache_root()).free
-    if needed > free:
+    if needed > (free := shutil.disk_usage(cache_root()).free):
         raise BadInput(
-            f"the decoded frames need {needed / 1e9:,.1f} GB, but {cache_root()} has "
-            f"{free / 1e9:,.1f} GB free; lower phases.fps or data.size, or set HSX_CACHE"
+            f"{what} need {needed / 1e9:,.1f} GB, but {cache_root()} has "
+            f"{free / 1e9:,.1f} GB free; lower {settings}, or set HSX_CACHE"
         )
 
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,7 @@ from engine.data.pixel_range import (
 )
 from engine.data.splits import SPLITS, SplitName
 from engine.data.videos.decoding import DIGEST, FRAMES, decode_videos, require_space
+from engine.data.videos.feature_cache import cache_features
 from engine.data.videos.indexing import VideoIndex, index_videos
 from engine.data.videos.video_file import VERSION, fitted_frame, pause_notes, read_frames
 from engine.records.data import DataInfo
@@ -50,8 +52,11 @@ class DecodedVideo:
     labels: Labels
     path: Path
 
-    def frames(self) -> NDArray[np.uint8]:
-        """Memory-map the (frames, height, width, 3) array. Dropping the array frees its pages."""
+    def frames(self) -> NDArray[Any]:
+        """Memory-map uint8 (frames, height, width, 3), or float32 (frames, D) for features.
+
+        Dropping the array frees its pages.
+        """
         return np.load(self.path, mmap_mode="r")
 
 
@@ -69,6 +74,8 @@ class VideoSet:
     pixel_range: PixelRange | None = None
     notes: list[str] = field(default_factory=list)
     fit: Fit = "stretch"
+    width: int | None = None
+    """This is the number of features of a frame, if the videos are given as features."""
 
     def of_split(self, split: str, partition: Partition, fold: int = 0) -> list[DecodedVideo]:
         return [self.videos[number] for number in partition.members(split, fold)]
@@ -79,13 +86,13 @@ class VideoSet:
             video=True,
             synthetic=self.synthetic,
             classes=self.phases,
-            shape=[3, clip_length, *sides_of(self.size)],
+            shape=[self.width] if self.width else [3, clip_length, *sides_of(self.size)],
             **describe_classes(labels, len(self.phases), video=True, background=self.background),
             folds=partition.folds,
             groups=partition.group_counts(),
             partition=partition.digest(),
-            mean=MEAN,
-            std=STD,
+            mean=[] if self.width else MEAN,
+            std=[] if self.width else STD,
             fingerprint=self.fingerprint,
             test_fingerprint=self._test_fingerprint(partition),
             pixel_range=self.pixel_range,
@@ -134,13 +141,18 @@ def prepare_videos(
     video_index = video_index or index_videos(spec, progress)
     fit = spec.data.fit
     contents = _contents(video_index) | ({} if fit == "stretch" else {"fit": fit})
-    files = [file for video_file in video_index.video_files for file in video_file.files]
-    rates = [video_file.fps for video_file in video_index.video_files]
+    if video_index.width:  # The settings of pictures must not tell equal features apart.
+        contents = _contents(video_index) | {"size": 0, "width": video_index.width}
+    files = [file for video_file in video_index.files for file in video_file.files]
+    rates = [video_file.fps for video_file in video_index.files]
 
     def build(folder: Path) -> None:
         pixel_range = None if first_release else _training_range(video_index, spec, progress)
         if video_index.synthetic:
             sources = _render_needle(video_index, fit, folder, progress)
+        elif video_index.feature_files:
+            entries = cache_features(video_index.feature_files, video_index.fps, progress)
+            sources = _link_decoded(video_index, folder, entries)
         else:
             entries = decode_videos(
                 video_index.video_files,
@@ -197,7 +209,7 @@ def _digest(content: object) -> str:
 
 
 def _training_range(video_index: VideoIndex, spec: Spec, progress: OnProgress) -> PixelRange | None:
-    if video_index.synthetic or not needs_range(
+    if not video_index.video_files or not needs_range(
         {one.depth: one.path for one in video_index.video_files}
     ):
         return None
@@ -248,14 +260,15 @@ def _link_decoded(video_index: VideoIndex, folder: Path, entries: list[Path]) ->
 
 
 def _refuse_copies_across_splits(video_index: VideoIndex, digests: list[str]) -> None:
-    for roles in video_index.partition.roles:
+    partition = video_index.partition
+    for roles in partition.roles:
         first_with: dict[str, int] = {}
         for index in np.flatnonzero(roles != UNUSED).tolist():
             twin = first_with.setdefault(digests[index], index)
             if roles[twin] != roles[index]:
-                way_out = "group" if video_index.partition.digest() else "split"
+                way_out = "group" if partition.digest() and partition.listed is None else "split"
                 raise BadInput(
-                    f"{video_index.video_files[index].path} ({SPLITS[roles[index]]}) is a copy of "
+                    f"{video_index.files[index].path} ({SPLITS[roles[index]]}) is a copy of "
                     f"'{video_index.videos[twin].name}' ({SPLITS[roles[twin]]}); remove one, or "
                     f"put both in the same {way_out}"
                 )

@@ -47,13 +47,19 @@ Frame = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
-class VideoFile:
+class TimedFile:
+    """One video on disk, as pictures or as features."""
+
     path: Path
     files: list[Path]
     """This holds the video file, or the frames' files in order."""
     clock: Clock
     fps: float | None
-    """This is the mean rate. A folder of frames has none unless the user gives it."""
+    """This is the mean rate. Folders of frames and features have none unless it is given."""
+
+
+@dataclass(frozen=True, eq=False)
+class VideoFile(TimedFile):
     sides: tuple[int, int]
     """These are the upright height and width of the first frame."""
     depth: Depth = "8-bit"
