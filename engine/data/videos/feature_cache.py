@@ -12,17 +12,14 @@ from engine.data.faults import Faults
 from engine.data.videos.decoding import DIGEST, FRAMES, require_bytes, sample
 from engine.data.videos.feature_files import FeatureFile
 
-VERSION = 1
+FEATURES_VERSION = 1
 """This is part of the names of cached features. Raise it when their reading changes."""
 VALUE = np.dtype(np.float32)
 
 
 def cache_features(files: Sequence[FeatureFile], fps: float, progress: OnProgress) -> list[Path]:
     """Return each file's cache entry with its `FRAMES` and `DIGEST`."""
-    keys = {
-        one: f"given-features/{stamp(one.files, one.fps, fps, one.axis, one.clock.frames, VERSION)}"
-        for one in files
-    }
+    keys = {one: _key(one, fps) for one in files}
     missing = [one for one in files if not (cache_root() / keys[one]).is_dir()]
     values = sum(len(sample(one, fps)) * one.width for one in missing)
     require_bytes(values * VALUE.itemsize, "the features", "phases.fps")
@@ -33,6 +30,11 @@ def cache_features(files: Sequence[FeatureFile], fps: float, progress: OnProgres
         progress("reading features", done, len(files))
     faults.raise_any()
     return entries
+
+
+def _key(file: FeatureFile, fps: float) -> str:
+    reading = file.fps, fps, file.axis, file.clock.frames, FEATURES_VERSION
+    return f"given-features/{stamp(file.files, *reading)}"
 
 
 def _write(file: FeatureFile, fps: float, folder: Path) -> None:

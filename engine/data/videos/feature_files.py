@@ -15,7 +15,7 @@ from engine.data.faults import Faults
 from engine.data.labels.clock import SLACK_FRAMES, Clock
 from engine.data.videos.arrays import StoredMatrix, read_matrix
 from engine.data.videos.decoding import sample
-from engine.data.videos.video_file import TimedFile, visible_entries
+from engine.data.videos.video_file import VIDEO_SUFFIXES, TimedFile, visible_entries
 from engine.spec.names import ARRAY_SUFFIXES
 
 SUFFIX = ".npy"
@@ -80,7 +80,10 @@ def find_features(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in sorted(visible_entries(folder), key=lambda x: x.suffix.lower() != SUFFIX):
         if path.suffix.lower() in ARRAY_SUFFIXES:
-            found.setdefault(path.stem, path)
+            video = Path(path.stem)  # Extractors often write `case01.mp4.npy`.
+            name = video.stem if video.suffix.lower() in VIDEO_SUFFIXES else video.name
+            if found.setdefault(name, path) != path and path.suffix.lower() == SUFFIX:
+                raise BadInput(f"{path}: has the same name as {found[name].name}; rename one")
     if not found:
         raise BadInput(f"{folder}: holds no features; put a {SUFFIX} file for each video in it")
     return found

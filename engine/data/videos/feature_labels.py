@@ -44,8 +44,10 @@ def _fit(
     """Return the labels' reading, the file cut to the shorter of the two, and the frames cut."""
     frames, listed = file.clock.frames, _frames_spanned(annotation, phases)
     fits = any(_frames_spanned(x, phases) == frames for x in annotation.other_readings)
+    per_label = max(1, (file.fps or 0) / (phases.label_fps or math.inf))
     # Labels of segments may leave the end of a video unlabelled.
-    if not listed or fits or listed == frames or (listed < frames and not annotation.complete):
+    is_open = listed and listed < frames and not annotation.complete
+    if not listed or fits or is_open or (abs(listed - frames) < per_label and per_label > 1):
         return fitted(annotation, file.clock, phases.label_fps), file, 0
     if not is_small_gap(frames, listed):
         try:

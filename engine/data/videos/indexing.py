@@ -175,6 +175,11 @@ def _index_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
         find_features(root / "features") if spec.reads_features else _find_videos(root / "videos")
     )
     given = given_splits(root / "splits", list(paths), spec.data)
+    if given.folds and spec.kind == "search":
+        raise BadInput(
+            f"{root / 'splits'}: gives folds, but a search would choose networks on data that "
+            "other folds test; search in a folder with the lists of one split"
+        )
     splits, notes, groups = given.splits, given.notes, None
     if spec.data.groups is not None and spec.data.groups != "none":
         groups, on_groups = read_groups(Path(spec.data.groups), [*splits], [*splits.values()])

@@ -29,7 +29,7 @@ from engine.data.pixel_range import (
 )
 from engine.data.splits import SPLITS, SplitName
 from engine.data.videos.decoding import DIGEST, FRAMES, decode_videos, require_space
-from engine.data.videos.feature_cache import cache_features
+from engine.data.videos.feature_cache import FEATURES_VERSION, cache_features
 from engine.data.videos.indexing import VideoIndex, index_videos
 from engine.data.videos.video_file import VERSION, fitted_frame, pause_notes, read_frames
 from engine.records.data import DataInfo
@@ -178,7 +178,8 @@ def prepare_videos(
 
     # The splits decide the range of the pixels, and which copies are refused.
     version = () if first_release else (VERSION, video_index.partition.roles.tolist())
-    return cached(f"videos/{stamp(files, rates, contents, needle.VERSION, *version)}", build)
+    own_version = FEATURES_VERSION if video_index.width else needle.VERSION
+    return cached(f"videos/{stamp(files, rates, contents, own_version, *version)}", build)
 
 
 def open_videos(folder: Path) -> VideoSet:
