@@ -20,13 +20,14 @@ from engine.experiments.squares import needs_the_square
 from engine.experiments.study.variants import VariantPlanner, Variation, count_asked_for, variations
 from engine.models.code_files import UserCode
 from engine.models.descriptions import unfolded
-from engine.models.inspection import built_digest, check_frozen, check_swaps, check_weights
+from engine.models.freezing_check import check_frozen
+from engine.models.inspection import built_digest, check_swaps, check_weights
 from engine.records.network import Network
 from engine.records.run import Run, Variant
 from engine.spec import Spec, Train
 from engine.spec.names import WEIGHTS
 from engine.spec.recipe import with_defaults, without_effect
-from engine.spec.sizes import size_of, size_text
+from engine.spec.sizes import size_text
 from engine.spec.variations import grid_size
 
 
@@ -64,7 +65,8 @@ class Plan:
     @property
     def preparation(self) -> str:
         """One sentence on what is done to an image or a frame."""
-        return self.data.pictures.describe(size_of(self.data.shape[-2:]), self.spec.data.fit)
+        assert self.spec.data.size
+        return self.data.preparation(self.spec.data.size, self.spec.data.fit)
 
     def as_run(self, run_id: str) -> Run:
         return Run(

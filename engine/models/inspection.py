@@ -5,7 +5,7 @@ A child process builds them, and the cache keeps its answers.
 
 import hashlib
 import importlib.util
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,6 @@ from engine.base.errors import BadInput
 from engine.base.files import write_atomically
 from engine.models.sites import Site
 from engine.records.network import Adaptation, Backbone, Network
-from engine.spec import Train
 from engine.spec.names import VIDEO_MODELS
 from engine.spec.paths import LIBRARY_PREFIXES
 
@@ -52,32 +51,23 @@ def inspect_network(
     elif network.genome is None and not network.is_foreign:
         # These take any input, so one answer serves all data.
         shape, classes = (3, 4, 32, 32) if network.model in VIDEO_MODELS else (3, 32, 32), 2
-    return _ask(_find_sites, stock, list(shape), classes, fit)
+    return ask(_find_sites, stock, list(shape), classes, fit)
 
 
 def inspect_backbone(backbone: Backbone) -> tuple[Backbone, int]:
     """Return the backbone, completed, and the number of features that it gives a frame."""
-    return _ask(_fit_backbone, backbone)
+    return ask(_fit_backbone, backbone)
 
 
 def check_swaps(networks: dict[str, Network], shape: Sequence[int], classes: int) -> None:
     """Prove the swaps of each network, by its name. Raises BadInput at the first that fails."""
     if swapped := {name: each for name, each in networks.items() if each.swaps}:
-        _ask(_prove_swaps, swapped, shape, classes)
+        ask(_prove_swaps, swapped, shape, classes)
 
 
 def check_weights(network: Network, shape: Sequence[int], classes: int, file: Path) -> None:
     """Raises BadInput unless the file fits the network."""
-    _ask(_load_weights, network.model_copy(update={"swaps": {}}), shape, classes, file)
-
-
-def check_frozen(
-    network: Network, recipes: Iterable[Train], shape: Sequence[int], classes: int
-) -> None:
-    """Raises BadInput if a recipe freezes something that the network lacks, or all of it."""
-    stock = network.model_copy(update={"swaps": {}})
-    for selectors in dict.fromkeys(tuple(each.freeze) for each in recipes if each.freeze):
-        _ask(_find_frozen, selectors, stock, network.input_shape(shape), classes)
+    ask(_load_weights, network.model_copy(update={"swaps": {}}), shape, classes, file)
 
 
 def built_digest(network: Network, shape: Sequence[int], classes: int) -> str:
@@ -85,11 +75,11 @@ def built_digest(network: Network, shape: Sequence[int], classes: int) -> str:
 
     Code can depend on more than its files: on a variable of the environment, or a folder's content.
     """
-    return _ask(_digest_of_built, network, network.input_shape(shape), classes)
+    return ask(_digest_of_built, network, network.input_shape(shape), classes)
 
 
 def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
-    return _ask(_timm_normalisation, name)
+    return ask(_timm_normalisation, name)
 
 
 def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> NetworkInfo:
@@ -167,14 +157,6 @@ def _load_weights(network: Network, shape: list[int], classes: int, file: Path) 
         raise BadInput(f"{Path(network.model).name}: {error}") from None
 
 
-def _find_frozen(
-    selectors: Sequence[str], network: Network, shape: list[int], classes: int
-) -> None:
-    from engine.models.freezing import find_frozen
-
-    find_frozen(selectors, network, shape, classes)
-
-
 def _timm_normalisation(name: str) -> tuple[list[float], list[float]]:
     from engine.models.catalogue import timm_name
 
@@ -185,7 +167,7 @@ def _timm_normalisation(name: str) -> tuple[list[float], list[float]]:
     return list(config.mean), list(config.std)
 
 
-def _ask(function: Callable[..., Answer], *arguments: object) -> Answer:
+def ask(function: Callable[..., Answer], *arguments: object) -> Answer:
     """Return the answer of `function` from the cache, or else from a child process."""
     files = [each for each in arguments if isinstance(each, Path)]
     question = to_json([function.__name__, arguments, stamp(files)]).decode()

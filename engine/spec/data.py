@@ -23,7 +23,7 @@ class Data(Section):
 
     source: Annotated[str, AfterValidator(names.check_source)] = setting(
         "digits",
-        "A built-in set, a folder of images or videos, or a CSV table of images and labels.",
+        "A built-in set, a folder of images, videos or features, or a CSV table of images.",
         choices=names.SOURCES,
         path=True,
         basic=True,
@@ -57,7 +57,8 @@ class Data(Section):
     )
     folds: Annotated[int | Literal["groups"] | None, BeforeValidator(_check_folds)] = setting(
         None,
-        "Cross-validate over this many folds, or leave one group out (groups). Auto: one split.",
+        "Cross-validate over this many folds, or leave one group out (groups). Auto: the folds "
+        "in splits/, or one split.",
         choices=("groups",),
         basic=True,
     )

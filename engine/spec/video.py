@@ -38,7 +38,7 @@ class Phases(Section):
     )
     folder_fps: float | None = setting(
         None,
-        "The rate at which folders of frames were extracted. Auto: every frame is used.",
+        "The rate of folders of frames, or of features. Auto: every frame is used.",
         ge=0.001,
         le=1000,
     )
