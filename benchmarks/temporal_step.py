@@ -24,6 +24,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from engine.accelerate.temporal import rewrite_temporal
 from engine.models.tcn import DilatedLayer, TemporalNetwork
 from engine.runner.local import worker_environment
 from engine.spec import Train
@@ -97,10 +98,21 @@ class Settings:
         return ", ".join(words + ["no mkldnn"] * (not self.mkldnn) + ["compiled"] * self.compiled)
 
 
+def compile_for_any_length(model: nn.Module) -> Callable[..., Tensor]:
+    """Inductor's lowering of a convolution's backward pass fixes the length, and so compiles anew
+    at every step. Its fallback calls the same kernel, and leaves the length free.
+    """
+    from torch._inductor import lowering
+
+    backward = torch.ops.aten.convolution_backward.default
+    lowering.lowerings[backward] = lowering.fallback_handler(backward)
+    return torch.compile(model, dynamic=True)
+
+
 def plain_step(features: int, layers: int, settings: Settings) -> Step:
     model = PlainNetwork(features, layers)
     optimiser = torch.optim.Adam(model.parameters(), RATE, **{settings.adam: True})
-    forward = torch.compile(model, dynamic=True) if settings.compiled else model
+    forward = compile_for_any_length(model) if settings.compiled else model
 
     def step(video: Video) -> float:
         frames, labels = video
@@ -120,8 +132,6 @@ def plain_step(features: int, layers: int, settings: Settings) -> Step:
 
 
 def hsx_step(features: int, layers: int, precision: str, swap: str | None = None) -> Step:
-    from engine.accelerate.temporal import rewrite_temporal
-
     model = TemporalNetwork(
         features, CLASSES, stages=STAGES, layers=layers, width=WIDTH, dropout=DROPOUT
     )
@@ -149,9 +159,7 @@ def draw_video(frames: int, features: int) -> Video:
     return torch.rand(length, features), torch.arange(length) * CLASSES // length
 
 
-def race(
-    steps: dict[Name, Step], frames: int, features: int, rounds: int
-) -> dict[Name, float]:
+def race(steps: dict[Name, Step], frames: int, features: int, rounds: int) -> dict[Name, float]:
     """Return each contender's median milliseconds, for a video of the mean length."""
     laps: dict[Name, list[float]] = {name: [] for name in steps}
     for _ in range(rounds):

@@ -81,7 +81,9 @@ def _add_tile(
                 factors = builder.insert_element(_VECTOR(None), factor, lane(0))
                 factors = builder.shuffle_vector(factors, factors, first_lane)
                 term = builder.fmul(factors, right, flags=["contract"])
-                builder.store(builder.fadd(builder.load(running), term, flags=["contract"]), running)
+                builder.store(
+                    builder.fadd(builder.load(running), term, flags=["contract"]), running
+                )
         # All loads come first, so that a repeated row is added only once.
         results = [
             builder.fadd(builder.load(place, align=FLOAT_BYTES), builder.load(running))
@@ -133,9 +135,7 @@ def _pack(block: Floats, panels: Floats) -> None:
                 spare[column] = 0
 
 
-@njit(
-    types.void(_MATRIX, _MATRIX, types.float32[:, ::1]), cache=True, error_model="numpy"
-)
+@njit(types.void(_MATRIX, _MATRIX, types.float32[:, ::1]), cache=True, error_model="numpy")
 def add_product(left: Floats, right: Floats, total: Floats) -> None:
     """Add `left @ right` to `total`. It checks no shapes."""
     rows, columns = total.shape

@@ -1,4 +1,4 @@
-"""The passes of a convolution over time and of dropout, compiled by Numba.
+"""The passes of a convolution over time, of dropout and of PReLU, compiled by Numba.
 
 Sequences are contiguous (N, T, C), so each tap is one matrix product over a run of whole frames.
 The kernels check no shapes.
@@ -12,7 +12,7 @@ from numba import njit
 from engine.accelerate.compiling import Floats, compiled
 from engine.accelerate.product_kernel import add_product, allocate
 
-# The bias's gradient is summed over this many frames at a time, which keeps its error small.
+# Channels are summed over this many frames at a time, which keeps its error small.
 FRAMES_PER_SUM = 64
 
 
@@ -82,7 +82,7 @@ def weight_gradient(
 
 
 @compiled
-def bias_gradient(gradient: Floats) -> Floats:
+def channel_sums(gradient: Floats) -> Floats:
     filters = gradient.shape[2]
     total, part = np.zeros(filters, np.float32), np.zeros(filters, np.float32)
     for video in range(len(gradient)):
@@ -94,6 +94,24 @@ def bias_gradient(gradient: Floats) -> Floats:
                     total[channel] += part[channel]
                     part[channel] = 0
     return total
+
+
+@compiled
+def prelu_gradients(gradient: Floats, inputs: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """Return the gradients of the inputs, and of each channel's slope."""
+    for_inputs = allocate(inputs.size).reshape(inputs.shape)
+    # The same memory first holds the terms of the slopes' gradient.
+    terms, values, incoming = for_inputs.ravel(), inputs.ravel(), gradient.ravel()
+    for at in range(len(terms)):
+        terms[at] = incoming[at] * min(values[at], np.float32(0))
+    for_slopes = channel_sums(for_inputs)
+    for video in range(len(inputs)):
+        for frame in range(inputs.shape[1]):
+            for channel in range(len(slopes)):
+                slope = slopes[channel]
+                factor = np.float32(1) if inputs[video, frame, channel] > 0 else slope
+                for_inputs[video, frame, channel] = gradient[video, frame, channel] * factor
+    return for_inputs, for_slopes
 
 
 @njit(inline="always")
@@ -114,14 +132,14 @@ def _factor(at: int, seed: int, rate: float) -> np.float32:
 @compiled
 def drop_and_add(branch: Floats, residual: Floats, seed: int, rate: float) -> None:
     """Replace `branch` with `residual + dropout(branch)`."""
-    values, others = branch.reshape(branch.size), residual.reshape(residual.size)
+    values, others = branch.ravel(), residual.ravel()
     for at in range(len(values)):
         values[at] = others[at] + values[at] * _factor(at, seed, rate)
 
 
 @compiled
 def dropped(gradient: Floats, seed: int, rate: float) -> Floats:
-    values, result = gradient.reshape(gradient.size), allocate(gradient.size)
+    values, result = gradient.ravel(), allocate(gradient.size)
     for at in range(len(values)):
         result[at] = values[at] * _factor(at, seed, rate)
     return result.reshape(gradient.shape)

@@ -13,9 +13,11 @@ def temporal_loss(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
     `targets` is (T, classes): each frame's weight on each class. It already holds any mixing, label
     smoothing and class weights, is zero for an unlabelled frame, and sums to 1 over the video.
     """
-    logs = functional.log_softmax(logits[:, 0].mT.float(), dim=2)
-    loss = -(logs * targets).sum()
-    if smoothing and logs.shape[1] > 1:
-        jumps = (logs[:, 1:] - logs[:, :-1].detach()).square().clamp(max=LARGEST_PENALISED_JUMP**2)
+    # Time stays the last axis, since a few classes are too short a run for vector instructions.
+    logs = functional.log_softmax(logits.squeeze(1).float(), dim=1)
+    loss = -(logs * targets.T.contiguous()).sum()
+    if smoothing and logs.shape[2] > 1:
+        jumps = logs[..., 1:] - logs.detach()[..., :-1]
+        jumps = jumps.square().clamp(max=LARGEST_PENALISED_JUMP**2)
         loss = loss + smoothing * len(logs) * jumps.mean()
     return loss

@@ -1,0 +1,184 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from engine.accelerate.temporal import rewrite_temporal
+from engine.models.tcn import TemporalNetwork
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    yield
+    torch.set_num_threads(threads)
+
+
+class Viewing(nn.Module):
+    """An activation that works only on contiguous input."""
+
+    def forward(self, x):
+        return x.view(len(x), -1).tanh().view(x.shape)
+
+
+def network(act=None, *, width=64, dropout=0.0, causal=False, stages=2, layers=4):
+    model = TemporalNetwork(
+        70, 5, stages=stages, layers=layers, width=width, dropout=dropout, causal=causal
+    )
+    for stage in model.stages if act else ():
+        for layer in stage.layers:
+            layer.act = act()
+    return model
+
+
+def twins(model):
+    """A float64 plain copy, and the model rewritten."""
+    stock = copy.deepcopy(model).double()
+    rewrite_temporal(model)
+    return stock, model
+
+
+def assert_same_step(stock, fast, inputs):
+    results = []
+    for model, given in ((stock, inputs.double()), (fast, inputs.clone())):
+        output = model(given.requires_grad_())
+        output.backward(torch.arange(output.numel()).sin().view(output.shape).to(output))
+        results.append([output, given.grad, *(each.grad for each in model.parameters())])
+    for expected, found in zip(*results, strict=True):
+        if expected is None:
+            assert found is None
+        else:
+            assert_close(found.double(), expected, rtol=0, atol=2e-5 * expected.abs().max().item())
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(
+    ("videos", "frames", "width"), [(1, 1, 64), (1, 7, 3), (1, 131, 64), (3, 20, 80)]
+)
+def test_outputs_and_gradients_are_those_of_the_plain_network(videos, frames, width, causal):
+    stock, fast = twins(network(width=width, causal=causal))
+    assert_same_step(stock, fast, torch.randn(videos, frames, 70).mT)
+
+
+@pytest.mark.parametrize(
+    "act", [nn.Hardswish, nn.PReLU, lambda: nn.PReLU(64), lambda: nn.SiLU(inplace=True), Viewing]
+)
+def test_any_activation_may_be_swapped_in(act):
+    model = network(act)
+    for name, parameter in model.named_parameters():
+        if ".act." in name:
+            nn.init.normal_(parameter)
+    assert_same_step(*twins(model), torch.randn(2, 70, 30))
+
+
+@pytest.mark.parametrize("frozen", ["weight", "bias", "stages.0"])
+def test_frozen_parameters_get_no_gradient(frozen):
+    model = network()
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(frozen not in name)
+    assert_same_step(*twins(model), torch.randn(1, 70, 30))
+
+
+def test_evaluation_drops_nothing_and_the_state_is_unchanged():
+    stock, fast = twins(network(dropout=0.5).eval())
+    inputs = torch.randn(2, 70, 30)
+    with torch.inference_mode():
+        assert_close(fast(inputs), stock(inputs.double()).float())
+    assert_close(fast.state_dict(), stock.float().state_dict(), rtol=0, atol=0)
+
+
+def test_a_causal_network_ignores_later_frames():
+    _, fast = twins(network(causal=True).eval())
+    inputs = torch.randn(1, 70, 40)
+    before = fast(inputs)
+    inputs[..., 23:] = torch.nan
+    assert torch.equal(fast(inputs)[..., :23], before[..., :23])
+
+
+def test_autocast_runs_the_plain_modules():
+    stock, fast = twins(network())
+    inputs = torch.randn(1, 70, 30)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(fast(inputs), stock.float()(inputs))
+
+
+def test_the_wrong_number_of_features_is_refused():
+    with pytest.raises(RuntimeError, match="70 channels"):
+        twins(network())[1](torch.randn(1, 71, 30))
+
+
+def layer_with(rate, act=None):
+    return twins(network(act, dropout=rate, stages=1, layers=1))[1].stages[0].layers[0]
+
+
+def dropout_factors(layer, seed, frames):
+    """What dropout multiplies by, seen through a branch that answers 1 everywhere."""
+    layer = copy.deepcopy(layer)
+    nn.init.zeros_(layer.pointwise.weight)
+    nn.init.ones_(layer.pointwise.bias)
+    torch.manual_seed(seed)
+    return layer(torch.zeros(1, 64, frames)).detach()
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_its_share_independently(rate):
+    layer = layer_with(rate)
+    first, second = (dropout_factors(layer, seed, 2000)[0] for seed in (1, 2))
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert (first == 0).float().mean() == pytest.approx(rate, abs=0.005)
+    others = [second, first.roll(1, 0), first.roll(1, 1)]
+    correlations = np.corrcoef([each.flatten() for each in (first, *others)])[0, 1:]
+    assert abs(correlations).max() < 4 / first.numel() ** 0.5
+
+
+def test_masks_follow_the_seed_whatever_the_activation():
+    first, *others = (
+        dropout_factors(layer_with(0.5, act), 1, 30) for act in (None, nn.PReLU, Viewing)
+    )
+    assert all(torch.equal(first, other) for other in others)
+
+
+def test_gradients_pass_through_the_mask_of_the_forward_pass():
+    stock, fast = (each.stages[0].layers[0] for each in twins(network(dropout=0.3)))
+    factors = dropout_factors(fast, 1, 30)
+    stock.dropout.forward = lambda branch: branch * factors
+    inputs = torch.randn(1, 64, 30)
+    torch.manual_seed(1)
+    assert_same_step(stock, fast, inputs)
+
+
+@pytest.mark.parametrize(
+    ("channels", "settings"),
+    [
+        (9, {"kernel_size": 5, "dilation": 2}),
+        (9, {"kernel_size": 2, "padding": 30, "bias": False}),
+        (2100, {"kernel_size": 1}),
+    ],
+)
+def test_a_users_convolution_is_rewritten_and_answers_contiguously(channels, settings):
+    stock, fast = twins(nn.Conv1d(channels, 40, **settings))
+    inputs = torch.randn(1, channels, 25)
+    assert type(fast) is not nn.Conv1d
+    assert fast(inputs).is_contiguous()
+    assert_same_step(stock, fast, inputs)
+
+
+def test_the_log_says_why_a_convolution_stays_plain():
+    model = nn.Sequential(
+        nn.Conv1d(8, 32, 3),
+        nn.Conv1d(32, 32, 3, stride=2),
+        nn.Conv1d(32, 32, 3, padding=1, padding_mode="reflect"),
+        nn.Conv1d(32, 1, 3),
+    )
+    assert rewrite_temporal(model) == [
+        "rewrote 1 convolutions over time",
+        "left 1 convolutions over time plain: strided or grouped",
+        "left 1 convolutions over time plain: padding is not a given number of zeros",
+        "left 1 convolutions over time plain: few filters",
+    ]
+    assert rewrite_temporal(nn.Linear(2, 2)) == []
