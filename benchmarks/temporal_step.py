@@ -208,6 +208,8 @@ def main() -> None:
     print(f"{cpu_name()}, torch {torch.__version__}", flush=True)
     # Every contender gets a worker's allocator settings, which only a new process reads.
     os.environ.update(worker_environment(threads=1))
+    # By default oneDNN remembers the kernels of too few lengths.
+    os.environ.update(ONEDNN_PRIMITIVE_CACHE_CAPACITY="65536", LRU_CACHE_CAPACITY="65536")
     # A process for each case keeps torch.compile within its limit of recompilations.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for frames, features in CASES:

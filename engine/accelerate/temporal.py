@@ -1,4 +1,4 @@
-"""Replacements for a temporal network's layers that run on the compiled kernels where they apply.
+"""Replacements for a temporal network's modules that run on the compiled kernels where they apply.
 
 That is in fp32 on a CPU. Anywhere else each of them is the plain module.
 """
@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
+from collections.abc import Iterable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from engine.accelerate.temporal_functions import Convolution, Plan, PReLU
+from engine.accelerate.temporal_functions import Convolution, Link, PReLU, Taps
+from engine.base.errors import BadInput
 from engine.models.tcn import DilatedLayer, Stage
 
 FEWEST_FILTERS = 32
@@ -21,50 +24,69 @@ FEWEST_FILTERS = 32
 def rewrite_temporal(model: nn.Module) -> list[str]:
     """Make the convolutions over time in `model` quicker. Returns lines for the log.
 
-    Dropout in hsx's own layers then draws other masks than `nn.Dropout` does from the same seed.
+    Dropout in hsx's own stages then draws other masks than `nn.Dropout` does from the same seed.
     """
-    stages = [module for module in model.modules() if type(module) is Stage]
-    own = {module for stage in stages for module in stage.modules()}
     reasons: Counter[str] = Counter()
-    routed = 0
-    for conv in model.modules():
-        if not isinstance(conv, nn.Conv1d):
+    routed: set[nn.Module] = set()
+    for module in model.modules():
+        if type(module) is Stage and _is_as_built(module):
+            _route(module)
+            routed.update(_convolutions(module))
+        if not isinstance(module, nn.Conv1d) or module in routed:
             continue
-        if reason := _reason_to_skip(conv, is_own=conv in own):
+        if reason := _reason_to_skip(module):
             reasons[reason] += 1
-            continue
-        conv.__class__ = RoutedConv1d
-        routed += 1
-    for stage in stages:
-        if type(stage.entry) is RoutedConv1d:
-            stage.entry.stays_time_major = True
-        for layer in stage.layers:
-            _route(layer)
+        else:
+            module.__class__ = RoutedConv1d
+            routed.add(module)
 
-    lines = [f"rewrote {routed} convolutions over time"] if routed else []
+    lines = [f"rewrote {len(routed)} convolutions over time"] if routed else []
     return lines + [f"left {n} convolutions over time plain: {why}" for why, n in reasons.items()]
 
 
-def _reason_to_skip(conv: nn.Conv1d, *, is_own: bool) -> str | None:
-    if type(conv) not in (nn.Conv1d, RoutedConv1d):
+def _reason_to_skip(conv: nn.Conv1d) -> str | None:
+    if type(conv) is not nn.Conv1d:
         return f"{type(conv).__name__} has code of its own"
     if conv.stride != (1,) or conv.groups != 1:
         return "strided or grouped"
     if conv.padding_mode != "zeros" or isinstance(conv.padding, str):
         return "padding is not a given number of zeros"
-    if conv.out_channels < FEWEST_FILTERS and not is_own:
+    if conv.out_channels < FEWEST_FILTERS:
         return "few filters"
     return None
 
 
-def _route(layer: nn.Module) -> None:
-    if (
-        type(layer) is DilatedLayer
-        and type(layer.dilated) is type(layer.pointwise) is RoutedConv1d
-        and type(layer.dropout) is nn.Dropout
-        and layer.dropout.p < 1
-    ):
-        layer.__class__ = RoutedLayer if _takes_time_major(layer) else ContiguousLayer
+def _layers(stage: Stage) -> list[DilatedLayer]:
+    return list(cast(Iterable[DilatedLayer], stage.layers))
+
+
+def _convolutions(stage: Stage) -> list[nn.Conv1d]:
+    inner = [conv for layer in _layers(stage) for conv in (layer.dilated, layer.pointwise)]
+    return [stage.entry, *inner, stage.classifier]
+
+
+def _is_as_built(stage: Stage) -> bool:
+    """Return whether the stage differs from a new one only in its activations and its values."""
+    layers = _layers(stage)
+    if not layers or any(type(layer) is not DilatedLayer for layer in layers):
+        return False
+    convolutions = _convolutions(stage)
+    if any(type(conv) is not nn.Conv1d or conv._forward_pre_hooks for conv in convolutions):
+        return False
+    ends = stage.entry.in_channels, stage.classifier.out_channels
+    causal = layers[0].dilated.padding == (2,)
+    with torch.device("meta"):
+        new = Stage(*ends, len(layers), stage.entry.out_channels, 0, causal)
+    return repr(convolutions) == repr(_convolutions(new)) and all(
+        type(layer.dropout) is nn.Dropout and layer.dropout.p < 1 for layer in layers
+    )
+
+
+def _route(stage: Stage) -> None:
+    stage.__class__ = RoutedStage
+    layers = _layers(stage)
+    cast(RoutedStage, stage).needs_contiguous = [not _takes_time_major(each) for each in layers]
+    for layer in layers:
         if type(layer.act) is nn.PReLU:
             layer.act.__class__ = RoutedPReLU
 
@@ -88,65 +110,65 @@ def _is_cpu_fp32(input: Tensor, weight: Tensor) -> bool:
     )
 
 
+def _taps(conv: nn.Conv1d) -> Taps:
+    return Taps(conv.dilation[0], int(conv.padding[0]))
+
+
+def _suits(conv: nn.Conv1d, input: Tensor) -> bool:
+    """Return whether the kernels apply. They check no bounds."""
+    weight = conv.weight
+    return _is_cpu_fp32(input, weight) and input.shape[1] == weight.shape[1] and input.numel() > 0
+
+
+class RoutedStage(Stage):
+    """It stays time-major from its input to its logits, and calls only its activations."""
+
+    needs_contiguous: list[bool]
+    """For each layer, whether its activation fails on time-major input."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not _suits(self.entry, inputs):
+            return super().forward(inputs)
+        layers = _layers(self)
+        readers = [*(layer.dilated for layer in layers), self.classifier]
+        rates = [float(layer.dropout.p * layer.dropout.training) for layer in layers]
+        seeds = torch.randint(2**62, (len(rates),)).tolist() if any(rates) else [0] * len(rates)
+        features, mixed = _link(inputs, self.entry, readers[0])
+        for depth, layer in enumerate(layers):
+            activated = layer.act(mixed.contiguous() if self.needs_contiguous[depth] else mixed)
+            if activated.shape != mixed.shape or activated.dtype != mixed.dtype:
+                raise BadInput(
+                    f"the activation {type(layer.act).__name__} must return a tensor of its "
+                    "input's shape and type"
+                )
+            features, mixed = _link(
+                activated, layer.pointwise, readers[depth + 1], features, seeds[depth], rates[depth]
+            )
+        return mixed.contiguous()
+
+
+def _link(
+    inputs: Tensor,
+    pointwise: nn.Conv1d,
+    reader: nn.Conv1d,
+    residual: Tensor | None = None,
+    seed: int = 0,
+    rate: float = 0.0,
+) -> tuple[Tensor, Tensor]:
+    parameters = pointwise.weight, pointwise.bias, reader.weight, reader.bias
+    return Link.apply(inputs, *parameters, residual, _taps(reader), seed, rate)
+
+
 class RoutedConv1d(nn.Conv1d):
-    stays_time_major = False
-    """Otherwise the result is contiguous, as the plain module's is."""
+    """A convolution in the user's own network. Its result is contiguous, as the plain one's is."""
 
     def forward(self, input: Tensor) -> Tensor:
-        # On a batch or on several threads, oneDNN repays a change of layout and the kernels don't.
-        pays = self.stays_time_major or (len(input) == 1 and torch.get_num_threads() == 1)
-        if not (pays and self.suits(input)):
-            return super().forward(input)
-        result = self.convolve(input, self._output_frames(input))
-        return result if self.stays_time_major else result.contiguous()
-
-    def suits(self, input: Tensor) -> bool:
-        """Return whether the kernels apply. They check no bounds."""
-        weight = self.weight
-        return (
-            _is_cpu_fp32(input, weight)
-            and input.shape[1] == weight.shape[1]
-            and self._output_frames(input) > 0
-        )
-
-    def convolve(
-        self, input: Tensor, frames: int, residual: Tensor | None = None, rate: float = 0.0
-    ) -> Tensor:
-        """Return the result's first `frames`, or with a `residual`, that plus their dropout."""
-        seed = int(torch.randint(2**62, ())) if rate else 0
-        plan = Plan(self.dilation[0], int(self.padding[0]), frames, rate, seed)
-        return Convolution.apply(input, self.weight, self.bias, residual, plan)
-
-    def _output_frames(self, input: Tensor) -> int:
-        reach = self.dilation[0] * (self.kernel_size[0] - 1)
-        return input.shape[2] + 2 * int(self.padding[0]) - reach
-
-
-class RoutedLayer(DilatedLayer):
-    """It stays time-major throughout. Of its modules it calls only the activation."""
-
-    dilated: RoutedConv1d
-    pointwise: RoutedConv1d
-
-    def forward(self, features: Tensor) -> Tensor:
-        dilated, pointwise, dropout = self.dilated, self.pointwise, self.dropout
-        if not dilated.suits(features):
-            return super().forward(features)
-        frames = features.shape[2]
-        activated = self._activate(dilated.convolve(features, frames))
-        if activated.shape != features.shape or activated.dtype != features.dtype:
-            return features + dropout(pointwise(activated))
-        return pointwise.convolve(activated, frames, features, dropout.p * dropout.training)
-
-    def _activate(self, mixed: Tensor) -> Tensor:
-        return self.act(mixed)
-
-
-class ContiguousLayer(RoutedLayer):
-    """For an activation that needs contiguous input."""
-
-    def _activate(self, mixed: Tensor) -> Tensor:
-        return self.act(mixed.contiguous())
+        taps = _taps(self)
+        frames = input.shape[-1] + 2 * taps.padding - taps.dilation * (self.kernel_size[0] - 1)
+        # The kernels take one video at a time, on one thread.
+        if len(input) == torch.get_num_threads() == 1 and frames > 0 and _suits(self, input):
+            return Convolution.apply(input, self.weight, self.bias, taps, frames).contiguous()
+        return super().forward(input)
 
 
 class RoutedPReLU(nn.PReLU):

@@ -1,29 +1,53 @@
-"""`temporal_kernels` as autograd functions, on (N, C, T) tensors that lie time-major."""
+"""`temporal_kernels` as autograd functions, on (N, C, T) tensors that lie time-major.
+
+They have no second derivatives: `Tensor.numpy` raises if a backward pass is itself recorded.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 
-class Plan(NamedTuple):
+class Taps(NamedTuple):
+    """Where a convolution reads."""
+
     dilation: int
     padding: int
-    frames: int
-    """How many output frames to compute, from the first."""
-    rate: float
-    """Of dropout, which applies only together with a residual."""
-    seed: int
+
+
+POINTWISE = Taps(dilation=1, padding=0)
 
 
 class Convolution(torch.autograd.Function):
-    """A convolution over time, or given a residual, `residual + dropout(convolution)`."""
+    @staticmethod
+    def forward(
+        ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, taps: Taps, frames: int
+    ) -> Tensor:
+        ctx.taps = taps
+        ctx.save_for_backward(inputs, weight)
+        return _as_sequence(_convolve(_time_major(inputs), weight, bias, taps, frames))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        gradients = _gradients(
+            _time_major(gradient), inputs, weight, ctx.taps, ctx.needs_input_grad
+        )
+        return *gradients, None, None
+
+
+class Link(torch.autograd.Function):
+    """All that a stage does from one activation to the next, so that a layer costs one call.
+
+    It returns `features = residual + dropout(pointwise(inputs))`, and the next convolution of those.
+    """
 
     @staticmethod
     def forward(
@@ -31,45 +55,35 @@ class Convolution(torch.autograd.Function):
         inputs: Tensor,
         weight: Tensor,
         bias: Tensor | None,
+        next_weight: Tensor,
+        next_bias: Tensor | None,
         residual: Tensor | None,
-        plan: Plan,
-    ) -> Tensor:
-        kernels = _kernels()
-        ctx.plan = plan
-        ctx.save_for_backward(inputs, weight)
-        biases = np.zeros(len(weight), np.float32) if bias is None else bias.numpy()
-        outputs = kernels.convolve(
-            _time_major(inputs), weight.numpy(), biases, plan.dilation, plan.padding, plan.frames
-        )
+        next_taps: Taps,
+        seed: int,
+        rate: float,
+    ) -> tuple[Tensor, Tensor]:
+        frames = inputs.shape[2]
+        summed = _convolve(_time_major(inputs), weight, bias, POINTWISE, frames)
         if residual is not None:
-            kernels.drop_and_add(outputs, _time_major(residual), plan.seed, plan.rate)
-        return _as_sequence(outputs)
+            _kernels().drop_and_add(summed, _time_major(residual), seed, rate)
+        features = _as_sequence(summed)
+        ctx.settings = next_taps, seed, rate
+        ctx.save_for_backward(inputs, weight, features, next_weight)
+        return features, _as_sequence(_convolve(summed, next_weight, next_bias, next_taps, frames))
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        kernels, plan = _kernels(), ctx.plan
-        inputs, weight = ctx.saved_tensors
-        needs_inputs, needs_weight, needs_bias, needs_residual, _ = ctx.needs_input_grad
-        for_inputs = for_weight = for_bias = None
-        incoming = _time_major(gradient)
-        if plan.rate:
-            incoming = kernels.dropped(incoming, plan.seed, plan.rate)
-        if needs_bias:
-            for_bias = torch.from_numpy(kernels.channel_sums(incoming))
-        if needs_weight:
-            for_weight = torch.from_numpy(
-                kernels.weight_gradient(
-                    incoming, _time_major(inputs), plan.dilation, plan.padding, weight.shape[2]
-                )
-            )
-        if needs_inputs:
-            for_inputs = _as_sequence(
-                kernels.input_gradient(
-                    incoming, weight.numpy(), plan.dilation, plan.padding, inputs.shape[2]
-                )
-            )
-        return for_inputs, for_weight, for_bias, gradient if needs_residual else None, None
+    def backward(ctx: Any, for_features: Tensor, for_next: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight, features, next_weight = ctx.saved_tensors
+        (next_taps, seed, rate), needs = ctx.settings, ctx.needs_input_grad
+        through_next, *for_next_parameters = _gradients(
+            _time_major(for_next), features, next_weight, next_taps, (True, *needs[3:5])
+        )
+        for_sum = cast(Tensor, through_next).add_(for_features)
+        for_branch = _time_major(for_sum)
+        if rate:
+            for_branch = _kernels().dropped(for_branch, seed, rate)
+        gradients = _gradients(for_branch, inputs, weight, POINTWISE, needs)
+        return *gradients, *for_next_parameters, for_sum if needs[5] else None, None, None, None
 
 
 class PReLU(torch.autograd.Function):
@@ -79,7 +93,6 @@ class PReLU(torch.autograd.Function):
         return torch.prelu(inputs, slopes)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         inputs, slopes = ctx.saved_tensors
         by_channel = np.full(inputs.shape[1], slopes.numpy())
@@ -87,6 +100,32 @@ class PReLU(torch.autograd.Function):
             _time_major(gradient), _time_major(inputs), by_channel
         )
         return _as_sequence(for_inputs), torch.from_numpy(for_slopes).sum_to_size(slopes.shape)
+
+
+def _convolve(
+    inputs: np.ndarray, weight: Tensor, bias: Tensor | None, taps: Taps, frames: int
+) -> np.ndarray:
+    biases = np.zeros(len(weight), np.float32) if bias is None else bias.numpy()
+    return _kernels().convolve(inputs, weight.numpy(), biases, *taps, frames)
+
+
+def _gradients(
+    incoming: np.ndarray, inputs: Tensor, weight: Tensor, taps: Taps, needs: Sequence[bool]
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    """Return the gradients of a convolution's inputs, weight and bias, each if `needs` asks."""
+    kernels = _kernels()
+    for_inputs = for_weight = for_bias = None
+    if needs[0]:
+        for_inputs = _as_sequence(
+            kernels.input_gradient(incoming, weight.numpy(), *taps, inputs.shape[2])
+        )
+    if needs[1]:
+        for_weight = torch.from_numpy(
+            kernels.weight_gradient(incoming, _time_major(inputs), *taps, weight.shape[2])
+        )
+    if needs[2]:
+        for_bias = torch.from_numpy(kernels.channel_sums(incoming))
+    return for_inputs, for_weight, for_bias
 
 
 @cache

@@ -7,6 +7,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from engine.accelerate.temporal import rewrite_temporal
+from engine.base.errors import BadInput
 from engine.models.tcn import TemporalNetwork
 
 
@@ -26,9 +27,9 @@ class Viewing(nn.Module):
         return x.view(len(x), -1).tanh().view(x.shape)
 
 
-def network(act=None, *, width=64, dropout=0.0, causal=False, stages=2, layers=4):
+def network(act=None, *, width=64, dropout=0.0, causal=False, stages=2, layers=4, classes=5):
     model = TemporalNetwork(
-        70, 5, stages=stages, layers=layers, width=width, dropout=dropout, causal=causal
+        70, classes, stages=stages, layers=layers, width=width, dropout=dropout, causal=causal
     )
     for stage in model.stages if act else ():
         for layer in stage.layers:
@@ -112,23 +113,41 @@ def test_the_wrong_number_of_features_is_refused():
         twins(network())[1](torch.randn(1, 71, 30))
 
 
-def layer_with(rate, act=None):
-    return twins(network(act, dropout=rate, stages=1, layers=1))[1].stages[0].layers[0]
+def test_an_activation_that_changes_the_shape_is_refused():
+    with pytest.raises(BadInput, match="GLU must return a tensor of its input's shape"):
+        twins(network(lambda: nn.GLU(dim=1)))[1](torch.randn(1, 70, 30))
 
 
-def dropout_factors(layer, seed, frames):
-    """What dropout multiplies by, seen through a branch that answers 1 everywhere."""
-    layer = copy.deepcopy(layer)
-    nn.init.zeros_(layer.pointwise.weight)
-    nn.init.ones_(layer.pointwise.bias)
+def test_a_stage_with_a_changed_convolution_keeps_its_meaning():
+    model = network()
+    model.stages[0].layers[1].pointwise = nn.Conv1d(64, 64, 3, padding=1)
+    assert_same_step(*twins(model), torch.randn(1, 70, 30))
+
+
+def test_every_convolution_of_hsxs_network_is_rewritten():
+    for causal in (False, True):
+        assert rewrite_temporal(network(causal=causal)) == ["rewrote 20 convolutions over time"]
+
+
+def one_layer(rate, act=None):
+    return network(act, dropout=rate, stages=1, layers=1, classes=64)
+
+
+def dropout_factors(rate, seed, frames, act=None):
+    """What dropout multiplies by, seen through a network whose one branch answers 1 everywhere."""
+    model = one_layer(rate, act)
+    for parameter in model.parameters():
+        nn.init.zeros_(parameter)
+    nn.init.ones_(model.stages[0].layers[0].pointwise.bias)
+    nn.init.dirac_(model.stages[0].classifier.weight)
+    rewrite_temporal(model)
     torch.manual_seed(seed)
-    return layer(torch.zeros(1, 64, frames)).detach()
+    return model(torch.zeros(1, 70, frames)).detach()[0, 0]
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_dropout_drops_its_share_independently(rate):
-    layer = layer_with(rate)
-    first, second = (dropout_factors(layer, seed, 2000)[0] for seed in (1, 2))
+    first, second = (dropout_factors(rate, seed, 2000) for seed in (1, 2))
     assert first.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
     assert (first == 0).float().mean() == pytest.approx(rate, abs=0.005)
     others = [second, first.roll(1, 0), first.roll(1, 1)]
@@ -137,17 +156,15 @@ def test_dropout_drops_its_share_independently(rate):
 
 
 def test_masks_follow_the_seed_whatever_the_activation():
-    first, *others = (
-        dropout_factors(layer_with(0.5, act), 1, 30) for act in (None, nn.PReLU, Viewing)
-    )
+    first, *others = (dropout_factors(0.5, 1, 30, act) for act in (None, nn.PReLU, Viewing))
     assert all(torch.equal(first, other) for other in others)
 
 
 def test_gradients_pass_through_the_mask_of_the_forward_pass():
-    stock, fast = (each.stages[0].layers[0] for each in twins(network(dropout=0.3)))
-    factors = dropout_factors(fast, 1, 30)
-    stock.dropout.forward = lambda branch: branch * factors
-    inputs = torch.randn(1, 64, 30)
+    stock, fast = twins(one_layer(0.3))
+    factors = dropout_factors(0.3, 1, 30)
+    stock.stages[0].layers[0].dropout.forward = lambda branch: branch * factors
+    inputs = torch.randn(1, 70, 30)
     torch.manual_seed(1)
     assert_same_step(stock, fast, inputs)
 
