@@ -40,7 +40,10 @@ STRETCH = 0.25
 FRAMES_PER_ROUND = 2000
 """Short videos come several to a round, so that a contender's weights stay in the cache."""
 FINALISTS = 3
-SWAPS = {"hardswish": nn.Hardswish, "prelu": lambda: nn.PReLU(WIDTH)}
+SWAPS: dict[str, Callable[[], nn.Module]] = {
+    "hardswish": nn.Hardswish,
+    "prelu": lambda: nn.PReLU(WIDTH),
+}
 CPU = torch.device("cpu")
 
 Name = TypeVar("Name")
@@ -99,8 +102,10 @@ class Settings:
 
 
 def compile_for_any_length(model: nn.Module) -> Callable[..., Tensor]:
-    """Inductor's lowering of a convolution's backward pass fixes the length, and so compiles anew
-    at every step. Its fallback calls the same kernel, and leaves the length free.
+    """Compile `model` once for all lengths.
+
+    Inductor's lowering of a convolution's backward pass fixes the length, so that every step would
+    compile anew. Its fallback calls the same kernel, and leaves the length free.
     """
     from torch._inductor import lowering
 
@@ -111,13 +116,14 @@ def compile_for_any_length(model: nn.Module) -> Callable[..., Tensor]:
 
 def plain_step(features: int, layers: int, settings: Settings) -> Step:
     model = PlainNetwork(features, layers)
-    optimiser = torch.optim.Adam(model.parameters(), RATE, **{settings.adam: True})
+    fused = settings.adam == "fused"
+    optimiser = torch.optim.Adam(model.parameters(), RATE, fused=fused, foreach=not fused)
     forward = compile_for_any_length(model) if settings.compiled else model
 
     def step(video: Video) -> float:
         frames, labels = video
         inputs = frames.T[None] if settings.layout == "time-major" else frames.T.contiguous()[None]
-        torch.backends.mkldnn.enabled = settings.mkldnn
+        torch.backends.mkldnn.set_flags(settings.mkldnn)
         start = time.process_time()
         optimiser.zero_grad()
         with autocast(CPU, settings.precision):
@@ -125,7 +131,7 @@ def plain_step(features: int, layers: int, settings: Settings) -> Step:
         loss.backward()
         optimiser.step()
         seconds = time.process_time() - start
-        torch.backends.mkldnn.enabled = True
+        torch.backends.mkldnn.set_flags(True)
         return seconds
 
     return step

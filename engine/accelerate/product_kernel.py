@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from engine.accelerate.compiling import Floats, compiled
 
@@ -27,6 +26,7 @@ FLOAT_BYTES = 4
 LINE = 16
 """The floats in a cache line."""
 
+_intrinsic: Any = extending.intrinsic  # Its stubs count the context among a caller's arguments.
 _VECTOR = ir.VectorType(ir.FloatType(), COLUMNS)
 _MATRIX = types.Array(types.float32, 2, "A", readonly=True)
 
@@ -37,7 +37,7 @@ def _pointer(builder: Any, kind: Any, address: Any, index: Any = None, stride: A
     return builder.inttoptr(address, kind.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def _copy_row(context: Any, source: Any, target: Any) -> Any:
     """Copy `COLUMNS` floats from one address to another."""
 
@@ -48,7 +48,7 @@ def _copy_row(context: Any, source: Any, target: Any) -> Any:
     return types.void(types.intp, types.intp), generate
 
 
-@intrinsic
+@_intrinsic
 def _add_tile(
     context: Any, left: Any, strides: Any, panel: Any, shape: Any, total: Any, total_stride: Any
 ) -> Any:
@@ -135,6 +135,7 @@ def _pack(block: Floats, panels: Floats) -> None:
                 spare[column] = 0
 
 
+# One signature for all layouts, so that it is compiled once.
 @njit(types.void(_MATRIX, _MATRIX, types.float32[:, ::1]), cache=True, error_model="numpy")
 def add_product(left: Floats, right: Floats, total: Floats) -> None:
     """Add `left @ right` to `total`. It checks no shapes."""

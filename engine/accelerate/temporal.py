@@ -13,7 +13,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from engine.accelerate.temporal_functions import Convolution, Link, PReLU, Taps
+from engine.accelerate.temporal_functions import Convolution, Link, PReLUFunction, Taps
 from engine.base.errors import BadInput
 from engine.models.tcn import DilatedLayer, Stage
 
@@ -88,7 +88,7 @@ def _route(stage: Stage) -> None:
     cast(RoutedStage, stage).needs_contiguous = [not _takes_time_major(each) for each in layers]
     for layer in layers:
         if type(layer.act) is nn.PReLU:
-            layer.act.__class__ = RoutedPReLU
+            layer.act.__class__ = PReLU
 
 
 def _takes_time_major(layer: DilatedLayer) -> bool:
@@ -171,10 +171,13 @@ class RoutedConv1d(nn.Conv1d):
         return super().forward(input)
 
 
-class RoutedPReLU(nn.PReLU):
-    """PyTorch's backward pass uses no vector instructions, and adds a third to the whole step."""
+class PReLU(nn.PReLU):
+    """PyTorch's backward pass uses no vector instructions, and adds a third to the whole step.
+
+    It keeps the name of the plain class, by which activations are recognised.
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         if not _is_cpu_fp32(input, self.weight):
             return super().forward(input)
-        return PReLU.apply(input, self.weight)
+        return PReLUFunction.apply(input, self.weight)

@@ -46,7 +46,7 @@ class Convolution(torch.autograd.Function):
 class Link(torch.autograd.Function):
     """All that a stage does from one activation to the next, so that a layer costs one call.
 
-    It returns `features = residual + dropout(pointwise(inputs))`, and the next convolution of those.
+    It returns `features = residual + dropout(pointwise(inputs))`, and their next convolution.
     """
 
     @staticmethod
@@ -86,7 +86,7 @@ class Link(torch.autograd.Function):
         return *gradients, *for_next_parameters, for_sum if needs[5] else None, None, None, None
 
 
-class PReLU(torch.autograd.Function):
+class PReLUFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, slopes: Tensor) -> Tensor:
         ctx.save_for_backward(inputs, slopes)

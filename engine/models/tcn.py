@@ -11,7 +11,7 @@ class DilatedLayer(nn.Module):
         super().__init__()
         padding = dilation * (2 if causal else 1)
         self.dilated = nn.Conv1d(width, width, 3, padding=padding, dilation=dilation)
-        self.act = nn.ReLU()
+        self.act: nn.Module = nn.ReLU()
         self.pointwise = nn.Conv1d(width, width, 1)
         self.dropout = nn.Dropout(dropout)
 
@@ -38,7 +38,7 @@ class Stage(nn.Module):
 class TemporalNetwork(nn.Module):
     """Takes (N, features, T). Each stage after the first refines the probabilities before it.
 
-    It returns logits (N, classes, T), and in training those of every stage, (stages, N, classes, T).
+    It returns logits (N, classes, T), and in training every stage's, (stages, N, classes, T).
     """
 
     def __init__(
