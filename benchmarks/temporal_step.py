@@ -197,7 +197,7 @@ def measure(frames: int, features: int, options: argparse.Namespace) -> None:
     plain[foreach] = plain_step(features, options.layers, foreach)
     rivals = {f"plain: {each}": plain[each] for each in (*ranked[:FINALISTS], foreach)}
     ours = {f"hsx: {each}": hsx_step(features, options.layers, each) for each in ("fp32", "bf16")}
-    ours |= {f"hsx: fp32, {x}": hsx_step(features, options.layers, "fp32", x) for x in SWAPS}
+    ours |= {f"hsx: bf16, {x}": hsx_step(features, options.layers, "bf16", x) for x in SWAPS}
     race(rivals | ours, frames, features, 1)  # A warm-up.
     final = race(rivals | ours, frames, features, options.rounds)
     best = min(final[name] for name in rivals)

@@ -1,6 +1,6 @@
 """Replacements for a temporal network's modules that run on the compiled kernels where they apply.
 
-That is in fp32 on a CPU. Anywhere else each of them is the plain module.
+That is to fp32 tensors on a CPU. Anywhere else each of them is the plain module.
 """
 
 from __future__ import annotations
@@ -110,8 +110,8 @@ def _is_cpu_fp32(input: Tensor, weight: Tensor) -> bool:
     )
 
 
-def _taps(conv: nn.Conv1d) -> Taps:
-    return Taps(conv.dilation[0], int(conv.padding[0]))
+def _taps(conv: nn.Conv1d, bf16: bool) -> Taps:
+    return Taps(conv.dilation[0], int(conv.padding[0]), bf16)
 
 
 def _suits(conv: nn.Conv1d, input: Tensor) -> bool:
@@ -121,19 +121,29 @@ def _suits(conv: nn.Conv1d, input: Tensor) -> bool:
 
 
 class RoutedStage(Stage):
-    """It stays time-major from its input to its logits, and calls only its activations."""
+    """It stays time-major from its input to its logits, and calls only its activations.
+
+    Under bf16 autocast only the operands of products are rounded, and every result stays fp32.
+    """
 
     needs_contiguous: list[bool]
     """For each layer, whether its activation fails on time-major input."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not _suits(self.entry, inputs):
-            return super().forward(inputs)
+        bf16 = (
+            torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+        )
+        with torch.autocast("cpu", enabled=False):
+            if _suits(self.entry, inputs):
+                return self._on_kernels(inputs, bf16)
+        return super().forward(inputs)
+
+    def _on_kernels(self, inputs: Tensor, bf16: bool) -> Tensor:
         layers = _layers(self)
         readers = [*(layer.dilated for layer in layers), self.classifier]
         rates = [float(layer.dropout.p * layer.dropout.training) for layer in layers]
         seeds = torch.randint(2**62, (len(rates),)).tolist() if any(rates) else [0] * len(rates)
-        features, mixed = _link(inputs, self.entry, readers[0])
+        features, mixed = _link(inputs, self.entry, readers[0], bf16)
         for depth, layer in enumerate(layers):
             activated = layer.act(mixed.contiguous() if self.needs_contiguous[depth] else mixed)
             if activated.shape != mixed.shape or activated.dtype != mixed.dtype:
@@ -142,7 +152,13 @@ class RoutedStage(Stage):
                     "input's shape and type"
                 )
             features, mixed = _link(
-                activated, layer.pointwise, readers[depth + 1], features, seeds[depth], rates[depth]
+                activated,
+                layer.pointwise,
+                readers[depth + 1],
+                bf16,
+                features,
+                seeds[depth],
+                rates[depth],
             )
         return mixed.contiguous()
 
@@ -151,19 +167,20 @@ def _link(
     inputs: Tensor,
     pointwise: nn.Conv1d,
     reader: nn.Conv1d,
+    bf16: bool,
     residual: Tensor | None = None,
     seed: int = 0,
     rate: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
     parameters = pointwise.weight, pointwise.bias, reader.weight, reader.bias
-    return Link.apply(inputs, *parameters, residual, _taps(reader), seed, rate)
+    return Link.apply(inputs, *parameters, residual, _taps(reader, bf16), seed, rate)
 
 
 class RoutedConv1d(nn.Conv1d):
     """A convolution in the user's own network. Its result is contiguous, as the plain one's is."""
 
     def forward(self, input: Tensor) -> Tensor:
-        taps = _taps(self)
+        taps = _taps(self, bf16=False)
         frames = input.shape[-1] + 2 * taps.padding - taps.dilation * (self.kernel_size[0] - 1)
         # The kernels take one video at a time, on one thread.
         if len(input) == torch.get_num_threads() == 1 and frames > 0 and _suits(self, input):

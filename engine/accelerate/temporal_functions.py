@@ -16,13 +16,11 @@ from torch import Tensor
 
 
 class Taps(NamedTuple):
-    """Where a convolution reads."""
+    """Where a convolution reads, and whether it may round what it reads to bf16."""
 
     dilation: int
     padding: int
-
-
-POINTWISE = Taps(dilation=1, padding=0)
+    bf16: bool
 
 
 class Convolution(torch.autograd.Function):
@@ -62,19 +60,19 @@ class Link(torch.autograd.Function):
         seed: int,
         rate: float,
     ) -> tuple[Tensor, Tensor]:
-        frames = inputs.shape[2]
-        summed = _convolve(_time_major(inputs), weight, bias, POINTWISE, frames)
+        frames, taps = inputs.shape[2], Taps(1, 0, next_taps.bf16)
+        summed = _convolve(_time_major(inputs), weight, bias, taps, frames)
         if residual is not None:
             _kernels().drop_and_add(summed, _time_major(residual), seed, rate)
         features = _as_sequence(summed)
-        ctx.settings = next_taps, seed, rate
+        ctx.settings = taps, next_taps, seed, rate
         ctx.save_for_backward(inputs, weight, features, next_weight)
         return features, _as_sequence(_convolve(summed, next_weight, next_bias, next_taps, frames))
 
     @staticmethod
     def backward(ctx: Any, for_features: Tensor, for_next: Tensor) -> tuple[Tensor | None, ...]:
         inputs, weight, features, next_weight = ctx.saved_tensors
-        (next_taps, seed, rate), needs = ctx.settings, ctx.needs_input_grad
+        (taps, next_taps, seed, rate), needs = ctx.settings, ctx.needs_input_grad
         through_next, *for_next_parameters = _gradients(
             _time_major(for_next), features, next_weight, next_taps, (True, *needs[3:5])
         )
@@ -82,7 +80,7 @@ class Link(torch.autograd.Function):
         for_branch = _time_major(for_sum)
         if rate:
             for_branch = _kernels().dropped(for_branch, seed, rate)
-        gradients = _gradients(for_branch, inputs, weight, POINTWISE, needs)
+        gradients = _gradients(for_branch, inputs, weight, taps, needs)
         return *gradients, *for_next_parameters, for_sum if needs[5] else None, None, None, None
 
 

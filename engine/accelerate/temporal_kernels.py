@@ -34,7 +34,13 @@ def _zeros(shape: tuple[int, int, int]) -> Floats:
 
 @compiled
 def convolve(
-    inputs: Floats, weight: Floats, bias: Floats, dilation: int, padding: int, frames: int
+    inputs: Floats,
+    weight: Floats,
+    bias: Floats,
+    dilation: int,
+    padding: int,
+    bf16: bool,
+    frames: int,
 ) -> Floats:
     """Return the first `frames` of the convolution, with `padding` zeros before the input."""
     videos, filters = len(inputs), len(weight)
@@ -45,32 +51,32 @@ def convolve(
                 outputs[video, frame, channel] = bias[channel]
         for tap in range(weight.shape[2]):
             read, written = _span(tap * dilation - padding, inputs.shape[1], frames)
-            add_product(inputs[video][read], weight[:, :, tap].T, outputs[video][written])
+            add_product(inputs[video][read], weight[:, :, tap].T, outputs[video][written], bf16)
     return outputs
 
 
 @compiled
 def input_gradient(
-    gradient: Floats, weight: Floats, dilation: int, padding: int, frames: int
+    gradient: Floats, weight: Floats, dilation: int, padding: int, bf16: bool, frames: int
 ) -> Floats:
     result = _zeros((len(gradient), frames, weight.shape[1]))
     for video in range(len(gradient)):
         for tap in range(weight.shape[2]):
             read, written = _span(tap * dilation - padding, frames, gradient.shape[1])
-            add_product(gradient[video][written], weight[:, :, tap], result[video][read])
+            add_product(gradient[video][written], weight[:, :, tap], result[video][read], bf16)
     return result
 
 
 @compiled
 def weight_gradient(
-    gradient: Floats, inputs: Floats, dilation: int, padding: int, taps: int
+    gradient: Floats, inputs: Floats, dilation: int, padding: int, bf16: bool, taps: int
 ) -> Floats:
     filters, channels = gradient.shape[2], inputs.shape[2]
     by_tap = _zeros((taps, filters, channels))
     for video in range(len(gradient)):
         for tap in range(taps):
             read, written = _span(tap * dilation - padding, inputs.shape[1], gradient.shape[1])
-            add_product(gradient[video][written].T, inputs[video][read], by_tap[tap])
+            add_product(gradient[video][written].T, inputs[video][read], by_tap[tap], bf16)
     if taps == 1:
         return by_tap.reshape(filters, channels, 1)
     result = np.empty((filters, channels, taps), np.float32)

@@ -44,13 +44,17 @@ def twins(model):
     return stock, model
 
 
+def step(model, inputs, bf16=False):
+    """The output and every gradient."""
+    inputs = inputs.clone().requires_grad_()
+    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        output = model(inputs)
+    output.backward(torch.arange(output.numel()).sin().view(output.shape).to(output))
+    return [output, inputs.grad, *(each.grad for each in model.parameters())]
+
+
 def assert_same_step(stock, fast, inputs):
-    results = []
-    for model, given in ((stock, inputs.double()), (fast, inputs.clone())):
-        output = model(given.requires_grad_())
-        output.backward(torch.arange(output.numel()).sin().view(output.shape).to(output))
-        results.append([output, given.grad, *(each.grad for each in model.parameters())])
-    for expected, found in zip(*results, strict=True):
+    for expected, found in zip(step(stock, inputs.double()), step(fast, inputs), strict=True):
         if expected is None:
             assert found is None
         else:
@@ -101,11 +105,32 @@ def test_a_causal_network_ignores_later_frames():
     assert torch.equal(fast(inputs)[..., :23], before[..., :23])
 
 
-def test_autocast_runs_the_plain_modules():
-    stock, fast = twins(network())
-    inputs = torch.randn(1, 70, 30)
-    with torch.autocast("cpu", torch.bfloat16):
-        assert torch.equal(fast(inputs), stock.float()(inputs))
+@pytest.mark.parametrize(("frames", "width"), [(7, 3), (131, 64), (40, 80)])
+def test_bf16_is_no_further_from_the_truth_than_the_plain_networks_bf16(frames, width):
+    # A smooth activation, since rounding may move an input across ReLU's kink.
+    plain = network(nn.SiLU, width=width)
+    stock, fast = twins(copy.deepcopy(plain))
+    inputs = torch.randn(2, frames, 70).mT
+    truth = step(stock, inputs.double())
+
+    def worst_error(model):
+        pairs = zip(step(model, inputs, bf16=True), truth, strict=True)
+        return max((found - true).norm() / true.norm() for found, true in pairs)
+
+    assert worst_error(fast) < worst_error(plain)
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1, 1), (70, 101, 130), (7, 2100, 64)])
+def test_the_product_of_whole_numbers_is_exact_in_every_layout(rows, depth, columns, bf16):
+    from engine.accelerate.product_kernel import add_product
+
+    draw = np.random.default_rng(0).integers
+    left, right = draw(-9, 9, (rows, depth)), draw(-9, 9, (depth, columns))
+    for first, second in ("CC", "CF", "FC", "FF"):
+        total = np.ones((rows, columns), np.float32)
+        add_product(left.astype("f", first), right.astype("f", second), total, bf16)
+        assert np.array_equal(total, 1 + left @ right)
 
 
 def test_the_wrong_number_of_features_is_refused():
