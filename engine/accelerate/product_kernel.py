@@ -96,7 +96,7 @@ def _prepare(block: Floats, panels: Floats, paired: bool) -> None:
 @compiled
 def _add_rows(
     left: np.intp,
-    strides: tuple[int, int],
+    strides: tuple[int, ...],
     depth: int,
     panels: Floats,
     total: Floats,

@@ -17,8 +17,8 @@ from engine.accelerate.temporal_functions import Convolution, Link, PReLUFunctio
 from engine.base.errors import BadInput
 from engine.models.tcn import DilatedLayer, Stage
 
-FEWEST_FILTERS = 32
-"""Fewer leave most of the product's vectors empty."""
+FEWEST_FILTERS = 64
+"""With fewer, the product does not repay the changes of layout around a lone convolution."""
 
 
 def rewrite_temporal(model: nn.Module) -> list[str]:

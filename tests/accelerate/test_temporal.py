@@ -203,7 +203,7 @@ def test_gradients_pass_through_the_mask_of_the_forward_pass():
     ],
 )
 def test_a_users_convolution_is_rewritten_and_answers_contiguously(channels, settings):
-    stock, fast = twins(nn.Conv1d(channels, 40, **settings))
+    stock, fast = twins(nn.Conv1d(channels, 80, **settings))
     inputs = torch.randn(1, channels, 25)
     assert type(fast) is not nn.Conv1d
     assert fast(inputs).is_contiguous()
@@ -212,10 +212,10 @@ def test_a_users_convolution_is_rewritten_and_answers_contiguously(channels, set
 
 def test_the_log_says_why_a_convolution_stays_plain():
     model = nn.Sequential(
-        nn.Conv1d(8, 32, 3),
-        nn.Conv1d(32, 32, 3, stride=2),
-        nn.Conv1d(32, 32, 3, padding=1, padding_mode="reflect"),
-        nn.Conv1d(32, 1, 3),
+        nn.Conv1d(8, 64, 3),
+        nn.Conv1d(64, 64, 3, stride=2),
+        nn.Conv1d(64, 64, 3, padding=1, padding_mode="reflect"),
+        nn.Conv1d(64, 1, 3),
     )
     assert rewrite_temporal(model) == [
         "rewrote 1 convolutions over time",
