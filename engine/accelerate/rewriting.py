@@ -38,6 +38,10 @@ def rewrite(model: nn.Module, example: Tensor, *, trim: bool = True) -> list[str
     `trim` takes weights that only meet padding out of the step. That is exact only if the optimiser
     shrinks all weights without a gradient by one factor.
     """
+    if example.ndim == 3:
+        from engine.accelerate.temporal import rewrite_temporal
+
+        return rewrite_temporal(model) if example.is_cpu else []
     calls = _observe(model, example)
     reasons: Counter[str] = Counter()
     routed = idle = 0

@@ -160,6 +160,7 @@ def test_runs_side_by_side_each_keep_their_own_metric():
 
 def test_the_notes_count_groups_and_say_what_folds_leave_out():
     run = study()
+    run.data.is_grey = True
     for variant in run.variants.values():
         variant.comparison.covers = "seeds and test set"
     covered, left_out = coverage_notes(run)

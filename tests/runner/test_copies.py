@@ -79,7 +79,7 @@ def test_edits_and_a_move_change_nothing_in_a_run(hsx, project, runs, tmp_path):
     assert not list((runs / run).rglob("unused.py"))
 
     moved = shutil.move(project, tmp_path / "moved")
-    assert "--data FOLDER" in hsx("resume", run, "--seeds", 2, status=2).stderr
+    assert "--data PATH" in hsx("resume", run, "--seeds", 2, status=2).stderr
     done = hsx("resume", run, "--seeds", 2, "--data", moved / "photos", "--json")
     assert "goes on with its own copy" in done.stderr
     assert scores(json.loads(done.stdout)) == scores(undisturbed)

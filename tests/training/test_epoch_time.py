@@ -32,4 +32,4 @@ def test_set_up_does_not_count_as_training_time(set_up, count, seconds):
     trainer.job.config = SimpleNamespace(seed=0, train=Train(epochs=1, lr=0.1))
     trainer.loader = SimpleNamespace(steps_per_epoch=count, training_batches=lambda _: range(count))
     trainer.timing_lock.clock = lambda: steps.now
-    assert _train_one_epoch(trainer, steps, MagicMock(), 0) == seconds
+    assert _train_one_epoch(trainer, steps, MagicMock(), MagicMock(), 0) == seconds

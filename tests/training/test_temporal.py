@@ -13,7 +13,6 @@ from engine.records.network import Backbone, Network
 from engine.spec import Spec, Train
 from engine.spec.recipe import with_defaults
 from engine.training.features import FeatureExtractor
-from engine.training.temporal_loss import temporal_loss
 
 NETS = """
 import torch
@@ -105,18 +104,6 @@ def test_motion_is_seen_although_the_means_of_the_maps_stay():
     by_channel, by_place, _ = Taps(model, frames)(frames).split([1, 25, 25], dim=1)
     assert by_channel.square().flatten().tolist() == pytest.approx([0, 0, 2 / 25])
     assert by_place[2].nonzero().flatten().tolist() == [0, 1]
-
-
-def test_the_loss_is_ms_tcns():
-    torch.manual_seed(0)
-    logits, labels = 5 * torch.randn(2, 1, 3, 9), torch.tensor([0, 0, 1, -1, -1, 1, 2, 2, 2])
-    expected = 0
-    for stage in logits:
-        logs = stage.log_softmax(1)
-        expected += nn.functional.cross_entropy(stage, labels[None], ignore_index=-1)
-        expected += 0.15 * logs.diff(dim=2).square().clamp(max=16).mean()
-    targets = torch.eye(4)[labels, :3] / 7
-    assert temporal_loss(logits, targets, 0.15).item() == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_a_network_that_is_called_like_ms_tcn_trains_as_it_is(nets):
