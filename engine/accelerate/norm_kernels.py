@@ -12,10 +12,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from engine.accelerate.compiling import compiled
+from engine.accelerate.compiling import Floats, compiled
 
 Bits = NDArray[np.uint16]
-Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
 LANES = 32

@@ -10,7 +10,7 @@ from engine.records.examples import read_examples
 from engine.records.network import Backbone, Network
 from engine.records.selection import default_trial
 from engine.spec import Spec
-from engine.spec.names import USUAL_BACKBONE, VIDEO_MODELS
+from engine.spec.names import IMAGE_MODELS, USUAL_BACKBONE, VIDEO_MODELS
 from engine.store.folder import RunFolder, runs_root
 from engine.store.reading import load_run
 from engine.training.jobs import WEIGHTS
@@ -19,13 +19,16 @@ ANY_CLASSES = 2
 """A backbone's classifier is never used, so its number of classes does not matter."""
 
 
-def plan_backbone(spec: Spec, shape: list[int]) -> tuple[Backbone, int]:
-    """Return the backbone and its number of features. `shape` is that of the spec's clips."""
-    name = spec.model.backbone or USUAL_BACKBONE
-    if folder := run_folder(name):
+def plan_backbone(spec: Spec, network: Network, shape: list[int]) -> tuple[Backbone, int]:
+    """Return the backbone and its number of features.
+
+    `network` is what its name stands for unless that is a run's, and `shape` that of the clips.
+    """
+    name = network.model
+    if folder := run_folder(spec):
         return inspect_backbone(_trained_by(folder))
-    weights = "none" if ".py:" in name else "pretrained"
-    network = Network(model=name, normalisation=normalisation_of(weights, name) or IMAGENET)
+    weights = "pretrained" if has_pretrained(name) else "none"
+    network.normalisation, network.head = normalisation_of(weights, name) or IMAGENET, "frame"
     backbone = Backbone(
         network=network, weights=weights, classes=ANY_CLASSES, shape=[3, *shape[-2:]]
     )
@@ -34,14 +37,16 @@ def plan_backbone(spec: Spec, shape: list[int]) -> tuple[Backbone, int]:
     return inspect_backbone(backbone)
 
 
-def run_folder(backbone: str | None) -> RunFolder | None:
-    """The run that a backbone names by its folder or its id, or None if it names a network."""
-    if backbone in (None, "none") or has_pretrained(backbone) or ".py:" in backbone:
+def run_folder(spec: Spec) -> RunFolder | None:
+    """The run that the backbone names by its folder or its id, or None if it names a network."""
+    backbone = spec.model.backbone or "none"
+    is_named = backbone in ("none", *IMAGE_MODELS, *spec.model.genomes) or has_pretrained(backbone)
+    if is_named or ".py:" in backbone or backbone.lower().endswith(".json"):
         return None
     if (folder := RunFolder(runs_root() / backbone)).database.is_file():
         return folder
     raise BadInput(
-        f"model.backbone: '{backbone}' is neither a pretrained network nor the folder of a run; "
+        f"model.backbone: '{backbone}' is neither an image network nor the folder of a run; "
         + suggest(backbone, [USUAL_BACKBONE, "torchvision/NAME", "timm/NAME", "nets.py:build"])
     )
 
@@ -51,7 +56,7 @@ def refuse_seen_videos(spec: Spec, data: Outline) -> None:
 
     Videos are known by their names, in sets that share their place or a phase.
     """
-    if data.videos is None or (folder := run_folder(spec.model.backbone)) is None:
+    if data.videos is None or (folder := run_folder(spec)) is None:
         return
     run, index = load_run(folder), data.videos
     assert run.data

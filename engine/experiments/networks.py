@@ -12,7 +12,7 @@ from engine.models.sites import Site, dropped_result, select
 from engine.records.network import Network
 from engine.records.run import Variant
 from engine.spec import Spec
-from engine.spec.names import TCN
+from engine.spec.names import TCN, USUAL_BACKBONE
 from engine.spec.paths import short_name
 from engine.spec.recipe import for_fine_tuning, with_optimiser
 
@@ -52,7 +52,10 @@ def plan_network(
 
 
 def _temporal(spec: Spec, network: Network, shape: list[int]) -> Network:
-    backbone, features = (None, shape[0]) if spec.reads_features else plan_backbone(spec, shape)
+    backbone, features = None, shape[0]
+    if not spec.reads_features:
+        named = network_named(spec, spec.model.backbone or USUAL_BACKBONE)
+        backbone, features = plan_backbone(spec, named, shape)
     fields = {"backbone": backbone, "features": features, "causal": spec.phases.online}
     return network.model_copy(update=fields | {"head": "frame"})
 

@@ -93,7 +93,7 @@ def make_plan(spec: Spec, outline_of: Callable[[Spec], Outline] = outline) -> Pl
     for own in {each.spec.model.backbone: each.spec for each in asked}.values():
         refuse_seen_videos(own, data)
     # One process must try all of the user's code, to see what it imports.
-    has_code = given.code_files or any(run_folder(each.spec.model.backbone) for each in asked)
+    has_code = given.code_files or any(run_folder(each.spec) for each in asked)
     plan_networks = _plan_at_a_size_in_child if has_code else _plan_at_a_size
     features = data.shape[0] if given.reads_features else None
     fields = plan_networks(given, data.pictures, data.classes, features)

@@ -25,13 +25,13 @@ def build_backbone(backbone: Backbone, weights: Path | None) -> nn.Module:
 
 def taps_of(backbone: Backbone, model: nn.Module, device: torch.device | str = "cpu") -> Taps:
     example = catalogue.random_batch(backbone.shape).to(device)
-    return Taps(model, example, with_output=backbone.weights == "none")
+    return Taps(model, example, with_output=backbone.is_own_code)
 
 
 def fit_backbone(backbone: Backbone) -> tuple[Backbone, int]:
     """Complete what only its code can tell, and count its features."""
     backbone, name = backbone.model_copy(deep=True), backbone.network.model
-    if backbone.weights == "none":
+    if backbone.is_own_code:
         argument = named_argument(name, NAMES_THE_CLASSES, required=True)
         backbone.network.adaptation = Adaptation(class_argument=argument)
     elif not backbone.run:

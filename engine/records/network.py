@@ -58,7 +58,7 @@ class Backbone(Record):
 
     network: "Network"
     weights: str
-    """`pretrained`, the path of a file, or `none` if its code loads its own."""
+    """`pretrained`, the path of a file, or `none` if it stays as it is built."""
     classes: int
     shape: list[int]
     """The shape of one frame or clip as it takes it."""
@@ -71,6 +71,11 @@ class Backbone(Record):
     def name(self) -> str:
         model = short_name(self.network.model)
         return f"{model} of run {self.run}" if self.run else model
+
+    @property
+    def is_own_code(self) -> bool:
+        """Whether the user's code builds it, with whatever weights that loads."""
+        return self.weights == "none" and self.network.is_foreign
 
     @property
     def key(self) -> str:

@@ -163,7 +163,8 @@ def backbone_notes(networks: Sequence[Network]) -> list[str]:
     notes = []
     for network in networks:
         if backbone := network.backbone:
-            origin = {"none": "as its code builds it", "pretrained": "pretrained"}
+            built = "as its code builds it" if backbone.is_own_code else "untrained"
+            origin = {"none": built, "pretrained": "pretrained"}
             what = "clips of " * (len(backbone.shape) == 4) + " × ".join(
                 map(str, backbone.shape[1:])
             )

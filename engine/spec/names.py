@@ -97,7 +97,7 @@ def check_model(name: str, info: ValidationInfo) -> str:
 
 def check_backbone(name: str, info: ValidationInfo) -> str:
     """Any other text may name a run, which only the plan can tell."""
-    if name.endswith(".py") or ".py:" in name:
+    if name.lower().endswith((".py", ".json")) or ".py:" in name:
         return check_model(name, info)
     plain = name.lower().replace("-", "_")
     return plain if plain in (*BACKBONES, *MODELS) else name

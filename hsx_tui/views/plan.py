@@ -36,6 +36,8 @@ UNEVEN = 3
 """Classes are uneven if the commonest has this many times the examples of the rarest."""
 FLATTERING = 1.25
 """Accuracy flatters a guesser who gets this many times what even classes would give."""
+NOTABLE = 20.0
+"""No one takes a lower accuracy than this for a good one."""
 NO_PRECEDENT = "the time is known once these networks have trained on this data"
 
 
@@ -86,7 +88,7 @@ def _imbalance_notes(plan: Plan) -> list[str]:
     if plan.spec.metric != ACCURACY.name or not plan.data.guess:
         return []
     name, score = plan.data.guess
-    if max(counts) < UNEVEN * min(counts) or score < FLATTERING * 100 / len(counts):
+    if max(counts) < UNEVEN * min(counts) or score < max(FLATTERING * 100 / len(counts), NOTABLE):
         return []
     return [
         f"The classes are uneven: always answering '{name}' scores {score:.1f}% accuracy. "
