@@ -7,6 +7,8 @@ from pydantic import Field
 from engine.spec.base import Section, Several, setting
 
 Head = Literal["frame", "clip"]
+Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+"""This is a name in a label file, which may be a number."""
 
 
 class Phases(Section):
@@ -47,4 +49,15 @@ class Phases(Section):
         "The rate at which label files count frames. Auto: they count the video's own.",
         ge=0.001,
         le=1000,
+    )
+    tier: Several[Name] = setting([], "The tiers to read, where a label file has several.")
+    subject: Several[Name] = setting([], "The subjects to read, where a label file has several.")
+    column: Name | None = setting(
+        None, "The column of a label table that holds the phases. Auto: the only one that could."
+    )
+    ignore: Several[Name] = setting(
+        [], "Phases to leave out. Their frames fall to what overlaps them, or have no label."
+    )
+    priority: Several[Name] = setting(
+        [], "Where phases overlap, the first of these wins. Without it, an overlap is an error."
     )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,12 +14,11 @@ from engine.data.labels.ambiguity import (
     refuse_unclear_unit,
 )
 from engine.data.labels.annotation import Annotation
-from engine.data.labels.clock import ROUNDING_SECONDS, SLACK_SECONDS, Clock
+from engine.data.labels.clock import ROUNDING_SECONDS, SLACK_DRIFT, SLACK_SECONDS, Clock
+from engine.data.labels.overlaps import settled
+from engine.data.labels.stated_rate import rate_settled
 from engine.data.labels.timing import Timing
 from engine.records.segments import UNLABELLED, Labels
-
-# People take 29.97 frames a second for 30.
-SLACK_DRIFT = 0.002
 
 
 def align(
@@ -30,6 +28,7 @@ def align(
     label_fps: float | None = None,
 ) -> Labels:
     """Return the phase of each of the video's frames. `annotation` comes from `fitted`."""
+    label_fps = label_fps or annotation.fps
     if annotation.unit == "frames" and label_fps is None:
         positions = np.arange(clock.frames, dtype=np.float64)
     else:
@@ -46,7 +45,9 @@ def align(
 
 
 def fitted(annotation: Annotation, clock: Clock, label_fps: float | None = None) -> Annotation:
-    """Return the reading of the file that fits the video, checked for overlaps and its end."""
+    """Return the reading of the file that fits the video, with one phase for each frame."""
+    annotation = rate_settled(annotation, clock, label_fps)
+    label_fps = label_fps or annotation.fps
     _check_timing(annotation, clock, label_fps)
     counts_at_own_rate = bool(label_fps) and annotation.unit == "frames"
     lengths = [clock.frames]
@@ -67,13 +68,13 @@ def fitted(annotation: Annotation, clock: Clock, label_fps: float | None = None)
     if not counts_at_own_rate:
         refuse_other_rate(reading, clock)
         reading = note_early_end(reading, clock)
-    _refuse_overlaps(reading)
+    reading = settled(reading)
     if reading.unit == "frames":
         _check_last_frame(reading, clock)
-    elif reading.last.stop > (seconds := clock.known_times(reading.path)[-1]) + SLACK_SECONDS:
+    elif reading.end > (seconds := clock.known_times(reading.path)[-1]) + SLACK_SECONDS:
         raise reading.error(
             reading.last,
-            f"ends at {reading.last.stop:g} s, but {clock.name} lasts {seconds:.2f} s; "
+            f"ends at {reading.end:g} s, but {clock.name} lasts {seconds:.2f} s; "
             "check that the labels are this video's, and in seconds",
         )
     elif clock.times is not None and clock.times[0] > ROUNDING_SECONDS:
@@ -97,7 +98,8 @@ def _check_timing(annotation: Annotation, clock: Clock, label_fps: float | None)
     if timing is None or annotation.unit != "frames" or label_fps or clock.times is None:
         return
     ends_with_video = abs(annotation.end - clock.frames) <= clock.slack + annotation.held
-    if annotation.format == "frame table" and ends_with_video:  # Its times may be a camera's.
+    if annotation.format in ("frame table", "one-hot table") and ends_with_video:
+        # Its times may be a camera's.
         return
     frames = np.arange(len(clock.times), dtype=np.float64)
     own = [Timing(frames, clock.times - start) for start in (0, clock.times[0])]
@@ -109,27 +111,13 @@ def _check_timing(annotation: Annotation, clock: Clock, label_fps: float | None)
         )
 
 
-def _refuse_overlaps(annotation: Annotation) -> None:
-    lasting = sorted(span for span in annotation.spans if span.stop > span.start)
-    for earlier, later in pairwise(lasting):
-        shared = earlier.stop - later.start
-        if shared > ROUNDING_SECONDS:
-            one_frame = annotation.unit == "frames" and shared == 1
-            advice = "a segment includes its end frame" if one_frame else "a frame has one phase"
-            raise annotation.error(
-                later,
-                f"'{later.phase}' overlaps '{earlier.phase}' ({earlier.place}); "
-                f"{advice}, so end the one before the other starts",
-            )
-
-
 def _check_last_frame(annotation: Annotation, clock: Clock) -> None:
     listed = annotation.end
     too_short = annotation.complete and listed < clock.frames - clock.slack
     if too_short or listed > clock.frames + clock.slack:
         raise annotation.error(
             annotation.last,
-            f"ends at frame {listed - 1 + annotation.first_frame:.0f}, but {clock.name} has "
+            f"ends at frame {annotation.last_frame:.0f}, but {clock.name} has "
             f"{clock.frames} frames; check that the labels are this video's, or set "
             f"{clock.label_rate_option} if they count frames at another rate",
         )

@@ -16,20 +16,20 @@ def refuse_unclear_unit(annotation: Annotation, clock: Clock) -> None:
     """Refuse whole numbers without a unit if they could be either frames or seconds."""
     if not annotation.unit_is_guessed:
         return
-    end = annotation.end - 1 + annotation.first_frame
+    end = annotation.last_frame
     if clock.times is not None or math.isinf(annotation.last.stop):
         seconds = _longest_duration(clock)
     else:  # Formats that count from 1 are known to count frames, so they get some trust.
         seconds = clock.frames / SLOWEST_FPS if annotation.first_frame else math.inf
     fits_as_seconds = 0 < end <= seconds + SLACK_SECONDS
     if fits_as_seconds and end < clock.frames / 2 - 1:
-        in_frames = (
-            "frame,phase" if annotation.format == "frame table" else "start_frame,end_frame,phase"
-        )
+        in_frames, in_seconds = "start_frame,end_frame,phase", "start_s,end_s,phase"
+        if annotation.format in ("frame table", "table of starts"):
+            in_frames, in_seconds = "frame,phase", "start_s,phase"
         raise annotation.error(
             annotation.last,
             f"{end:g} could be a frame or a second of {clock.name}; head the columns "
-            f"'{in_frames}', or write segments under 'start_s,end_s,phase'",
+            f"'{in_frames}' or '{in_seconds}'",
         )
 
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from engine.base.errors import BadInput
+from engine.data.labels.choices import NO_CHOICES, LabelChoices, Offers
 from engine.data.labels.timing import Timing
 
 Unit = Literal["frames", "seconds"]
 MISSING = {"nan", "na", "n/a", "#n/a", "<na>"}
+NO_PHASE = ""
+"""A span of this name labels nothing, but shows that the file reaches so far."""
 
 
 class Span(NamedTuple):
@@ -23,6 +26,8 @@ class Span(NamedTuple):
     phase: str
     place: str
     """This is the span's place in its file, such as `line 7`."""
+    score: float = 0
+    """This is a detector's confidence in the span."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,22 @@ class Annotation:
     """This is true if such a table has a row for each frame from the first."""
     timing: Timing | None = None
     """This gives the frames' times, in files that state them or their rate."""
+    fps: float | None = None
+    """This is the rate at which the file says that it counts frames."""
+    ends_excluded: bool = False
+    """This is true if the file ends a segment with the frame after its last."""
+    may_overlap: bool = False
+    """This is true if the format lets segments of one phase, or of unequal scores, overlap."""
+    choices: LabelChoices = NO_CHOICES
+    offers: Offers = field(default_factory=dict)
+    fault: str = ""
+    """In a file of many videos, this says why this one has no labels. It matters only if wanted."""
     notes: tuple[str, ...] = ()
     """The notes say what hsx chose. Each completes the sentence `In a.csv, ...`."""
 
     @property
     def named(self) -> list[Span]:
-        return [span for span in self.spans if span.phase.lower() not in MISSING]
+        return [span for span in self.spans if span.phase and span.phase.lower() not in MISSING]
 
     @property
     def last(self) -> Span:
@@ -66,7 +81,14 @@ class Annotation:
     def end(self) -> float:
         """Return the end of what the file lists, before the last span was extended."""
         last = self.last
-        return last.start + 1 if math.isinf(last.stop) else last.stop - self.held
+        if math.isinf(last.stop):
+            return last.start + (self.unit == "frames")
+        return last.stop - self.held
+
+    @property
+    def last_frame(self) -> float:
+        """Return the highest frame number as the file writes it."""
+        return self.end - 1 + self.first_frame + self.ends_excluded
 
     def error(self, span: Span, problem: str) -> BadInput:
         return BadInput(f"{self.path} {span.place}: {problem}")
@@ -77,8 +99,23 @@ class Annotation:
         return replace(self, notes=(*self.notes, *notes), other_readings=others)
 
     def of_video(self, video: str) -> Annotation:
-        others = tuple(other.of_video(video) for other in self.other_readings)
-        return replace(self, video=video, other_readings=others)
+        return self.changed(video=video)
+
+    def changed(self, **fields: Any) -> Annotation:
+        """Return a copy with `fields` changed in each of its readings."""
+        others = tuple(other.changed(**fields) for other in self.other_readings)
+        return replace(self, **fields, other_readings=others)
+
+    def with_spans(self, change: Callable[[Span], list[Span]]) -> Annotation:
+        """Return a copy in which `change` has replaced each span of each reading."""
+        others = tuple(other.with_spans(change) for other in self.other_readings)
+        spans = [new for span in self.spans for new in change(span)]
+        return replace(self, spans=spans, other_readings=others)
+
+    def checked(self) -> Annotation:
+        if self.fault:
+            raise BadInput(self.fault)
+        return self
 
     def counted_from_one(self) -> Annotation:
         spans = [span._replace(start=span.start - 1, stop=span.stop - 1) for span in self.spans]

@@ -1,4 +1,4 @@
-"""BORIS's aggregated exports, whose times are an observation's and not a video's."""
+"""BORIS's aggregated and tabular exports, whose times are an observation's and not a video's."""
 
 import math
 import re
@@ -7,14 +7,24 @@ from dataclasses import dataclass, replace
 
 from engine.data.labels.annotation import Annotation, Span
 from engine.data.labels.clock import ROUNDING_SECONDS
-from engine.data.labels.columns import words
+from engine.data.labels.columns import video_columns, words
 from engine.data.labels.grouping import rows_by_video
-from engine.data.labels.segment_tables import Layout, find_layouts, read_segments
+from engine.data.labels.names import plain
+from engine.data.labels.phase_column import chosen_column
+from engine.data.labels.segment_tables import Layout, find_bounds, read_segments, with_phases
 from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable
 
 FORMAT = "BORIS export"
 _PLAYER = re.compile(r"player\s*#?\d+\s*:", re.I)
 _UNSET = ("", "na", "not found")
+_PREAMBLE = (("time", "offset", "s"), ("time", "offset"), ("observation", "id"))
+# A START and a STOP are of one state if they agree under the headings that begin with these.
+_STATE = (("subject",), ("modifier",), ("modifiers",))
+_NO_STOP = "is a START without a STOP; fix the unpaired event in BORIS"
+_UNLISTED_MEDIA = (
+    "its times run across several media files, but it does not list them; export it again with "
+    "the columns 'Source' and 'Media duration (s)'"
+)
 
 
 @dataclass(frozen=True)
@@ -34,14 +44,15 @@ class Columns:
         def find(*wanted: str) -> int | None:
             return next((names.index(name) for name in wanted if name in names), None)
 
-        kind, source = find("behavior type"), find("source", "media file")
+        kind = find("behavior type", *["status"] * ("time" in names))
+        source = find("source", "media file")
         return cls(
             kind, find("time offset"), source, find("media duration"), find("observation id")
         )
 
 
 def read_boris(table: TextTable) -> list[Annotation] | None:
-    for index, (line, header) in enumerate(table.rows[:TITLE_ROWS]):
+    for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
         headings = [_words(cell) for cell in header]
         if ("behavior",) not in headings:
             continue
@@ -49,17 +60,68 @@ def read_boris(table: TextTable) -> list[Annotation] | None:
         if (columns.kind, columns.offset, columns.durations) == (None, None, None):
             continue
         if ("time",) in headings and not any("stop" in heading for heading in headings):
-            raise table.error(
-                line,
-                "is BORIS's tabular export, with a row for each start and stop; "
-                "export aggregated events instead",
-            )
-        if layouts := find_layouts(table, index):
-            layout = replace(layouts[0], phase=headings.index(("behavior",)))
+            if columns.kind is None:
+                return None
+            header, rows = _with_preamble(table, index)
+            columns = Columns.of(header)
+            layout = Layout(headings.index(("time",)), len(header), unit="seconds")
+            rows = _paired(table, header, columns, layout.start, rows)
+        elif bounds := find_bounds(table, index):
+            layout, rows = bounds[0], table.below(index, len(header))
             if layout.end == columns.offset:
                 return None
-            return _read(table, header, layout, columns, table.below(index, len(header)))
+        else:
+            continue
+        phase = chosen_column(table, header)
+        layout = replace(layout, phase=headings.index(("behavior",)) if phase is None else phase)
+        return _read(table, header, layout, columns, with_phases(table, rows, layout.phase))
     return None
+
+
+def _with_preamble(table: TextTable, index: int) -> tuple[list[str], list[TextRow]]:
+    """Return the header and the rows, with columns for what BORIS 7 writes above them."""
+    _, header = table.rows[index]
+    above = [(line, _words(cells[0]), cells[1]) for line, cells in table.rows[:index] if cells[1:]]
+    media = [line for line, said, _ in above if said == ("player", "1")]
+    if media[1:]:
+        raise table.error(media[1], _UNLISTED_MEDIA)
+    added = {" ".join(said): value for _, said, value in above if said in _PREAMBLE}
+    rows = table.below(index, len(header))
+    return [*header, *added], [(n, [*row[: len(header)], *added.values()]) for n, row in rows]
+
+
+def _paired(
+    table: TextTable, header: list[str], columns: Columns, time: int, rows: list[TextRow]
+) -> list[TextRow]:
+    """Return the point events, and each START row with the time of its STOP in a further cell."""
+    told_by = [column for column, cell in enumerate(header) if _words(cell)[:1] in _STATE]
+    told_by.append([_words(cell) for cell in header].index(("behavior",)))
+    told_by += video_columns(header)[:1] if columns.observation is None else [columns.observation]
+    for line, cells in rows:
+        if table.number(cells[time]) is None:
+            table.time(line, cells[time])
+
+    events: list[TextRow] = []
+    running: dict[tuple[str, ...], TextRow] = {}
+    for line, cells in sorted(rows, key=lambda row: table.number(row[1][time]) or 0):
+        state = tuple(plain(cells[column]) for column in told_by)
+        kind = _cell(cells, columns.kind)
+        if kind == "point":
+            events.append((line, [*cells, cells[time]]))
+        elif kind == "start" and state not in running:
+            running[state] = (line, cells)
+        elif kind == "stop" and state in running:
+            first, started = running.pop(state)
+            events.append((first, [*started, cells[time]]))
+        elif kind == "start":
+            raise table.error(running[state][0], _NO_STOP)
+        elif kind == "stop":
+            raise table.error(line, "is a STOP without a START; fix the unpaired event in BORIS")
+        else:
+            raise table.error(line, f"'{kind[:40]}' is not START, STOP or POINT; correct it")
+    for line, _ in running.values():
+        raise table.error(line, _NO_STOP)
+    return sorted(events)
 
 
 def _read(
@@ -109,11 +171,7 @@ def _refuse_unlisted_media(
             several = shared or ";" in _cell(cells, columns.durations).split("|")[0]
             listed = _media(columns, (line, cells))
             if several and (not listed or (columns.durations is None and not listed[1:])):
-                raise table.error(
-                    line,
-                    "its times run across several media files, but it does not list them; export "
-                    "it again with the columns 'Source' and 'Media duration (s)'",
-                )
+                raise table.error(line, _UNLISTED_MEDIA)
 
 
 def _without_offset(table: TextTable, layout: Layout, row: TextRow, offset: float) -> Span:

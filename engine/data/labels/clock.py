@@ -14,6 +14,8 @@ ROUNDING_SECONDS = 0.0051
 SLACK_SECONDS = 1.0
 SLACK_FRAMES = 3
 SLACK_SHARE = 0.001
+# People take 29.97 frames a second for 30.
+SLACK_DRIFT = 0.002
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,11 @@ RECORDING = (
     *("patient", "procedure", "surgery", "operation"),
 )
 """These headings may name a video, or only a part of one."""
+TRACK = {
+    "subject": ("subject", "animal", "individual", "actor", "person", "participant"),
+    "tier": ("tier", "layer"),
+}
+REMARK = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 
 UNITS = {
     "frames": {"frame", *(name for name in (*FRAME, *START, *END) if "frame" in name)},
@@ -38,6 +43,12 @@ UNITS = {
 _TIME_WORDS = {*TIME, "starttime", "endtime", "stoptime"}
 _NUMBER_WORDS = {"id", "index", "idx", "number", "no", "nr", "num"}
 _AROUND_TIMES = {"in", "f"}.union(_TIME_WORDS, _NUMBER_WORDS, *UNITS.values())
+_NO_CLASS = {
+    *("frame", "frames", "frameid", "framenumber", "frameno", "framenum", "frameidx"),
+    *("index", "idx", "id", "number", "no", "nr", "num"),
+    *("time", "timestamp", "s", "sec", "seconds", "ms"),
+    *("phase", "label", "prediction", "predicted", "pred", "confidence", "video", "videoid"),
+}
 
 
 def words(heading: str) -> tuple[str, ...]:
@@ -74,6 +85,32 @@ def prediction_columns(header: list[str]) -> list[int]:
 
 def video_columns(header: list[str], names: Sequence[str] = VIDEO) -> list[int]:
     return _find(header, names, {"name", "file", "filename", "path", *_NUMBER_WORDS})
+
+
+def track_columns(header: list[str], track: str) -> list[int]:
+    """Return the columns that say which subject or tier a row is of."""
+    return _find(header, TRACK[track], {"name", *_NUMBER_WORDS})
+
+
+def class_columns(header: list[str]) -> list[int]:
+    """Return the columns whose headings name a class, and not a frame, a time or a row number."""
+    return [
+        column
+        for column, said in enumerate(map(words, header))
+        if said in (("no",), ("number",))
+        or not (_NO_CLASS.issuperset(said) or said[0] == "unnamed")
+    ]
+
+
+def spare_columns(header: list[str]) -> list[int]:
+    """Return the headed columns that could hold phases, as they hold no times or other names."""
+    taken = time_columns(header, (*START, *END, *DURATION, *FRAME, *TIME, "fps"))
+    taken += video_columns(header) + [c for track in TRACK for c in track_columns(header, track)]
+    return [column for column, cell in enumerate(header) if cell and column not in taken]
+
+
+def is_remark(heading: str) -> bool:
+    return not REMARK.isdisjoint(words(heading))
 
 
 def is_header(cells: list[str]) -> bool:

@@ -9,10 +9,8 @@ from engine.base.errors import BadInput
 from engine.data.labels.columns import (
     DURATION,
     END,
-    FRAME,
     PHASE,
     START,
-    TRUTH,
     phase_column,
     phase_columns,
     prediction_columns,
@@ -25,35 +23,6 @@ STEADY_ROWS = 10
 _STARTS = {"start", "begin", "onset", "on"}
 _STOPS = {"stop", "end", "offset", "off"}
 _AS_SEGMENTS = "write a row for each segment under 'start_frame,end_frame,phase'"
-
-
-def choose_phase_column(table: TextTable, index: int, usual: int) -> tuple[int, list[str]]:
-    """Return the column of phases under header row `index`, and a note if there was a choice."""
-    _, header = table.rows[index]
-    predictions = prediction_columns(header)
-    columns = list(dict.fromkeys([usual, *phase_columns(header), *predictions]))
-    chosen, *others = sorted(columns, key=lambda one: (one in predictions) != table.predicted)
-    if (chosen in predictions) != table.predicted:
-        _refuse_second_phases(table, header, table.below(index, len(header)), chosen)
-    notes = [f"the phases are those under '{header[chosen]}', not '{header[c]}'" for c in others]
-    return chosen, notes[:1]
-
-
-def _refuse_second_phases(
-    table: TextTable, header: list[str], rows: list[TextRow], phase: int
-) -> None:
-    names = {name for name in {cells[phase] for _, cells in rows} if table.number(name) is None}
-    for column, heading in enumerate(header):
-        is_truth = table.predicted and TRUTH.intersection(words(heading))
-        if not heading or is_truth or time_column([heading], (*FRAME, *START, *END)) is not None:
-            continue
-        pairs = [(cells[phase], cells[column]) for _, cells in rows if cells[column]]
-        alike = sum(other == own or other in names for own, other in pairs)
-        if 2 * alike > len(rows) and any(other != own for own, other in pairs):
-            raise BadInput(
-                f"{table.path}: both '{header[phase]}' and '{heading[:40]}' hold phases; head the "
-                "predicted ones 'prediction' and the true ones 'label'"
-            )
 
 
 def refuse_events(table: TextTable, phases: Sequence[str]) -> None:
@@ -70,17 +39,23 @@ def refuse_events(table: TextTable, phases: Sequence[str]) -> None:
 
 
 def check_extra_columns(
-    table: TextTable, header: list[str], rows: list[TextRow], frame: int
+    table: TextTable,
+    header: list[str],
+    rows: list[TextRow],
+    frames: Sequence[float],
+    used: Sequence[int],
 ) -> list[str]:
-    """Refuse columns that would change what the rows mean, and return notes on ignored ones."""
-    frames = [table.frame(line, cells[frame]) for line, cells in rows]
+    """Refuse columns that would change what the rows mean, and return notes on ignored ones.
+
+    `frames` are the rows' frames or times, and `used` the columns that are read.
+    """
     steps = Counter(after - before for before, after in pairwise(frames))
     if any(2 * n > len(frames) and (step == 1 or n >= STEADY_ROWS) for step, n in steps.items()):
         return []
     ignored = []
     phase = phase_column(header)
     for column, heading in enumerate(header):
-        if column == frame or column in phase_columns(header) + prediction_columns(header):
+        if column in (*used, *phase_columns(header), *prediction_columns(header)):
             continue
         values = [cells[column] for _, cells in rows]
         numbers = [table.number(value) for value in values]
@@ -104,7 +79,7 @@ def _names_a_bound(heading: str) -> bool:
     return counts_frames or time_column([" ".join(said)], (*START, *END, *DURATION)) is not None
 
 
-def _are_ends(frames: list[int], numbers: list[float | None]) -> bool:
+def _are_ends(frames: Sequence[float], numbers: list[float | None]) -> bool:
     """Tell whether the numbers look like ends, each between its row's frame and the next."""
     rows = sorted(zip(frames, (-1 if end is None else end for end in numbers), strict=True))
     limits = [*(start for start, _ in rows[1:]), math.inf]
@@ -117,7 +92,7 @@ def _are_events(values: list[str]) -> bool:
     return bool(said & _STARTS and said & _STOPS) and said <= _STARTS | _STOPS
 
 
-def _are_videos(frames: list[int], values: list[str], phases: list[str]) -> bool:
+def _are_videos(frames: Sequence[float], values: list[str], phases: list[str]) -> bool:
     """Tell whether a column seems to name videos, as the frames restart where it changes."""
     falls = [index for index in range(1, len(frames)) if frames[index] < frames[index - 1]]
     runs = 1 + sum(before != after for before, after in pairwise(values))

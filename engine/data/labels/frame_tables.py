@@ -8,19 +8,18 @@ from statistics import median_low
 
 from engine.data.labels.annotation import Annotation, merge_runs
 from engine.data.labels.columns import (
-    TIME,
     frame_column,
     phase_column,
-    time_columns,
-    video_columns,
 )
-from engine.data.labels.extra_columns import check_extra_columns, choose_phase_column, refuse_events
+from engine.data.labels.extra_columns import check_extra_columns, refuse_events
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_prose, refuse_unless_names
+from engine.data.labels.phase_column import choose_phase_column, find_phase_column
 from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable
 from engine.data.labels.timing import timing_of_rows
 
 FORMAT = "frame table"
+HOLDS = "each row starts a phase, which lasts until the next row or the video's end"
 # So many rows, each one step after another of its phase, show that a table was sampled.
 CONVINCING_REPEATS = 4
 # Changes of phase seldom come at so many equal steps.
@@ -29,10 +28,10 @@ CONVINCING_STEPS = 5
 
 def read_frame_table(table: TextTable) -> list[Annotation] | None:
     for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
-        frame, phase = frame_column(header), phase_column(header)
-        if frame is not None and phase is None and len(header) == 2:
-            is_other = video_columns(header) or time_columns(header, TIME)
-            phase = None if is_other else 1 - frame
+        frame = frame_column(header)
+        phase = None if frame is None else find_phase_column(table, index, [frame])
+        if frame is not None and len(header) == 2 and not header[1 - frame]:
+            phase = 1 - frame
         if frame is not None and phase is not None:
             return _read_headed(table, index, frame, phase)
 
@@ -48,8 +47,9 @@ def read_frame_table(table: TextTable) -> list[Annotation] | None:
     names = [(line, cells[1]) for line, cells in rows]
     all_differ = len({name for _, name in names}) == len(names)
     (refuse_prose if all_differ else refuse_unless_names)(table, names)
-    check_extra_columns(table, ["frame", "2nd"], rows, 0)
-    annotation = _read_frames(table, rows, 0, 1)
+    frames = [table.frame(line, cells[0]) for line, cells in rows]
+    check_extra_columns(table, ["frame", "2nd"], rows, frames, [0])
+    annotation = read_frames(table, rows, 0, 1)
     return [replace(annotation, unit_is_guessed=annotation.sampled_until is None)]
 
 
@@ -58,18 +58,19 @@ def _read_headed(table: TextTable, index: int, frame: int, phase: int) -> list[A
     phase, choice = choose_phase_column(table, index, phase)
     annotations = []
     for video, rows in rows_by_video(table, header, table.below(index, len(header)), frame).items():
-        notes = check_extra_columns(table, header, rows, frame)
+        frames = [table.frame(line, cells[frame]) for line, cells in rows]
+        used = [frame, phase] if table.choices.column else [frame]
+        notes = check_extra_columns(table, header, rows, frames, used)
         if phase_column(header) is None:
             refuse_unless_names(table, [(line, cells[phase]) for line, cells in rows])
-        annotation = _read_frames(table, rows, frame, phase)
-        frames = [table.frame(line, cells[frame]) for line, cells in rows]
+        annotation = read_frames(table, rows, frame, phase)
         annotation = replace(annotation, timing=timing_of_rows(table, header, rows, frames))
         annotations.append(annotation.of_video(video).noting(*notes, *choice))
     labelled = [annotation for annotation in annotations if annotation.spans]
     return labelled or annotations
 
 
-def _read_frames(table: TextTable, rows: list[TextRow], frame: int, phase: int) -> Annotation:
+def read_frames(table: TextTable, rows: list[TextRow], frame: int, phase: int) -> Annotation:
     listed = sorted((table.frame(line, cells[frame]), line, cells[phase]) for line, cells in rows)
     frames, lines, phases = zip(*listed, strict=True)
     refuse_events(table, phases)
@@ -90,9 +91,7 @@ def _read_frames(table: TextTable, rows: list[TextRow], frame: int, phase: int) 
     reaches = [gap if gap < 2 * step else step for gap in [*gaps, step]]
     samples = reaching([start + reach for start, reach in zip(frames, reaches, strict=True)])
     samples = _as_samples(samples, frames, step, ends_named=bool(phases[-1]))
-    changes = reaching([*frames[1:], math.inf]).noting(
-        "each row starts a phase, which lasts until the next row or the video's end"
-    )
+    changes = reaching([*frames[1:], math.inf]).noting(HOLDS)
 
     # At 29.97 fps, one row a second is now and then a frame early.
     regular = [abs(gap - step) <= (step >= 10) for gap in gaps]
@@ -100,7 +99,7 @@ def _read_frames(table: TextTable, rows: list[TextRow], frame: int, phase: int) 
     regular_repeats = sum(map(all, zip(regular, repeated, strict=True)))
     if gaps and step == 1:
         return samples if all(regular) or regular_repeats else changes
-    if not all(regular) and _come_in_pairs(phases):
+    if not all(regular) and come_in_pairs(phases):
         bounds = [stop for last in frames[1::2] for stop in (last, last + 1)]
         return replace(changes, rival=reaching(bounds))
     mostly_regular = 2 * sum(regular) > len(gaps)
@@ -133,6 +132,6 @@ def _as_samples(
     return replace(from_zero, other_readings=(from_one,))
 
 
-def _come_in_pairs(phases: Sequence[str]) -> bool:
+def come_in_pairs(phases: Sequence[str]) -> bool:
     """Tell whether the rows come in pairs, like the first and last frames of segments."""
     return all(len(list(run)) in (2, 4) for _, run in groupby(phases))

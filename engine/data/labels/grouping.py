@@ -1,13 +1,15 @@
-"""Tell the videos apart in a table that labels several."""
+"""Tell the videos, subjects and tiers apart in a table that labels several."""
 
 import re
 from collections import defaultdict
 from itertools import pairwise
 
 from engine.base.errors import BadInput
-from engine.data.labels.columns import RECORDING, video_columns
+from engine.data.labels.choices import Track
+from engine.data.labels.columns import RECORDING, track_columns, video_columns
 from engine.data.labels.table import TextRow, TextTable
 
+UNNAMED = "(none)"
 _IMAGE_FILE = re.compile(r".+\.(jpe?g|png|bmp|tiff?|webp)", re.I)
 _VIDEO_FILE = re.compile(r".+\.(mp4|avi|mov|mkv|m4v|webm|mpe?g|wmv|mts)", re.I)
 
@@ -15,7 +17,31 @@ _VIDEO_FILE = re.compile(r".+\.(mp4|avi|mov|mkv|m4v|webm|mpe?g|wmv|mts)", re.I)
 def rows_by_video(
     table: TextTable, header: list[str], rows: list[TextRow], start: int
 ) -> dict[str, list[TextRow]]:
-    """Group the rows by video, or under "" if none is named. Column `start` has their times."""
+    """Group the rows by video, or under "" if none is named. Column `start` has their times.
+
+    Only the rows of the chosen subjects and tiers are kept.
+    """
+    videos = _all_rows_by_video(table, header, rows, start)
+    for track in ("subject", "tier"):
+        for column in track_columns(header, track)[:1]:
+            if not table.choices.among("column", [header[column]]):
+                videos = {
+                    v: _chosen(table, track, column, v, own) for v, own in videos.items() if own
+                }
+    return {video: own for video, own in videos.items() if own}
+
+
+def _chosen(
+    table: TextTable, track: Track, column: int, video: str, rows: list[TextRow]
+) -> list[TextRow]:
+    names = [cells[column] or UNNAMED for _, cells in rows]
+    chosen = set(table.choose(track, names, video))
+    return [row for row, name in zip(rows, names, strict=True) if name in chosen]
+
+
+def _all_rows_by_video(
+    table: TextTable, header: list[str], rows: list[TextRow], start: int
+) -> dict[str, list[TextRow]]:
     if not rows:
         raise BadInput(f"{table.path}: has a header but no phases; add a row for each segment")
     column = _video_column(table, header, rows, start)

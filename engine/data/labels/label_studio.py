@@ -1,6 +1,5 @@
 """Label Studio's JSON and JSON-MIN exports of timeline labels."""
 
-import json
 import re
 from pathlib import Path
 from urllib.parse import unquote
@@ -27,27 +26,29 @@ class _Region(BaseModel):
 
 
 def read_label_studio(table: TextTable) -> list[Annotation] | None:
+    entries = table.json if isinstance(table.json, list) else [table.json]
+    are_tasks = all(isinstance(e, dict) and not e.keys() & {"value", "ranges"} for e in entries)
+    tasks: list = entries if are_tasks else [{"result": entries}]
     try:
-        export = json.loads(table.text)
-        entries = export if isinstance(export, list) else [export]
-        are_tasks = all(isinstance(e, dict) and not e.keys() & {"value", "ranges"} for e in entries)
-        tasks = entries if are_tasks else [{"result": entries}]
-        annotations = [_read_task(table.path, task) for task in tasks]
-    except json.JSONDecodeError as error:
-        raise table.error(error.lineno, f"not JSON ({error.msg}); export it again") from None
-    except (RecursionError, ValueError):
+        annotations = [_read_task(table, task) for task in tasks]
+    except RecursionError:
         return None
     return [annotation for annotation in annotations if annotation.spans] or None
 
 
-def _read_task(path: Path, task: dict) -> Annotation:
+def _read_task(table: TextTable, task: dict) -> Annotation:
+    path = table.path
     data = task["data"] if isinstance(task.get("data"), dict) else task
     address = next((data[key] for key in data if "video" in key and isinstance(data[key], str)), "")
     video = _UPLOAD_PREFIX.sub("", unquote(address))
     within = f"task {task['id']}, " if "id" in task else ""
 
+    regions = _regions(_finished_work(path, task, within))
+    tiers = table.choose("tier", [tier for tier, _ in regions], video) if regions else []
     spans = []
-    for number, found in enumerate(_regions(_finished_work(path, task, within)), 1):
+    for number, (tier, found) in enumerate(regions, 1):
+        if tier not in tiers:
+            continue
         place = f"{within}region {number}"
         try:
             region = _Region.model_validate(found)
@@ -65,7 +66,7 @@ def _read_task(path: Path, task: dict) -> Annotation:
 def _finished_work(path: Path, task: dict, within: str) -> object:
     """Return a task's finished annotation, ignoring drafts, skipped ones and predictions."""
     if not isinstance(task.get("annotations"), list):
-        return [value for key, value in task.items() if key not in ("predictions", "drafts")]
+        return {key: value for key, value in task.items() if key not in ("predictions", "drafts")}
     done = [a for a in task["annotations"] if isinstance(a, dict) and not a.get("was_cancelled")]
     done = [a for a in done if a.get("ground_truth")] or [a for a in done if a.get("result")]
     if len(done) > 1:
@@ -76,9 +77,12 @@ def _finished_work(path: Path, task: dict, within: str) -> object:
     return [annotation.get("result") for annotation in done]
 
 
-def _regions(node: object) -> list[dict]:
-    if isinstance(node, dict):
-        return [node] if "ranges" in node else _regions(list(node.values()))
+def _regions(node: object, tier: str = "") -> list[tuple[str, dict]]:
+    """Return each region with the name of its timeline, which JSON-MIN gives as its key."""
     if isinstance(node, list):
-        return [region for child in node for region in _regions(child)]
-    return []
+        return [region for child in node for region in _regions(child, tier)]
+    if not isinstance(node, dict):
+        return []
+    if "ranges" in node:
+        return [(tier, node)]
+    return [one for key in node for one in _regions(node[key], str(node.get("from_name", key)))]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from engine.base.errors import BadInput
+from engine.data.labels.names import plain
 from engine.data.labels.table import TextTable
-from engine.data.labels.vocabulary import plain
 
 Named = Sequence[tuple[int, str]]
 """Each item is a line's number and the text that would be its phase."""

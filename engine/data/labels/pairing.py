@@ -39,7 +39,8 @@ def fit(
             truth = truth.noting("times are placed by the predictions' own seconds, not by --fps")
         timing = own
 
-    frames = _length(predicted, truth, timing, label_fps)
+    counted_at = label_fps or (truth.fps if timing else None)
+    frames = _length(predicted, truth, timing, counted_at)
     if frames > limits.VIDEO_FRAMES:
         raise BadInput(f"{path}: with its labels it spans {frames:,} frames; check their units")
     clock = Clock.steady(path.name, frames, fps)
@@ -51,7 +52,7 @@ def fit(
     truth = fitted(truth, clock, label_fps)
     if isinstance(predicted, Annotation):
         predicted = fitted(predicted, clock)
-    truth = truth.noting(*_notes_on_ends(predicted, truth, clock, timing, label_fps))
+    truth = truth.noting(*_notes_on_ends(predicted, truth, clock, timing, label_fps or truth.fps))
     return Fitted(predicted, truth, clock)
 
 

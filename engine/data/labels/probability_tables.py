@@ -8,24 +8,19 @@ from numpy.typing import NDArray
 
 from engine.base import limits
 from engine.base.errors import BadInput
+from engine.data.labels.arrays import holds_labels, open_array
 from engine.data.labels.columns import (
     END,
     START,
+    class_columns,
     frame_column,
     time_column,
     video_columns,
-    words,
 )
+from engine.data.labels.stated_rate import stated_rate
 from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable, read_text
 from engine.data.labels.timing import Timing, timing_of_rows
 from engine.records.segments import Probabilities
-
-_NO_CLASS = {
-    *("frame", "frames", "frameid", "framenumber", "frameno", "framenum", "frameidx"),
-    *("index", "idx", "id", "number", "no", "nr", "num"),
-    *("time", "timestamp", "s", "sec", "seconds", "ms"),
-    *("phase", "label", "prediction", "predicted", "pred", "confidence", "video", "videoid"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +36,9 @@ class ProbabilityTable:
 def read_probability_table(path: Path) -> ProbabilityTable | None:
     """Read probabilities, or logits if any is negative. Return None for hard labels."""
     if path.suffix.lower() == ".npy":
-        values = _read_array(path)
-        return _checked(path, _ids(values.shape[1]), values, np.arange(len(values)))
-    if path.suffix.lower() == ".json":
+        values = open_array(path)
+        return None if holds_labels(values) else _read_array(path, values)
+    if path.suffix.lower() in (".json", ".eaf"):
         return None
     table = TextTable(path, read_text(path))
     for index, (_, header) in enumerate(table.rows[:TITLE_ROWS]):
@@ -58,7 +53,7 @@ def read_probability_table(path: Path) -> ProbabilityTable | None:
 
 
 def _heads_classes(table: TextTable, header: list[str], rows: list[TextRow]) -> bool:
-    columns = _class_columns(header)
+    columns = class_columns(header)
     if not rows or len(columns) < 2 or (table.separator == " " and len(rows[0][1]) != len(header)):
         return False
     first_row = rows[0][1]
@@ -71,18 +66,6 @@ def _heads_classes(table: TextTable, header: list[str], rows: list[TextRow]) -> 
     return any(table.number(name) is None for name in names) and table.number(header[0]) is None
 
 
-def _class_columns(header: list[str]) -> list[int]:
-    return [column for column, name in enumerate(header) if _is_class(name)]
-
-
-def _is_class(heading: str) -> bool:
-    """Tell whether a heading names a class, and not a frame, a time or a row number."""
-    said = words(heading)
-    return said in (("no",), ("number",)) or not (
-        _NO_CLASS.issuperset(said) or said[0] == "unnamed"
-    )
-
-
 def _sum_to_one(table: TextTable, rows: list[TextRow], columns: list[int]) -> bool:
     totals = (
         sum(table.number(cells[column]) or 0 for column in columns if column < len(cells))
@@ -93,7 +76,7 @@ def _sum_to_one(table: TextTable, rows: list[TextRow], columns: list[int]) -> bo
 
 
 def _read_rows(table: TextTable, header: list[str], rows: list[TextRow]) -> ProbabilityTable:
-    columns = _class_columns(header)
+    columns = class_columns(header)
     values = np.empty((len(rows), len(columns)))
     for index, (line, cells) in enumerate(rows):
         numbers = [table.number(cells[column]) for column in columns]
@@ -121,7 +104,10 @@ def _read_rows(table: TextTable, header: list[str], rows: list[TextRow]) -> Prob
         counts_from_one = np.array_equal(listed, frames + 1)
         frames = frames if counts_from_one else listed.astype(np.intp)
     checked = _checked(table.path, [header[column] for column in columns], values, frames)
-    return replace(checked, timing=timing_of_rows(table, header, rows, frames.tolist()))
+    timing = timing_of_rows(table, header, rows, frames.tolist())
+    if timing is None and (fps := stated_rate(table)):
+        timing = Timing.at(fps, frames[-1] + 1)
+    return replace(checked, timing=timing)
 
 
 def _refuse_other_numbers(table: TextTable, names: list[str], values: Probabilities) -> None:
@@ -134,14 +120,12 @@ def _refuse_other_numbers(table: TextTable, names: list[str], values: Probabilit
         )
 
 
-def _read_array(path: Path) -> Probabilities:
-    try:
-        values = np.load(path, mmap_mode="r", allow_pickle=False)
-        if values.ndim == 2 and len(values) and 1 < values.shape[1] <= limits.PHASES:
-            return np.array(values, dtype=np.float64)
-    except (OSError, ValueError, EOFError, TypeError, AttributeError):
-        pass
-    raise BadInput(f"{path}: not an array of numbers shaped (frames, classes); save it as one")
+def _read_array(path: Path, values: NDArray) -> ProbabilityTable:
+    shaped = values.ndim == 2 and len(values) and values.shape[1] <= limits.PHASES
+    if not shaped or not values.size or values.dtype.kind not in "biuf":
+        raise BadInput(f"{path}: not an array of numbers shaped (frames, classes); save it as one")
+    probabilities = np.array(values, dtype=np.float64)
+    return _checked(path, _ids(values.shape[1]), probabilities, np.arange(len(values)))
 
 
 def _checked(

@@ -9,13 +9,12 @@ from engine.data.labels.columns import (
     END,
     START,
     frame_column,
-    phase_column,
     time_columns,
     unit_of,
 )
-from engine.data.labels.extra_columns import choose_phase_column
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.other_text import refuse_unless_names
+from engine.data.labels.phase_column import choose_phase_column, find_phase_column
 from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable
 from engine.data.labels.timing import Timing, timing_of_rate
 
@@ -79,19 +78,23 @@ def read_ranges(table: TextTable) -> list[Annotation] | None:
 
 def find_layouts(table: TextTable, index: int) -> list[Layout]:
     """Return a layout for each pair of a start and an end column that row `index` heads."""
-    line, header = table.rows[index]
+    starts, ends = _bound_columns(table, index)
+    phase = find_phase_column(table, index, starts + ends) if starts and ends else None
+    return [] if phase is None else [replace(x, phase=phase) for x in find_bounds(table, index)]
+
+
+def _bound_columns(table: TextTable, index: int) -> tuple[list[int], list[int]]:
+    _, header = table.rows[index]
     ends = time_columns(header, END)
-    starts = time_columns(header, START) or (_frame_as_start(table, index) if ends else [])
+    return time_columns(header, START) or (_frame_as_start(table, index) if ends else []), ends
+
+
+def find_bounds(table: TextTable, index: int) -> list[Layout]:
+    """Return the same layouts without a column of phases."""
+    line, header = table.rows[index]
+    starts, ends = _bound_columns(table, index)
     if not starts or not ends:
         return []
-    phase = phase_column(header)
-    if phase is None:
-        others = [column for column, cell in enumerate(header) if cell]
-        others = [column for column in others if column not in (*starts, *ends)]
-        if len(others) != 1:
-            return []
-        phase = others[0]
-
     layouts = []
     for start in starts:
         unit = unit_of(header[start])
@@ -99,7 +102,7 @@ def find_layouts(table: TextTable, index: int) -> list[Layout]:
         unsaid = [end for end in ends if None in (unit, unit_of(header[end]))]
         if partners := alike or unsaid:
             end = partners[0]
-            layouts.append(Layout(start, end, phase, unit or unit_of(header[end])))
+            layouts.append(Layout(start, end, unit=unit or unit_of(header[end])))
     if not layouts:
         raise table.error(
             line, f"'{header[starts[0]]}' and '{header[ends[0]]}' differ in unit; use one"
@@ -125,10 +128,29 @@ def read_segments(table: TextTable, format: str, layout: Layout, rows: list[Text
             start, end = start / 1000, end / 1000
         spans.append(Span(start, end, phase, f"line {line}"))
     if layout.unit == "milliseconds" and all(span.stop < 1 for span in spans):
-        line, cells = rows[spans.index(max(spans))]
-        if re.fullmatch(r"[1-9]\d*[.,]\d{3}", last := cells[layout.end]):
-            raise table.error(line, f"'{last}' could be thousands or a fraction; write whole ms")
-    return Annotation(table.path, format, "frames" if layout.unit == "frames" else "seconds", spans)
+        table.refuse_grouped_milliseconds(rows[spans.index(max(spans))], layout.end)
+    if layout.unit != "frames":
+        return Annotation(table.path, format, "seconds", spans)
+    if not _share_their_ends(spans):
+        return Annotation(table.path, format, "frames", spans)
+    spans = [span._replace(stop=span.stop - 1) for span in spans]
+    note = "segments start at the frame that ends the one before, so ends are not included"
+    return Annotation(table.path, format, "frames", spans, ends_excluded=True, notes=(note,))
+
+
+def _share_their_ends(spans: list[Span]) -> bool:
+    """Tell whether more segments start on another's last frame than on the frame after it."""
+    if any(span.stop - span.start == 1 for span in spans):  # This one would be left no frame.
+        return False
+    starts = {span.start for span in spans}
+    shared = sum(span.stop - 1 in starts for span in spans)
+    return shared > sum(span.stop in starts for span in spans)
+
+
+def with_phases(table: TextTable, rows: list[TextRow], phase: int) -> list[TextRow]:
+    """Drop the rows that a chosen column leaves empty, as they are there for another column."""
+    filled = [(line, cells) for line, cells in rows if cells[phase]]
+    return filled if filled and table.choices.column else rows
 
 
 def _read_headed(table: TextTable, index: int, layouts: list[Layout]) -> list[Annotation]:
@@ -137,7 +159,8 @@ def _read_headed(table: TextTable, index: int, layouts: list[Layout]) -> list[An
     layout = replace(layouts[0], phase=phase)
     if layout.start == frame_column(header):
         notes.append(f"each segment runs from '{header[layout.start]}' to '{header[layout.end]}'")
-    videos = rows_by_video(table, header, table.below(index, len(header)), layout.start)
+    filled = with_phases(table, table.below(index, len(header)), phase)
+    videos = rows_by_video(table, header, filled, layout.start)
     annotations = []
     for video, rows in videos.items():
         annotation = read_segments(table, "segment table", layout, rows)
@@ -172,7 +195,8 @@ def _timing(table: TextTable, layouts: list[Layout], rows: list[TextRow]) -> Tim
         return None
     # The end's time is that of the frame after the segment, unless a neighbour shows otherwise.
     included = any(
-        later[0] == earlier[1] + 1 and later[2] > earlier[3] for earlier, later in pairwise(bounds)
+        later[0] == earlier[1] or (later[0] == earlier[1] + 1 and later[2] > earlier[3])
+        for earlier, later in pairwise(bounds)
     )
     times = {last + (not included): end for _, last, _, end in bounds}
     times |= {first: start for first, _, start, _ in bounds}
@@ -205,11 +229,13 @@ def _by_values(
     if any(span.start % 1 or span.stop % 1 for span in in_seconds.spans):
         return in_seconds
     in_frames = read_segments(table, format, replace(layout, unit="frames"), rows)
-    if from_one:
+    if from_one and not in_frames.ends_excluded:
         in_frames = in_frames.counted_from_one()
     in_frames = in_frames.noting(
-        f"the numbers have no unit, and are read as frames from {int(from_one)}, end included"
+        f"the numbers have no unit, and are read as frames from {in_frames.first_frame}"
+        + ", end included" * (not in_frames.ends_excluded)
     )
     if format == "JIGSAWS":
         in_seconds = replace(in_seconds, format="segment table")
+        in_frames = replace(in_frames, format=format if in_frames.first_frame else "segment table")
     return replace(in_frames, other_readings=(in_seconds,), unit_is_guessed=True)

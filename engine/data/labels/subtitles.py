@@ -1,4 +1,4 @@
-"""SubRip and WebVTT subtitles, in which each cue's text is a phase."""
+"""SubRip, WebVTT and ASS subtitles, in which each cue's text is a phase."""
 
 import html
 import io
@@ -8,12 +8,22 @@ from engine.base.errors import BadInput
 from engine.data.labels.annotation import Annotation, Span
 from engine.data.labels.table import TextTable
 
+Cue = tuple[float, float, str]
+"""A cue is a start and an end in seconds, and a text."""
+
 _STAMP = r"(\d+:)?\d\d:\d\d[.,]\d{3}"
 _CUE_TIMES = re.compile(rf"{_STAMP} *--> *{_STAMP}( +\w+:\S+)*")
 _STYLING = re.compile(r"<[^<>]*>|\{\\[^{}]*\}")
 
 
 def read_subtitles(table: TextTable) -> list[Annotation] | None:
+    if table.text.lstrip().startswith("[Script Info]"):
+        # FFmpeg puts eight fields before a line's text.
+        cues = [
+            (start, stop, re.sub(r"\\[Nn]", "\n", text.split(",", 8)[-1]).replace(r"\h", " "))
+            for start, stop, text in _demux(table, "ass")
+        ]
+        return _from_cues(table, cues, len(re.findall(r"^\s*Dialogue:", table.text, re.M | re.I)))
     is_webvtt = table.text.lstrip().startswith("WEBVTT")
     if not is_webvtt and not any(map(_CUE_TIMES.fullmatch, table.opening[:2])):
         return None
@@ -23,11 +33,14 @@ def read_subtitles(table: TextTable) -> list[Annotation] | None:
         if not _CUE_TIMES.fullmatch(text):
             raise table.error(line, "is no pair of times; write '00:00:01.000 --> 00:00:04.000'")
 
-    cues = _demux(table, "webvtt" if is_webvtt else "srt")
-    if len(cues) != len(cue_lines):
+    return _from_cues(table, _demux(table, "webvtt" if is_webvtt else "srt"), len(cue_lines))
+
+
+def _from_cues(table: TextTable, cues: list[Cue], expected: int) -> list[Annotation]:
+    if len(cues) != expected:
         raise BadInput(
-            f"{table.path}: only {len(cues)} of its {len(cue_lines)} subtitles can be read; "
-            "give each its times, one line of text and then an empty line"
+            f"{table.path}: only {len(cues)} of its {expected} subtitles can be read; "
+            "give each its start, a later end and one line of text"
         )
     spans = []
     for start, stop, text in cues:
@@ -41,16 +54,20 @@ def read_subtitles(table: TextTable) -> list[Annotation] | None:
     return [Annotation(table.path, "subtitles", "seconds", spans)]
 
 
-def _demux(table: TextTable, format: str) -> list[tuple[float, float, str]]:
-    """Return each cue's start, end and text. FFmpeg silently skips a damaged cue."""
+def _demux(table: TextTable, format: str) -> list[Cue]:
+    """Return the cues. FFmpeg silently skips a damaged cue."""
     import av
 
     try:
         with av.open(io.BytesIO(table.text.lstrip().encode()), "r", format=format) as container:
             return [
-                (cue.pts / 1000, (cue.pts + (cue.duration or 0)) / 1000, bytes(cue).decode())
+                (
+                    float(cue.pts * cue.time_base),
+                    float((cue.pts + (cue.duration or 0)) * cue.time_base),
+                    bytes(cue).decode(),
+                )
                 for cue in container.demux()
-                if cue.pts is not None
+                if cue.pts is not None and cue.time_base
             ]
     except av.FFmpegError:
         return []

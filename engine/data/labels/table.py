@@ -1,17 +1,20 @@
 """A text file as numbered rows of cells, with the numbers and times that people type in them."""
 
 import csv
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from engine.base import limits
-from engine.base.errors import BadInput
-from engine.data.labels.columns import FRAME, START, TIME, phase_column, time_column, words
+from engine.base.errors import BadInput, suggest
+from engine.data.labels.choices import NO_CHOICES, LabelChoices, Track, quoted
+from engine.data.labels.columns import FRAME, START, TIME, is_remark, phase_column, time_column
+from engine.data.labels.names import plain
 from engine.data.labels.separator import HeaderTest, find_separator
 
 TextRow = tuple[int, list[str]]
@@ -23,7 +26,6 @@ USUAL_TITLES = 5
 """A title may be longer than this only above a header, or above at least as many rows."""
 
 _LINE = re.compile(r".*\n|.+")
-_REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+")
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
@@ -56,6 +58,47 @@ class TextTable:
     """This is true if the file is read for its predictions, and not for its true labels."""
     is_header: HeaderTest | None = None
     """This recognises the header of a table of names. A table of times or frames needs none."""
+    choices: LabelChoices = NO_CHOICES
+    offers: dict[str, list[str]] = field(default_factory=dict)
+    """`choose` records here the names that the file has for each kind of track."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """This says, by video, why the choices leave it no rows."""
+
+    def choose(self, track: Track, found: Iterable[str], video: str | None = None) -> list[str]:
+        """Return the chosen ones among the tiers, subjects or columns `found`, or the only one.
+
+        If none of those of a `video` is chosen, that is recorded in `left_out` and not raised.
+        """
+        names = list(dict.fromkeys(found))
+        self.offers.setdefault(track, []).extend(names)
+        wanted, option = self.choices.chosen(track), self.choices.prefix + track
+        if chosen := self.choices.among(track, names):
+            return chosen
+        if len(set(map(plain, names))) < 2 and (self.predicted or not wanted):
+            return names
+        within = f" for '{video}'" if video else ""
+        if not wanted:
+            raise BadInput(
+                f"{self.path}: has labels{within} in several {track}s, {quoted(names)}; "
+                f"choose with {option}"
+            )
+        fault = (
+            f"{self.path}: has no labels{within} in the {track} {quoted(wanted)} of {option}; "
+            + suggest(wanted[0], names)
+        )
+        if not video:
+            raise BadInput(fault)
+        self.left_out[video] = fault
+        return []
+
+    @cached_property
+    def json(self) -> object:
+        try:
+            return json.loads(self.text)
+        except json.JSONDecodeError as error:
+            raise self.error(error.lineno, f"not JSON ({error.msg}); export it again") from None
+        except (RecursionError, ValueError):
+            return None
 
     @cached_property
     def opening(self) -> list[str]:
@@ -149,14 +192,21 @@ class TextTable:
             cell = cell.replace(",", "")
         elif _GROUPED_BY_POINTS.fullmatch(cell):
             cell = cell.replace(".", "")
-        plain = cell.replace(",", ".")
-        return float(plain) if re.fullmatch(r"-?\d{1,15}(\.\d+)?([eE][-+]?\d\d?)?", plain) else None
+        cell = cell.replace(",", ".")
+        return float(cell) if re.fullmatch(r"-?\d{1,15}(\.\d+)?([eE][-+]?\d\d?)?", cell) else None
 
     def time(self, line: int, cell: str) -> float:
         value = self.number(cell)
         if value is None or value < 0:
             raise self.error(line, f"'{cell[:40]}' is not a time; write it like 62.5 or 0:01:02.5")
         return value
+
+    def refuse_grouped_milliseconds(self, latest: TextRow, column: int) -> None:
+        """Refuse milliseconds whose highest, in the row `latest`, is written like `12.000`."""
+        line, cells = latest
+        cell = cells[column]
+        if re.fullmatch(r"[1-9]\d*[.,]\d{3}", cell) and self.time(line, cell) < 1000:
+            raise self.error(line, f"'{cell}' could be thousands or a fraction; write whole ms")
 
     def frame(self, line: int, cell: str) -> int:
         if cell.isdecimal() and len(cell) < 16:
@@ -178,7 +228,7 @@ def _lines(text: str) -> Iterator[str]:
 
 def _ends_in_free_text(header: list[str]) -> bool:
     """Tell whether words left over at the end of a row belong to its last cell."""
-    return phase_column(header) in (None, len(header) - 1) or bool(_REMARKS & {*words(header[-1])})
+    return phase_column(header) in (None, len(header) - 1) or is_remark(header[-1])
 
 
 def _has_content(line: str) -> bool:

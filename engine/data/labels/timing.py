@@ -32,6 +32,11 @@ class Timing:
         return cls(np.array([0.0, fps]), np.array([0.0, 1.0]))
 
     @classmethod
+    def at(cls, fps: float, end: float) -> Timing | None:
+        """Return a steady timing that knows the frames up to `end`, and so can be compared."""
+        return cls.through({frame: frame / fps for frame in (0, end / 2, end)})
+
+    @classmethod
     def through(
         cls,
         seconds_by_frame: Mapping[float, float] | Mapping[int, float],
@@ -92,4 +97,4 @@ def timing_of_rate(
     if column is None or words(header[column]) == ("rate",):
         return None
     fps, *others = {table.number(cells[column]) for _, cells in rows if cells[column]} or {None}
-    return Timing.through({n: n / fps for n in (0, end / 2, end)}) if fps and not others else None
+    return Timing.at(fps, end) if fps and not others else None

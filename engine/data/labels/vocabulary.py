@@ -1,31 +1,18 @@
 """The phases of a set of label files: their names, their order and their spellings."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 
 from engine.base import limits
 from engine.base.errors import BadInput, suggest
 from engine.data.labels.annotation import Annotation
+from engine.data.labels.names import plain, tidy
 from engine.data.labels.table import TextTable, read_text
 
 MAPPING = "mapping.txt"
-
-
-@lru_cache(maxsize=limits.PHASES)
-def plain(name: str) -> str:
-    """Normalise a name, so that `Hole 1` equals `hole  1` and `3` equals `3.0`."""
-    folded = _tidy(unicodedata.normalize("NFKC", name).casefold())
-    return re.sub(r"^(\d+)\.0+$", r"\1", folded)
-
-
-def _tidy(name: str) -> str:
-    """Remove control codes, extra spaces and a spreadsheet's apostrophe before a formula."""
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]|^'(?=[-=+@])", " ", name).split())
 
 
 def read_mapping(*folders: Path) -> dict[str, str]:
@@ -62,7 +49,7 @@ class Vocabulary:
             name = self._name(spelling)
             if plain(name) not in self._indices:
                 self._indices[plain(name)] = len(self.names)
-                self.names.append(_tidy(name))
+                self.names.append(tidy(name))
         if len(self.names) > limits.PHASES:
             raise BadInput(
                 f"the labels name {len(self.names):,} phases, such as '{self.names[-1][:40]}', "
@@ -100,4 +87,6 @@ def phases_in_order(annotations: Sequence[Annotation], mapping: dict[str, str]) 
         ordered = sorted(places, key=lambda name: (len(name), name))
     else:
         ordered = sorted(places, key=lambda name: fmean(places[name]))
-    return [*mapping.values(), *(spellings[name].most_common(1)[0][0] for name in ordered)]
+    ignoring = [annotation.choices for annotation in annotations[:1]]
+    mapped = [name for name in mapping.values() if not any(x.ignores(name) for x in ignoring)]
+    return [*mapped, *(spellings[name].most_common(1)[0][0] for name in ordered)]
