@@ -230,7 +230,7 @@ def test_times_of_boris_run_on_across_the_media_of_its_first_player(read):
             "o,dig,STATE,1,2,a.mp4\no,dig,STATE,3,4,b.mp4\n",
             "does not list them",
         ),
-        ("Behavior,Behavior type,Time,Frame index\ndig,START,1.0,10\n", "tabular export"),
+        ("Behavior,Behavior type,Time,Frame index\ndig,START,1.0,10\n", "a START without a STOP"),
     ],
 )
 def test_events_of_boris_that_cannot_be_placed_are_refused(read, text, message):
@@ -276,7 +276,6 @@ OTHER_TEXT = {
     "log levels": "INFO loading\nINFO loading\nWARNING slow\n",
     "numbered log": "1 INFO loading\n2 INFO done\n",
     "SubViewer": "0:00:01.000,0:00:04.000\ndig\n\n0:00:04.000,0:00:09.000\nrear\n",
-    "chapters": "0:00 dig\n0:04 rear\n",
     "prose": "These are the labels.\nAsk Kim about them.\n",
     "Markdown": "| phase |\n|---|\n| dig |\n| dig |\n",
     "file names": "".join(f"frame{number}.png\n" for number in range(40)),
@@ -321,12 +320,12 @@ def test_titles_above_one_label_a_line_are_no_frames(read, title):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("phase,start\ndig,0:00\nrear,0:04\n", "starts but none of ends"),
+        ("phase,start,duration\ndig,0:00,4\nrear,0:04,8\n", "durations but none of ends"),
         (
-            "Begin Time\tEnd Time\tDuration\tKim\n1.0\t4.0\t3.0\tdig\n",
-            "no column is headed 'phase'",
+            "Begin Time\tEnd Time\tKim\tLee\n1.0\t4.0\tdig\trear\n",
+            r"no column is headed 'phase'; choose one of 'Kim', 'Lee' with phases\.column",
         ),
-        (",rest,dig\n0,1,0\n1,0,1\n", "numbers for each class"),
+        (",rest,dig\n0,0.9,0.1\n1,0.2,0.8\n", "numbers for each class"),
     ],
 )
 def test_a_table_that_lacks_a_column_is_told_which(read, text, cause):

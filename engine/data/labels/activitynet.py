@@ -1,12 +1,13 @@
 """ActivityNet's JSON: the ground truth under `database`, and detections under `results`."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from engine.data.labels.annotation import Annotation, Span
+from engine.data.labels.annotation import NO_PHASE, Annotation, Span
 from engine.data.labels.table import TextTable
+
+FORMAT = "ActivityNet"
 
 
 class _Segment(BaseModel):
@@ -22,13 +23,16 @@ class _Segment(BaseModel):
 def read_activitynet(table: TextTable) -> list[Annotation] | None:
     match table.json:
         case {"database": dict(videos)} | {"results": dict(videos)}:
-            return [_read_video(table.path, name, entry) for name, entry in videos.items()] or None
+            return [_read_video(table, name, entry) for name, entry in videos.items()] or None
     return None
 
 
-def _read_video(path: Path, video: str, entry: object) -> Annotation:
-    annotation = Annotation(path, "ActivityNet", "seconds", [], video, may_overlap=True)
+def _read_video(table: TextTable, video: str, entry: object) -> Annotation:
+    path = table.path
+    annotation = Annotation(path, FORMAT, "seconds", [], video, may_overlap=True)
     listed = entry.get("annotations") if isinstance(entry, dict) else entry
+    if listed == [] and table.predicted:  # A detector that finds nothing is wrong on every frame.
+        return replace(annotation, spans=[Span(0, 0, NO_PHASE, f"video '{video}'")])
     if not listed or not isinstance(listed, list):
         return replace(annotation, fault=f"{path}: has no segments for '{video}'; leave it out")
     spans = []

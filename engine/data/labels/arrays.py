@@ -1,5 +1,6 @@
 """NumPy's `.npy` files, and those among them that hold one label for each frame."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,11 @@ def read_label_array(path: Path) -> Annotation:
         raise BadInput(f"{path}: is an array of {values.dtype} shaped {values.shape}; {_WAY_OUT}")
     if values.size > limits.LABEL_ROWS or values.nbytes > limits.LABEL_BYTES:
         raise BadInput(f"{path}: is too large, with {values.size:,} labels; is it the right file?")
+
+    if values.dtype.kind == "U":  # NumPy makes strings of any 32 bits without a check.
+        characters = np.ascontiguousarray(values).view(values.dtype.byteorder + "u4")
+        if characters.max(initial=0) > sys.maxunicode:
+            raise BadInput(f"{path}: is damaged; {_WAY_OUT}")
 
     distinct, codes = np.unique(values.ravel(), return_inverse=True)
     names = [_name(path, value) for value in distinct.tolist()]

@@ -27,7 +27,8 @@ def read_eaf(table: TextTable) -> list[Annotation]:
     if not filled:
         raise BadInput(f"{table.path}: no tier has an annotation; label the video, or leave it out")
     video, origin = _medium(table, eaf)
-    spans, notes = [], {}
+    spans = []
+    notes: dict[str, None] = {}
     for tier in table.choose("tier", filled):
         slots = {name: _time_slots(eaf, name) for name in values[tier]}
         shares_times = len(set(slots.values())) < len(slots) and eaf.tiers[tier][1]
@@ -90,7 +91,7 @@ def _medium(table: TextTable, eaf: Any) -> tuple[str, int]:
 
     videos = [one for one in eaf.media_descriptors if "audio" not in one.get("MIME_TYPE", "")]
     namesakes = [one for one in videos if plain(path(one).stem) == plain(table.path.stem)]
-    medium = next(iter(namesakes + videos), {})
+    medium: dict[str, str] = next(iter(namesakes + videos), {})
     origin = medium.get("TIME_ORIGIN", "0")
     if not re.fullmatch(r"-?\d{1,12}", origin):
         raise BadInput(f"{table.path}: its TIME_ORIGIN is no number; save it again in ELAN")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from engine.base.errors import BadInput
 from engine.data.faults import Faults
+from engine.data.labels import activitynet
 from engine.data.labels.annotation import Annotation
 from engine.data.labels.choices import NO_CHOICES, LabelChoices, quoted
 from engine.data.labels.names import plain
@@ -153,6 +154,14 @@ def find_annotations(
     if faults is None:
         gathered.raise_any()
     return found
+
+
+def read_detections(path: Path, choices: LabelChoices) -> dict[str, Annotation]:
+    """Return each video's predictions if `path` is ActivityNet's results, which hold many."""
+    if path.suffix.lower() != ".json" or not path.is_file():
+        return {}
+    annotations = read_label_file(path, predicted=True, choices=choices)
+    return {one.video: one.checked() for one in annotations if one.format == activitynet.FORMAT}
 
 
 def refuse_unknown_choices(

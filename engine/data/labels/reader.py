@@ -102,7 +102,7 @@ def _read_text_file(table: TextTable) -> list[Annotation]:
             return []
         if annotations is None:
             continue
-        if annotations and all(one.named or one.fault for one in annotations):
+        if annotations and all(one.named or one.fault or one.may_overlap for one in annotations):
             return annotations
         break
     cause = _missing_column(table) if kind == "text" else ""
@@ -134,12 +134,9 @@ def _missing_column(table: TextTable) -> str:
         if ended or time_column(header, (*FRAME, *START, *TIME)) is not None:
             if phase_column(header) is not None:
                 return ""
-            if names := [header[column] for column in spare_columns(header)]:
-                option = f"{table.choices.prefix}column"
-                return (
-                    f", as no column is headed 'phase'; choose from {quoted(names)} with {option}"
-                )
-            return ", as no column is headed 'phase'"
+            names = quoted(header[column] for column in spare_columns(header))
+            advice = f"; choose one of {names} with {table.choices.prefix}column" if names else ""
+            return f", as no column is headed 'phase'{advice}"
     if len(last) > 2 and None not in numbers:
         return ", as it has a column of numbers for each class, and they are not all 0 or 1"
     return ", as it is in no known format"
