@@ -118,6 +118,13 @@ def test_a_damaged_file_gives_labels_or_a_message_with_its_name(lab, name):
         ("phase,start_s\ndig,1\n,4\nrear,8\n", {}, [DIG, (200, 300, "rear")]),
         ("time,phase\n" + "".join(f"{n},dig\n" for n in range(1, 7)), {}, [(25, 175, "dig")]),
         ("Begin Time\tEnd Time\tDuration\tKim\n1.0\t4.0\t3.0\tdig\n", {}, [DIG]),
+        (
+            "Begin Time - msec\tEnd Time - msec\tActor\n1000\t4000\tdig\n4000\t9000\trear\n",
+            {},
+            [DIG, REAR],
+        ),
+        ("Kim\t\t0.000\t1.000\t\t\nKim\t\t1.000\t4.000\tdig\t\n", {}, [DIG]),
+        ("dig,rear,notes\n" + "1,0,slow\n" * 300, {}, [(0, 300, "dig")]),
         ("dig,rear\n" + "0,0\n" * 25 + "1,0\n" * 75 + "-1,-1\n" * 200, {}, [DIG]),
     ],
 )

@@ -9,7 +9,6 @@ from urllib.parse import unquote
 from engine.base.errors import BadInput
 from engine.data.labels.annotation import Annotation, Span
 from engine.data.labels.choices import Track
-from engine.data.labels.columns import video_columns
 from engine.data.labels.grouping import rows_by_video
 from engine.data.labels.names import plain
 from engine.data.labels.segment_tables import Layout, find_bounds, read_segments
@@ -17,6 +16,7 @@ from engine.data.labels.table import TITLE_ROWS, TextRow, TextTable
 
 EXPORT = "ELAN export"
 _TIME_HEADING = re.compile(r"(begin.?time|end.?time|duration)[ _]+-[ _]+\S.*", re.I)
+_FILE_HEADINGS = ("file", "file path")
 _TIMES = (re.compile(r"\d\d?:\d\d:\d\d[.,]\d{1,3}"), re.compile(r"\d+[.,]\d{3}"))
 
 
@@ -111,15 +111,17 @@ def read_tier_columns(table: TextTable) -> list[Annotation] | None:
             heading: column
             for column, heading in enumerate(header)
             if heading and not _TIME_HEADING.fullmatch(heading)
-            if column not in video_columns(header) and any(cells[column] for _, cells in rows)
+            if plain(heading) not in _FILE_HEADINGS and any(cells[column] for _, cells in rows)
         }
         if not tiers:
             return None
         track: Track = "column" if table.choices.among("column", tiers) else "tier"
         chosen = [tiers[name] for name in table.choose(track, tiers)]
         layout = replace(bounds[0], phase=len(header))
+        # A tier may be called `Actor` or `Trial`, and yet names no subjects or videos.
+        untiered = ["" if heading in tiers else heading for heading in header]
         annotations = []
-        for video, own in rows_by_video(table, header, rows, layout.start).items():
+        for video, own in rows_by_video(table, untiered, rows, layout.start).items():
             named = [
                 (line, [*cells[: len(header)], cells[column]])
                 for line, cells in own
@@ -140,6 +142,10 @@ def read_tier_rows(table: TextTable) -> list[Annotation] | None:
         return None
     for index, (_, cells) in enumerate(table.rows[:TITLE_ROWS]):
         if layout := _layout_of_row(table, cells):
+            last = max(c for _, row in table.rows[index:] for c, cell in enumerate(row) if cell)
+            if last <= layout.end or all(_is_time(row[last:][:1]) for _, row in table.rows[index:]):
+                return None
+            layout = replace(layout, phase=last)
             rows: list[TextRow] = table.below(index - 1, layout.phase + 1)
             rows = [(line, cells) for line, cells in rows if cells[layout.phase]]
             tiers = table.choose("tier", [cells[0] for _, cells in rows])
@@ -150,6 +156,10 @@ def read_tier_rows(table: TextTable) -> list[Annotation] | None:
     return None
 
 
+def _is_time(cells: list[str]) -> bool:
+    return any(notation.fullmatch(cell) for cell in cells for notation in _TIMES)
+
+
 def _layout_of_row(table: TextTable, cells: list[str]) -> Layout | None:
     """ELAN gives the start in each chosen notation, then the end, and perhaps the duration."""
     if table.number(cells[0]) is not None:
@@ -157,5 +167,5 @@ def _layout_of_row(table: TextTable, cells: list[str]) -> Layout | None:
     for notation in _TIMES:
         timed = [column for column, cell in enumerate(cells[:-1]) if notation.fullmatch(cell)]
         if len(timed) in (2, 3) and timed[0] <= 2:
-            return Layout(timed[0], timed[1], len(cells) - 1, "seconds")
+            return Layout(timed[0], timed[1], unit="seconds")
     return None

@@ -8,6 +8,7 @@ from engine.data.labels.columns import (
     START,
     class_columns,
     frame_column,
+    is_remark,
     phase_columns,
     time_columns,
     track_columns,
@@ -48,6 +49,8 @@ def _heads_phases(table: TextTable, header: list[str], rows: list[TextRow]) -> b
         return False
     if table.separator == " " and any(len(cells) != len(header) for _, cells in rows):
         return False
+    if table.number(header[0]) is not None:  # This is a row of data, unless it counts up from 0.
+        return header == [str(number) for number in range(len(header))] and len(header) > 2
     if not phase_columns(header):
         return True
     # Beside `phase`, columns of 0 and 1 are flags. But a behaviour may be called `step`.
@@ -68,7 +71,7 @@ def _are_marks(
 
 def _phases(header: list[str]) -> list[int]:
     others = {*video_columns(header), *track_columns(header, "subject")}
-    return [column for column in class_columns(header) if column not in others]
+    return [c for c in class_columns(header) if c not in others and not is_remark(header[c])]
 
 
 def _mark(table: TextTable, cells: list[str], column: int) -> float | None:
