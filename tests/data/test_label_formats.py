@@ -291,6 +291,11 @@ def test_a_comment_on_a_rate_that_is_not_used_is_noted(lab, comment, settings):
     assert "is not used" in lab.notes
 
 
+def test_a_comment_is_no_frame_among_one_label_a_line(lab):
+    text = "# fps: 1\n" + "dig\n" * 4 + "# checked\n" + "rear\n" * 8
+    assert lab.read("a.txt", text) == [(0, 100, "dig"), (100, 300, "rear")]
+
+
 def test_the_offset_of_the_video_in_elan_is_added(lab):
     media = 'MEDIA_URL="file:///lab/a.mp4" MIME_TYPE="video/mp4" TIME_ORIGIN="1000"'
     assert lab.read("session.eaf", eaf({"Kim": [(0, 75, "dig")]}, media)) == [DIG]

@@ -125,7 +125,8 @@ class TextTable:
                 line, cells = reader.line_num, list(map(str.strip, typed))
                 if self.separator == " ":
                     cells = [cell for cell in cells if cell]
-                if any(cells) and not _is_comment(cells[0]):
+                opening = " ".join(cells[:2]) if self.separator == " " else "".join(cells[:1])
+                if any(cells) and not _is_comment(opening):
                     yield line, cells
         except csv.Error as error:
             raise self.error(line + 1, f"{error}; check its quotes") from None
