@@ -4,14 +4,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from engine.base.errors import BadInput
 from engine.data.labels.vocabulary import Vocabulary
 from engine.phases.decoders import RAW, Decoder
 from engine.phases.probabilities import TrialProbabilities, read_probabilities
 from engine.phases.sweep import decode_split
+from engine.records.folds import fold_count
 from engine.records.metrics import score, video_accuracy
 from engine.records.predictions import Predictions
 from engine.records.run import Run, Trial
+from engine.records.segments import UNLABELLED, Segment, to_segments
 from engine.store.folder import RunFolder
 from engine.training.jobs import PROBABILITIES
 
@@ -30,6 +34,11 @@ class Decoded:
     @cached_property
     def scores(self) -> dict[str, float]:
         return score(self.predictions) if self.predictions.labelled else {}
+
+    def mistakes(self, video: int) -> list[Segment]:
+        """A video's stretches of labelled frames that are all wrong."""
+        truth, predicted = self.predictions.pairs[video]
+        return to_segments(np.where((truth != UNLABELLED) & (truth != predicted), 0, UNLABELLED))
 
 
 class Decodings:
@@ -52,7 +61,20 @@ class Decodings:
             if held == [(video.name, video.frames) for video in self.videos]:
                 self._probabilities = found
         self._background = _background(run, self._probabilities)
+        self._folds = fold_count(run)
         self._decoded: dict[Decoder, Decoded] = {}
+
+    def fold(self, video: int) -> str:
+        """Name the fold that predicted a video. It is empty without folds, or if that is lost."""
+        if self._folds == 1:
+            return ""
+        if not self.result.metrics and self.trial.epochs:
+            fold = self.trial.epochs[-1].fold
+        elif self._probabilities:
+            fold = self._probabilities.of_split(self.split)[video].fold
+        else:
+            return ""
+        return f"fold {fold + 1}/{self._folds}"
 
     def can_decode(self, decoder: Decoder) -> bool:
         return self._probabilities is not None or decoder in (RAW, self.chosen)

@@ -1,4 +1,4 @@
-"""From the paths that a user names to the images or videos to predict on."""
+"""From the paths that a user names to the images, videos or features to predict on."""
 
 from pathlib import Path
 
@@ -6,24 +6,48 @@ from engine.base.errors import BadInput
 from engine.data.image_tree import SUFFIXES, scan
 from engine.data.videos.video_file import VIDEO_SUFFIXES, visible_entries
 
+FEATURES_SUFFIX = ".npy"
+_KINDS = {
+    "images": ("an image", SUFFIXES),
+    "video": ("a video", VIDEO_SUFFIXES),
+    "features": ("an array of features", (FEATURES_SUFFIX,)),
+}
+"""For all that a run can learn from, what one such file is called and how its name ends."""
 
-def gather_files(paths: list[Path], *, video: bool) -> list[Path]:
-    """A folder stands for the images or videos in it. A folder of frames is one video."""
+
+def gather_files(paths: list[Path], *, video: bool, features: bool = False) -> list[Path]:
+    """A folder stands for the images, videos or features in it. A folder of frames is one video."""
+    learnt = "features" if features else "video" if video else "images"
     files: list[Path] = []
     for path in paths:
         if not path.exists():
             raise BadInput(f"there is no file {path}")
-        if path.is_file() and path.suffix.lower() in (SUFFIXES if video else VIDEO_SUFFIXES):
-            learnt, given = ("video", "an image") if video else ("images", "a video")
-            raise BadInput(f"{path} is {given}, but this run learnt from {learnt}")
-        found = [path] if path.is_file() else _videos_in(path) if video else scan(path).images()
-        if not found:
-            raise BadInput(f"{path} holds no images")
-        files += map(Path, found)
+        if path.is_dir():
+            files += _files_in(path, learnt)
+            continue
+        for kind, (given, suffixes) in _KINDS.items():
+            if kind != learnt and path.suffix.lower() in suffixes:
+                raise BadInput(f"{path} is {given}, but this run learnt from {learnt}")
+        files.append(path)
     return files
 
 
-def _videos_in(folder: Path) -> list[Path]:
+def videos_in(folder: Path) -> list[Path]:
     entries = visible_entries(folder)
-    videos = [path for path in entries if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES]
-    return videos or [folder]
+    return [path for path in entries if path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES]
+
+
+def video_name(path: Path) -> str:
+    return path.name if path.is_dir() else path.stem
+
+
+def _files_in(folder: Path, kind: str) -> list[Path]:
+    if kind == "video":
+        return videos_in(folder) or [folder]
+    if kind == "features":
+        found = [x for x in visible_entries(folder) if x.suffix.lower() == FEATURES_SUFFIX]
+    else:
+        found = [Path(file) for file in scan(folder).images()]
+    if not found:
+        raise BadInput(f"{folder} holds no {kind}")
+    return found

@@ -28,7 +28,11 @@ def predict(
     run: RunName,
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Images, videos or folders.")],
     to: Annotated[
-        Path | None, Option(help="A .csv file; for videos also a folder, to get a file for each.")
+        Path | None,
+        Option(
+            help="A .csv file. For videos also a folder, to get a file for each, "
+            "or a .mp4 file, to get one video with its timeline."
+        ),
     ] = None,
     variant: VariantOption = None,
     candidate: CandidateOption = None,
@@ -63,17 +67,24 @@ def predict(
         if not video:
             raise BadInput(f"--decoder is for video, but run {folder.id} learnt from images")
         decoder = Decoder.named(decoder).name
-    files = gather_files(files, video=video)
-    targets = _targets(to, files, video=video)
+    files = gather_files(files, video=video, features=choice.spec.reads_features)
+    movie = to if to and _asks_for_video(to, files, choice) else None
+    targets = [movie] if movie else _targets(to, files, video=video)
     for target in targets:
         check_destination(target, force=force)
     decoder = decoder or (choice.trial.phases.decoder if choice.trial.phases else None)
     print_note(f"predicting with {choice.describe()}" + (f" and decoder {decoder}" * video))
     found = _predict(choice, files, roomiest_device(device), decoder)
 
-    parts = [found] if len(targets) == 1 else [[each] for each in found]
-    for target, part in zip(targets, parts, strict=False):
-        save(target, to_csv(predictions_table(part)).encode())
+    if movie:
+        from engine.results.timeline_video import write_timeline_video
+
+        print_note(f"writing {movie}")
+        write_timeline_video(found[0], choice.data.classes, movie, choice.data.pixel_range)
+    else:
+        parts = [found] if len(targets) == 1 else [[each] for each in found]
+        for target, part in zip(targets, parts, strict=False):
+            save(target, to_csv(predictions_table(part)).encode())
     if as_json:
         print_json([asdict(each) for each in found])
     elif to:
@@ -178,12 +189,34 @@ def _parse_labels(texts: list[str], folders: list[RunFolder]) -> dict[str, str]:
     return labels
 
 
+def _asks_for_video(to: Path, files: list[Path], choice: Choice) -> bool:
+    """Tell whether `to` names a video, and refuse one that cannot be made of these files."""
+    from engine.data.videos.video_file import VIDEO_SUFFIXES
+
+    if to.suffix.lower() not in VIDEO_SUFFIXES:
+        return False
+    if not choice.spec.is_video or choice.spec.reads_features:
+        learnt = "features" if choice.spec.is_video else "images"
+        raise BadInput(
+            f"--to {to} needs a video, but run {choice.run} learnt from {learnt}; write a .csv file"
+        )
+    if to.suffix.lower() != ".mp4":
+        raise BadInput(f"--to {to}: hsx writes videos only as .mp4")
+    if len(files) > 1:
+        raise BadInput(f"--to {to} takes one video, not {len(files)}; predict on each in turn")
+    if to.exists() and to.samefile(files[0]):
+        raise BadInput(f"--to {to} is the video to predict on; choose another name")
+    return True
+
+
 def _targets(to: Path | None, files: list[Path], *, video: bool) -> list[Path]:
+    from engine.results.new_files import video_name
+
     if to is None or to.suffix.lower() == ".csv":
         return [to] if to else []
     if not video:
         raise BadInput(f"--to {to}: predictions for images go to one .csv file")
-    targets = [to / f"{file.name if file.is_dir() else file.stem}.csv" for file in files]
+    targets = [to / f"{video_name(file)}.csv" for file in files]
     for target in targets:
         if targets.count(target) > 1:
             raise BadInput(f"two of the videos would be written to {target}; rename one")

@@ -1,8 +1,6 @@
 """A trial's videos as ribbons, under a decoder that the keys choose."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from math import ceil
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -24,13 +22,15 @@ from hsx_tui.decodings import Decodings
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.views import timeline
-from hsx_tui.views.listing import name_order
+from hsx_tui.views.frame import frame_labels, frame_place
 from hsx_tui.views.phase_scores import per_phase_table
 from hsx_tui.views.ribbons import legend
 from hsx_tui.views.text import plain
 from hsx_tui.widgets.bars import spread
 from hsx_tui.widgets.drawing import Drawing
-from hsx_tui.widgets.rows import SORT_BINDINGS, Order, RowsColumn
+from hsx_tui.widgets.frame import CAPTION_WIDTH, FrameView
+from hsx_tui.widgets.rows import SORT_BINDINGS
+from hsx_tui.widgets.video_ribbons import VideoRibbons
 from hsx_tui.zoom import ZOOM_BINDINGS, Zoom
 
 SPLIT_NAMES = {"val": "Validation", "test": "Test"}
@@ -39,13 +39,20 @@ BRIEF_METRICS = ("accuracy", "edit", "f1_50")
 WIDTH_FOR_PHASE_SCORES = 150
 HEIGHT_FOR_CONFUSION = 27
 LINES_BESIDE_VIDEOS, LINES_BESIDE_VIDEOS_ROOMY = 10, 16
+LINES_OF_HEADING_AND_LEGEND = 4
+SMALLEST_FRAME, SHARE_OF_FRAME = 12, 0.45
+"""A frame gets at least so many lines, and about this share of the pane's."""
+COLUMNS_A_LINE = 2 * 16 / 9
+WIDTH_FOR_SWEEP, WIDTH_FOR_CONFUSION = 36, 80
+FRAME_SIZES = ("small", "large", "hidden")
 
 
 class PhasesPane(Pane, can_focus=True):
     HELP = (
         "Each video's true phases, the network's raw labels, and the labels after smoothing. "
         "★ marks the decoder that validation chose: only its test score counts as a result. "
-        "While a trial trains, its validation videos are shown."
+        "While a trial trains, its validation videos are shown. "
+        "The frame under the cursor has the number and the time that it has in its file."
     )
     DEFAULT_CSS = """
     PhasesPane #heading { height: 2; padding: 0 1; }
@@ -58,6 +65,9 @@ class PhasesPane(Pane, can_focus=True):
         bind("right_square_bracket", "window(1)", "Widen the window", "[] window"),
         bind("left_square_bracket", "window(-1)", "Narrow the window"),
         bind("m", "method", "Centred, causal or Viterbi", "m causal"),
+        bind("x", "mistake(1)", "Next mistake", "xX mistake"),
+        bind("X", "mistake(-1)", "Previous mistake"),
+        bind("i", "frame", "Show, enlarge or hide the frame", "i frame"),
         bind("v", "variant", "Next variant", "v variant"),
         bind("w", "worst", "Jump to the worst video", "w worst"),
         bind("f", "enlarge", "The confusion matrix in full, or the videos", "f confusion"),
@@ -77,36 +87,50 @@ class PhasesPane(Pane, can_focus=True):
         self._asked_for: Decoder | None = None
         windows = sorted(run.spec.phases.windows) or [1]
         self._last_average = Decoder.smoothing(windows[len(windows) // 2], run.spec.phases.online)
-        self._wants_test, self._video, self._first_video = True, 0, 0
-        self._zoom = Zoom()
-        self._order: Order[int] = Order()
+        self._wants_test = True
         self.shown: Decodings | None = None
-        self._videos = Drawing(self._draw_videos, id="videos", clicked=self._click)
-        self._enlarged = False
+        self._heading = Drawing(self._draw_heading, id="heading")
+        self._videos = VideoRibbons(self._cursor_place, self._cursor_moved)
+        self._legend = Drawing(self._draw_legend, id="legend")
+        self._frame = FrameView(run, self._draw_caption, self._redraw_cursor)
+        self._frame_size, self._enlarged = "small", False
+        self._sweep = Drawing(self._draw_sweep)
         self._confusion_grid = Drawing(self._draw_confusion, id="confusion")
         self._by_phase = Drawing(self._draw_by_phase, id="by-phase")
 
     def compose(self) -> ComposeResult:
-        yield Drawing(self._draw_heading, id="heading")
+        yield self._heading
         yield self._videos
-        yield Drawing(self._draw_legend, id="legend")
+        yield self._legend
         with Horizontal(id="scores"):
-            yield Drawing(self._draw_sweep)
+            yield self._frame
+            yield self._sweep
             yield self._confusion_grid
             yield self._by_phase
 
     def on_resize(self) -> None:
-        """Fit as many videos as the scores leave room for. A low screen has no confusion matrix."""
+        """Fit as many videos as the frame or the scores leave room for, and scores beside it."""
         width, height = self.size
+        has_cursor = self._videos.cursor is not None
+        has_frame = has_cursor and self._frame_size != "hidden" and not self._enlarged
+        is_large = has_frame and self._frame_size == "large"
         roomy = height >= HEIGHT_FOR_CONFUSION
-        spare = height - (LINES_BESIDE_VIDEOS_ROOMY if roomy else LINES_BESIDE_VIDEOS)
-        most = max(
-            Counter(video.split for video in self._run.videos.values()).values(), default=spare
-        )
-        count = max(1, min(most, spare // timeline.LINES_A_VIDEO))
-        self._videos.styles.height = count * timeline.LINES_A_VIDEO
-        self._videos.display = not self._enlarged
-        self._confusion_grid.display = roomy or self._enlarged
+        taken = LINES_BESIDE_VIDEOS_ROOMY if roomy else LINES_BESIDE_VIDEOS
+        if has_frame:
+            taken = LINES_OF_HEADING_AND_LEGEND + max(SMALLEST_FRAME, int(SHARE_OF_FRAME * height))
+        most = max(Counter(video.split for video in self._run.videos.values()).values(), default=1)
+        count = 1 if is_large else max(1, min(most, (height - taken) // timeline.LINES_A_VIDEO))
+        self._videos.styles.height = ribbon_lines = count * timeline.LINES_A_VIDEO
+        if has_frame:
+            lines = height - ribbon_lines - LINES_OF_HEADING_AND_LEGEND
+            beside = width - CAPTION_WIDTH - round(COLUMNS_A_LINE * lines)
+            beside *= beside >= WIDTH_FOR_SWEEP and not is_large
+            self._frame.styles.width, width = width - beside, beside
+        self._frame.display, self._videos.display = has_frame, not self._enlarged
+        self._heading.display = self._legend.display = self._frame.caption.display = not is_large
+        self._sweep.display = width > 0
+        fits = roomy and (not has_frame or width >= WIDTH_FOR_CONFUSION)
+        self._confusion_grid.display = fits or self._enlarged
         self._by_phase.display = self._confusion_grid.display and width >= WIDTH_FOR_PHASE_SCORES
 
     def update(self) -> None:
@@ -118,9 +142,10 @@ class PhasesPane(Pane, can_focus=True):
             split = "test" if self._wants_test and trial.phases.metrics else "val"
             if not (before and before.result is trial.phases and before.split == split):
                 self.shown = Decodings(self._folder, self._run, trial, split)
-                self._video = max(0, min(self._video, len(self.shown.videos) - 1))
         if self.shown and self.decoder.window > 1:
             self._last_average = self.decoder
+        self._videos.show(self.shown, self.decoder if self.shown else RAW)
+        self._follow_cursor()
         super().update()
         if (before is None) != (self.shown is None):
             self.refresh_bindings()
@@ -138,23 +163,26 @@ class PhasesPane(Pane, can_focus=True):
         asked_for = self._asked_for
         return asked_for if asked_for and self.shown.can_decode(asked_for) else self.shown.chosen
 
-    def _sort_columns(self) -> list[RowsColumn[int]]:
-        """List what the videos sort by. A row is a video's index, and is drawn as ribbons."""
+    def _follow_cursor(self) -> None:
+        self.on_resize()
+        videos = self._videos
+        if self.shown and videos.cursor is not None:
+            self._frame.point_at((self.shown.trial.variant, videos.video, videos.cursor))
+        else:
+            self._frame.point_at(None)
 
-        def shown() -> Decodings:
-            assert self.shown
-            return self.shown
+    def _cursor_moved(self) -> None:
+        self._follow_cursor()
+        self._redraw_cursor()
 
-        keys: dict[str, Callable[[int], object]] = {
-            "name": lambda n: name_order(shown().videos[n].name),
-            "length": lambda n: shown().videos[n].frames / shown().videos[n].fps,
-            "raw %": lambda n: shown().under(RAW).accuracies[n],
-            "smoothed %": lambda n: shown().under(self.decoder).accuracies[n],
-        }
-        return [RowsColumn(title, 0, str, key=key) for title, key in keys.items()]
+    def _redraw_cursor(self) -> None:
+        self._videos.redraw()
+        self._frame.caption.redraw()
 
-    def _sorted_videos(self) -> Sequence[int]:
-        return self._order.sorted(range(len(self.shown.videos) if self.shown else 0))
+    def _cursor_place(self) -> str:
+        video, cursor = self._videos.video, self._videos.cursor
+        assert cursor is not None
+        return frame_place(video, self._frame.numbering(video), cursor)
 
     def _draw_heading(self, width: int, height: int) -> RenderableType:
         shown = self.shown
@@ -163,7 +191,7 @@ class PhasesPane(Pane, can_focus=True):
             return Group("", plain(self._run.error or waiting or "No epoch has ended.", "dim"))
         trial, decoder = shown.trial, self.decoder
         seed = f" seed {trial.seed}" + ("" if trial.ended else f", {_reached(trial)}")
-        which = Text.assemble(plain(trial.variant, "bold"), (seed, "dim"), self._order.words)
+        which = Text.assemble(plain(trial.variant, "bold"), (seed, "dim"), self._videos.order.words)
         fps = shown.videos[0].fps
         is_chosen = decoder == shown.chosen
         how = Text(
@@ -188,34 +216,13 @@ class PhasesPane(Pane, can_focus=True):
             scores.append(f"{smoothed[metric.name]:.1f}", "bold not dim")
         return Group(spread(which, how, width), scores)
 
-    def _draw_videos(self, width: int, height: int) -> RenderableType:
-        shown = self.shown
-        if not (shown and shown.videos):
+    def _draw_caption(self, width: int, height: int) -> RenderableType:
+        videos = self._videos
+        if self.shown is None or videos.cursor is None:
             return ""
-        room, order = max(1, height // timeline.LINES_A_VIDEO), self._sorted_videos()
-        here = order.index(self._video)
-        first = min(here, max(self._first_video, here - room + 1))
-        self._first_video = first = max(0, min(first, len(shown.videos) - room))
-        raw, smoothed = shown.under(RAW), shown.under(self.decoder)
-        lines = []
-        for place, index in enumerate(order[first : first + room], start=first + 1):
-            video = shown.videos[index]
-            truth, predicted = raw.predictions.pairs[index]
-            decoded = smoothed.predictions.pairs[index][1]
-            tracks = [
-                timeline.Track("truth", truth),
-                timeline.Track("raw", predicted, raw.accuracies[index]),
-                timeline.Track("smoothed", decoded, smoothed.accuracies[index]),
-            ]
-            current = index == self._video
-            title = Text.assemble(
-                ("▌" if current else " ", "cyan"),
-                plain(video.name, "bold" if current else ""),
-                (f"  {place}/{len(shown.videos)}", "dim"),
-            )
-            span = _frame_range(self._zoom if current else Zoom(), video.frames)
-            lines += timeline.timeline_lines(title, video, tracks, shown.phases, span, width)
-        return Group(*lines)
+        place = Text.assemble((self._cursor_place(), "bold"), (" …" * self._frame.is_behind, "dim"))
+        labels = frame_labels(videos.tracks(videos.current), self.shown.phases, videos.cursor)
+        return Group(place, *labels)
 
     def _draw_legend(self, width: int, height: int) -> RenderableType:
         return legend(self.shown.phases if self.shown else [], width)
@@ -290,53 +297,54 @@ class PhasesPane(Pane, can_focus=True):
 
     def action_enlarge(self) -> None:
         self._enlarged = not self._enlarged
-        self.on_resize()
+        self._cursor_moved()
+
+    def action_frame(self) -> None:
+        if self._videos.cursor is None or self._enlarged:
+            self._frame_size, self._enlarged = "small", False
+            self._videos.step(0)
+        else:
+            following = FRAME_SIZES.index(self._frame_size) + 1
+            self._frame_size = FRAME_SIZES[following % len(FRAME_SIZES)]
+        self._cursor_moved()
+
+    def action_mistake(self, step: int) -> None:
+        if self._videos.find_mistake(step):
+            self._enlarged = False
+            self._cursor_moved()
+        else:
+            self.app.notify(f"There is no {'later' if step > 0 else 'earlier'} mistake.", timeout=2)
 
     def action_sort(self) -> None:
-        self._order.advance(self._sort_columns())
+        self._videos.sort()
         self.update()
 
     def action_reverse(self) -> None:
-        self._order.reverse()
+        self._videos.order.reverse()
         self.update()
 
     def action_video(self, step: int) -> None:
-        if order := self._sorted_videos():
-            self._video = order[max(0, min(order.index(self._video) + step, len(order) - 1))]
-            self._videos.redraw()
+        self._videos.move(step)
+        self._cursor_moved()
 
     def action_worst(self) -> None:
         assert self.shown
         accuracies = self.shown.under(self.decoder).accuracies
         known = [(accuracy, n) for n, accuracy in enumerate(accuracies) if accuracy is not None]
-        self._video = min(known, default=(0, self._video))[1]
-        self._videos.redraw()
+        self._videos.current = min(known, default=(0, self._videos.current))[1]
+        self._cursor_moved()
 
     def action_step(self, steps: int) -> None:
-        """Move the cursor by cells, or by frames where a frame is wider than a cell."""
-        assert self.shown
-        frames = self.shown.videos[self._video].frames * self._zoom.length
-        cells = timeline.ribbon_width(self._videos.size.width, cursor=True)
-        self._zoom.step(steps / min(cells, max(1, frames)))
-        self._videos.redraw()
+        self._videos.step(steps)
+        self._cursor_moved()
 
     def action_zoom(self, factor: float) -> None:
-        self._zoom.magnify(factor)
-        self._videos.redraw()
+        self._videos.zoom.magnify(factor)
+        self._cursor_moved()
 
     def action_unzoom(self) -> None:
-        self._zoom = Zoom()
-        self._videos.redraw()
-
-    def _click(self, x: int, y: int) -> None:
-        if self.shown and self.shown.videos:
-            place = self._first_video + y // timeline.LINES_A_VIDEO
-            step = place - self._sorted_videos().index(self._video)
-            if not step:
-                has_cursor = self._zoom.cursor is not None
-                cells = timeline.ribbon_width(self._videos.size.width, cursor=has_cursor)
-                self._zoom.point((x + 0.5 - timeline.LABEL_WIDTH) / cells)
-            self.action_video(step)
+        self._videos.zoom = Zoom()
+        self._cursor_moved()
 
     def on_mouse_scroll_down(self) -> None:
         self.action_video(1)
@@ -347,10 +355,3 @@ class PhasesPane(Pane, can_focus=True):
 
 def _reached(trial: Trial) -> str:
     return fold_text(trial) or f"epoch {len(trial.epochs)}"
-
-
-def _frame_range(zoom: Zoom, frames: int) -> timeline.FrameRange:
-    start = min(int(zoom.start * frames), frames - 1)
-    stop = min(max(ceil(zoom.stop * frames), start + 1), frames)
-    cursor = None if zoom.cursor is None else min(int(zoom.cursor * frames), stop - 1)
-    return timeline.FrameRange(start, stop, cursor)

@@ -65,6 +65,10 @@ def phase_label(phase: int, name: str) -> Text:
     return Text.assemble((phase_mark(phase), phase_style(phase)), " ", plain(name))
 
 
+def frame_label(phase: int, phases: Sequence[str]) -> Text:
+    return plain("unlabelled", "dim") if phase == UNLABELLED else phase_label(phase, phases[phase])
+
+
 def legend(phases: Sequence[str], width: int = sys.maxsize) -> Text:
     """List the phases with their letters, breaking lines only between phases."""
     return flow([phase_label(index, name) for index, name in enumerate(phases)], width)

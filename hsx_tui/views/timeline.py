@@ -7,12 +7,11 @@ from rich.text import Text
 
 from engine.phases.decoders import Decoder
 from engine.records.phases import Video
-from engine.records.segments import UNLABELLED, Labels, to_segments
+from engine.records.segments import Labels, to_segments
 from engine.results.phases import phase_mark
 from hsx_tui.views.axes import round_ticks
 from hsx_tui.views.plot import Axis, Plot, score_axis
-from hsx_tui.views.ribbons import clock, phase_label, phase_style, ribbon
-from hsx_tui.views.text import plain
+from hsx_tui.views.ribbons import clock, frame_label, phase_style, ribbon
 
 LABEL_WIDTH = 10
 NOTE_WIDTH = 8
@@ -55,20 +54,15 @@ def timeline_lines(
 ) -> list[Text]:
     """Draw a video's ribbons, each with its accuracy or with the phase under the cursor."""
     cells = ribbon_width(width, cursor=span.cursor is not None)
-    about = f"  {clock(video.frames / video.fps)}"
-    if span.cursor is not None:
-        about += f" · ▲ {clock(span.cursor / video.fps)}, frame {span.cursor:,}"
-    lines = [Text.assemble(title, (about, "dim"))]
+    lines = [title]
     for track in tracks:
         labels = track.labels[span.start : span.stop]
         drawn = ribbon(to_segments(labels), len(labels), cells)
         note = Text("" if track.accuracy is None else f"{track.accuracy:5.1f}%")
         if span.cursor is not None:
             column = span.column(span.cursor + 0.5, cells)
-            phase = track.labels[span.cursor]
             drawn.stylize("reverse", column, column + 1)
-            unlabelled = phase == UNLABELLED
-            note = plain("unlabelled", "dim") if unlabelled else phase_label(phase, phases[phase])
+            note = frame_label(track.labels[span.cursor], phases)
         lines.append(Text.assemble((f" {track.name}".ljust(LABEL_WIDTH), "dim"), drawn, " ", note))
     lines.append(Text(" " * LABEL_WIDTH) + _time_axis(span, video.fps, cells))
     for line in lines:
