@@ -47,8 +47,11 @@ class Footage(Protocol):
 
     numbering: Numbering
 
-    def read(self, index: int, room: Sides) -> Frame:
-        """Return the frame with all the detail that `room` can show, or raise `BadInput`."""
+    def read(self, index: int, room: Sides) -> Frame | None:
+        """Return the frame with all the detail that `room` can show, or raise `BadInput`.
+
+        None means that it is far into a file, and that the next call goes on towards it.
+        """
 
     def preview(self, index: int, room: Sides) -> Frame | None:
         """Return a coarser copy, if there is one that comes much sooner."""
@@ -100,12 +103,12 @@ class _Recorded:
         self._sides, self._seeker = shown_sides(video_file), Seeker(video_file)
         self._cached = _cached_frames(video_file, spec, data, video)
 
-    def read(self, index: int, room: Sides) -> Frame:
+    def read(self, index: int, room: Sides) -> Frame | None:
         sides = scaled_sides(*self._sides, size_of(room), "pad")
         if self._cached is not None and self._cache_serves(room):
             return _resized(Image.fromarray(self._cached[index]), sides)
         decoded = self._decode(int(self.numbering.numbers[index]), sides)
-        return _resized(as_8_bit(decoded, self._pixel_range), sides)
+        return None if decoded is None else _resized(as_8_bit(decoded, self._pixel_range), sides)
 
     def preview(self, index: int, room: Sides) -> Frame | None:
         if self._cached is None or self._cache_serves(room):
@@ -119,12 +122,13 @@ class _Recorded:
         needed = np.minimum(scaled_sides(*self._sides, size_of(room), "pad"), self._sides)
         return bool((needed <= self._cached.shape[1:3]).all())
 
-    def _decode(self, number: int, sides: Sides) -> Decoded:
+    def _decode(self, number: int, sides: Sides) -> Decoded | None:
         from av.video.reformatter import VideoReformatter
 
         if self._video_file.path.is_dir():
             return read_image(self._video_file.files[number], size_of(sides))
-        frame = self._seeker.frame(number)
+        if (frame := self._seeker.frame(number)) is None:
+            return None
         if self._video_file.depth != "8-bit":
             return deep_frame(frame, VideoReformatter())
         pixels = scaled_frame(frame, VideoReformatter(), size_of(sides), "stretch")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from av.video.stream import VideoStream
 
 FRAMES_WORTH_A_SEEK = 64
+FRAMES_A_CALL = 320
+"""Key frames are usually closer together than this."""
 SECONDS_SOUGHT_EARLY = (0, 1, 4, 16)
 """Formats without an index land after the key frame that they are asked for."""
 FRAMES_TO_TRUST_STAMPS = 17
@@ -44,16 +46,24 @@ class Seeker:
     def __init__(self, video_file: VideoFile) -> None:
         self._video_file = video_file
         self._following: Generator[tuple[int, VideoFrame]] | None = None
-        self._number = 0
+        self._number = self._sought = 0
         self._frame: VideoFrame | None = None
+        self._can_seek = True
 
-    def frame(self, wanted: int) -> VideoFrame:
+    def frame(self, wanted: int) -> VideoFrame | None:
+        """Return None if the way is long, so that the caller may give up or call again to go on."""
         following, self._following = self._following, None
-        if following is None or not 0 <= wanted - self._number < FRAMES_WORTH_A_SEEK:
-            following, self._number = self._frames_from(wanted), -1
-        while self._number < wanted and (found := next(following, None)):
+        is_far = wanted - max(self._number, self._sought) >= FRAMES_WORTH_A_SEEK
+        if following is None or wanted < self._number or (is_far and self._can_seek):
+            following, self._number, self._sought = self._frames_from(wanted), -1, wanted
+        for _ in range(FRAMES_A_CALL):
+            if self._number >= wanted or not (found := next(following, None)):
+                break
             self._number, self._frame = found
-        if self._frame is None or self._number < max(0, wanted - MISSING_AT_END):
+        else:
+            self._following = following
+            return None
+        if self._number < max(0, wanted - MISSING_AT_END):
             raise BadInput(f"{self._video_file.path}: cannot decode frame {wanted:,}")
         self._following = following
         return self._frame
@@ -62,11 +72,12 @@ class Seeker:
         """Yield numbered frames from `wanted` or before. Without sound stamps, it counts from 0."""
         path, times = self._video_file.path, self._video_file.clock.times
         assert times is not None
-        if wanted >= FRAMES_WORTH_A_SEEK:
+        if self._can_seek and wanted >= FRAMES_WORTH_A_SEEK:
             with _opened_video(path) as (container, stream):
                 if (frames := _seek(container, stream, times[:-1], wanted)) is not None:
                     yield from frames
                     return
+            self._can_seek = False
         with _opened_video(path) as (container, stream):
             yield from enumerate(container.decode(stream))
 
@@ -75,6 +86,8 @@ def _seek(
     container: InputContainer, stream: VideoStream, times: NDArray[np.float64], wanted: int
 ) -> Iterator[tuple[int, VideoFrame]] | None:
     """Go to a key frame up to `wanted`, or return None if the stamps do not tell its number."""
+    if container.format.name == "mpeg":  # It stamps only some frames, and misplaces them on a seek.
+        return None
     opening = [frame.time for frame in islice(container.decode(stream), FRAMES_TO_TRUST_STAMPS)]
     if not opening or None in opening or not stream.time_base:
         return None
@@ -84,9 +97,7 @@ def _seek(
     for early in SECONDS_SOUGHT_EARLY:
         container.seek(round(max(0, stamps[wanted] - early) / stream.time_base), stream=stream)
         frames = container.decode(stream)
-        # A program stream stamps only some frames, and may misplace the first stamp after a seek.
-        doubtful = int(container.format.name == "mpeg")
-        key = next(islice((frame for frame in frames if frame.key_frame), doubtful, None), None)
+        key = next((frame for frame in frames if frame.key_frame), None)
         if key is not None and key.time is not None:
             number = int(np.abs(stamps - key.time).argmin())
             if number <= wanted and abs(stamps[number] - key.time) < LARGEST_DRIFT_SECONDS:

@@ -115,8 +115,10 @@ class FrameView(Horizontal):
             await asyncio.sleep(max(self._show(preview, None), SECONDS_AT_REST))
             if wanted != self._wanted:
                 return
-        lines = await read_in_thread(lines_of, footage.read)
-        await asyncio.sleep(self._show(lines or "", wanted))
+        while (lines := await read_in_thread(lines_of, footage.read)) is None:
+            if not self.is_attached or wanted != self._wanted:
+                return
+        await asyncio.sleep(self._show(lines, wanted))
 
     def _open(self, wanted: Wanted) -> Footage | str:
         run = self._run

@@ -115,7 +115,7 @@ async def test_the_worst_video_is_a_key_away_and_the_cursor_names_its_phases(tui
     async with tui(records.phases()) as user:
         await user.sees("▌first")
         await user.press("left_square_bracket", "w", "right")
-        await user.sees("▌third", "15.0 s, frame 30", "B grasp")
+        await user.sees("▌third", "15.00 s, frame 30", "B grasp")
         await user.press("f")
         await user.sees("Confusion")
 
