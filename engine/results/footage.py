@@ -1,5 +1,6 @@
 """The pictures behind a run's videos, to look at one frame at a time. Free of torch."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -12,7 +13,7 @@ from engine.base.cache import cache_root, stamp
 from engine.base.errors import BadInput
 from engine.data import needle
 from engine.data.image_decoding import Decoded, as_8_bit, read_image
-from engine.data.labels.clock import SLACK_FRAMES
+from engine.data.labels.clock import SLACK_FRAMES, Clock
 from engine.data.scaling import scaled_sides
 from engine.data.videos.containers import deep_frame, orientation_of, scaled_frame
 from engine.data.videos.decoding import FRAMES, sample
@@ -33,13 +34,10 @@ class Numbering:
     """For each predicted frame, its number in the file and its time in a player."""
 
     numbers: NDArray[np.integer]
-    seconds: NDArray[np.floating]
+    seconds: NDArray[np.floating] | None
+    """It is None for features or a folder of frames whose rate is unknown."""
     is_exact: bool = True
     """It is false for features that match no count of the video's frames."""
-
-    @classmethod
-    def steady(cls, video: Video) -> "Numbering":
-        return cls(np.arange(video.frames), np.arange(video.frames) / video.fps)
 
 
 class Footage(Protocol):
@@ -66,13 +64,18 @@ def open_footage(spec: Spec, data: DataInfo, video: Video) -> Footage:
     if found:
         return _Recorded(inspect(found[0], spec.phases.folder_fps), spec, data, video)
     if spec.reads_features:
-        return _Unseen(video)
+        return _Unseen(video, spec.phases.folder_fps)
     raise BadInput(f"the video has moved or is gone from {folder}")
 
 
 class _Unseen:
-    def __init__(self, video: Video) -> None:
-        self.numbering = Numbering.steady(video)
+    """Features without a video. Their rows are numbered as the frames of a folder would be."""
+
+    def __init__(self, video: Video, own_fps: float | None) -> None:
+        rows = math.ceil(video.frames * (own_fps or video.fps) / video.fps)
+        clock = Clock.steady(video.name, rows, own_fps)
+        numbers = sample(VideoFile(Path(video.name), [], clock, own_fps, (0, 0)), video.fps)
+        self.numbering = Numbering(numbers, None if clock.times is None else clock.times[numbers])
 
     def read(self, index: int, room: Sides) -> Frame:
         raise BadInput("this run read features; to see frames, put videos/ beside features/")
@@ -83,7 +86,8 @@ class _Unseen:
 
 class _Synthetic:
     def __init__(self, video: Video) -> None:
-        self.numbering, self._video = Numbering.steady(video), video
+        numbers = np.arange(video.frames)
+        self.numbering, self._video = Numbering(numbers, numbers / video.fps), video
         self._frames: list[Frame] = []
 
     def read(self, index: int, room: Sides) -> Frame:
@@ -153,8 +157,7 @@ def _numbering(video_file: VideoFile, video: Video, has_features: bool) -> Numbe
             numbers = (2 * np.arange(video.frames) + 1) * clock.frames // (2 * video.frames)
     elif len(numbers) != video.frames:
         raise BadInput(f"{video_file.path.name} has another length than when the run read it")
-    seconds = numbers / video.fps if clock.times is None else clock.times[numbers]
-    return Numbering(numbers, seconds, is_exact)
+    return Numbering(numbers, None if clock.times is None else clock.times[numbers], is_exact)
 
 
 def _cached_frames(

@@ -27,8 +27,10 @@ def frame_place(video: Video, numbering: Numbering | None, index: int) -> str:
     if numbering is None:
         return f"≈{player_time(index / video.fps)}"
     about = "" if numbering.is_exact else "≈"
-    time = player_time(float(numbering.seconds[index]))
-    return f"{about}{time}, frame {about}{numbering.numbers[index]:,}"
+    frame = f"frame {about}{numbering.numbers[index]:,}"
+    if numbering.seconds is None:
+        return frame
+    return f"{about}{player_time(float(numbering.seconds[index]))}, {frame}"
 
 
 def frame_labels(tracks: Sequence[Track], phases: Sequence[str], index: int) -> list[Text]:

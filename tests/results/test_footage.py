@@ -112,6 +112,13 @@ def test_features_are_matched_to_the_videos_beside_them(tmp_path, features, numb
     assert (number_in(footage.read(3, ROOM)), footage.numbering.is_exact) == (number, is_exact)
 
 
+def test_features_alone_are_numbered_by_their_rows_and_timed_only_at_a_given_rate(tmp_path):
+    sampled = footage_of(tmp_path, 4, backbone="none", folder_fps=15).numbering
+    assert (sampled.numbers.tolist(), sampled.seconds[3]) == ([0, 3, 6, 9], 0.6)
+    whole = footage_of(tmp_path, 4, backbone="none").numbering
+    assert (whole.numbers.tolist(), whole.seconds) == ([0, 1, 2, 3], None)
+
+
 def test_a_changed_or_missing_video_is_never_shown_as_if_it_were_right(tmp_path):
     write_clip(tmp_path / "videos" / "a.mp4", STEADY[:50])
     with pytest.raises(BadInput, match="another length"):
