@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from engine.base.cache import cache_root, stamp
+from engine.base.cache import cache_root
 from engine.base.errors import BadInput
 from engine.data import needle
 from engine.data.image_decoding import Decoded, as_8_bit, read_image
 from engine.data.labels.clock import SLACK_FRAMES, Clock
 from engine.data.scaling import scaled_sides
 from engine.data.videos.containers import deep_frame, orientation_of, scaled_frame
-from engine.data.videos.decoding import FRAMES, sample
-from engine.data.videos.video_file import VERSION, Frame, VideoFile, inspect
+from engine.data.videos.decoding import FRAMES, frames_key, sample
+from engine.data.videos.video_file import Frame, VideoFile, inspect
 from engine.records.data import DataInfo
 from engine.records.phases import Video
 from engine.results.new_files import video_name, videos_in
@@ -167,8 +167,7 @@ def _cached_frames(
     size, fit = spec.data.size, spec.data.fit
     if size is None or fit == "crop" or spec.reads_features:
         return None
-    reading = (data.pixel_range, VERSION, *[fit] * (fit != "stretch"))
-    key = f"video-frames/{stamp(video_file.files, video_file.fps, video.fps, size, *reading)}"
+    key = frames_key(video_file, video.fps, size, data.pixel_range, fit)
     try:
         frames = np.load(cache_root() / key / FRAMES, mmap_mode="r")
     except (OSError, ValueError, EOFError):

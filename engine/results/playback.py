@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.base.errors import BadInput
-from engine.data.videos.containers import MISSING_AT_END, _opened_video, orientation_of
+from engine.data.videos.containers import MISSING_AT_END, opened_video, orientation_of
 from engine.data.videos.video_file import VideoFile
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def shown_sides(video_file: VideoFile) -> tuple[int, int]:
     height, width = video_file.sides
     if video_file.path.is_dir():
         return height, width
-    with _opened_video(video_file.path) as (container, stream):
+    with opened_video(video_file.path) as (container, stream):
         stretch, first = stream.sample_aspect_ratio or 1, next(container.decode(stream), None)
         if first is not None and orientation_of(first).transpose:
             return round(height * stretch), width
@@ -73,12 +73,12 @@ class Seeker:
         path, times = self._video_file.path, self._video_file.clock.times
         assert times is not None
         if self._can_seek and wanted >= FRAMES_WORTH_A_SEEK:
-            with _opened_video(path) as (container, stream):
+            with opened_video(path) as (container, stream):
                 if (frames := _seek(container, stream, times[:-1], wanted)) is not None:
                     yield from frames
                     return
             self._can_seek = False
-        with _opened_video(path) as (container, stream):
+        with opened_video(path) as (container, stream):
             yield from enumerate(container.decode(stream))
 
 

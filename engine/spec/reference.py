@@ -33,6 +33,9 @@ Input past a limit is refused before any work is done on it.
 | image or video frame | {limits.IMAGE_PIXELS:,} pixels |
 | video | {limits.VIDEO_FRAMES:,} frames |
 | label file | {limits.LABEL_BYTES:,} bytes, {limits.LABEL_ROWS:,} rows, {limits.PHASES:,} phases |
+| table of images | as a label file, with {limits.TABLE_CLASSES:,} classes; \
+{limits.SEARCHED_FILES:,} files are searched for bare names |
+| folds | {limits.FOLDS} |
 | study | {limits.TRIALS:,} trials, counting probes and `max_seeds`; \
 {limits.VARIED_VALUES:,} values in `[vary]`, `[tune]` and `[variants]` |
 | search | {limits.SEARCH_TRAININGS:,} trainings |

@@ -3,6 +3,8 @@ import shutil
 TINY = [
     "seeds=1",
     "workers=1",
+    "model.name=x3d_xs",
+    "variants=",
     "data.size=16",
     "train.epochs=1",
     "train.precision=fp32",

@@ -64,7 +64,7 @@ def read_timing(path: Path) -> StreamTiming:
 
     Interlaced H.264 may give each field a packet, so its frames are counted by decoding them.
     """
-    with _opened_video(path) as (container, stream):
+    with opened_video(path) as (container, stream):
         check_pixel_count(path, stream.width, stream.height)
         layout = stream.codec_context.format
         grey, deep = bool(layout and layout.name.startswith("gray")), _is_deep(layout)
@@ -115,7 +115,7 @@ def decoded_frames(
     repeats = np.bincount(wanted, minlength=count)
     scaler = VideoReformatter()
     decoded = 0
-    with _opened_video(path) as (container, stream):
+    with opened_video(path) as (container, stream):
         for decoded, frame in enumerate(_decode(container, stream), 1):
             if decoded <= count and repeats[decoded - 1]:
                 yield from [convert(frame, scaler)] * repeats[decoded - 1]
@@ -157,7 +157,7 @@ def orientation_of(frame: VideoFrame) -> Orientation:
 
 
 @contextmanager
-def _opened_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+def opened_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     import av
 
     # Tags are often not UTF-8. From version 19, PyAV bears that unasked and lacks the option.
@@ -199,7 +199,7 @@ def _read_stamps(path: Path, container: InputContainer, stream: VideoStream) -> 
 
 def _first_sides(path: Path) -> tuple[int, int] | None:
     """PyAV tells only of a decoded frame how it is turned."""
-    with _opened_video(path) as (container, stream):
+    with opened_video(path) as (container, stream):
         first = next(container.decode(stream), None)
         return None if first is None else _upright_sides(first)
 
@@ -224,12 +224,12 @@ def _is_deep(layout: VideoFormat | None) -> bool:
 
 def _frames_of_fields(path: Path, packets: int) -> tuple[list[int | None], float] | None:
     """Return the frames' timestamps and rate, if this H.264 video has a packet for each field."""
-    with _opened_video(path) as (container, stream):
+    with opened_video(path) as (container, stream):
         order = getattr(stream.codec_context, "field_order", 0)
         first = next(container.decode(stream), None)
         if first is None or (order in PROGRESSIVE_FIELD_ORDERS and not first.interlaced_frame):
             return None
-    with _opened_video(path) as (container, stream):
+    with opened_video(path) as (container, stream):
         stream.codec_context.options = {"skip_loop_filter": "all"}
         stamps = [frame.pts for frame in _decode(container, stream)]
         fps = float(stream.codec_context.framerate or stream.guessed_rate or 25)

@@ -48,6 +48,19 @@ def sample(video_file: TimedFile, fps: float) -> NDArray[np.intp]:
     return times[:-1].searchsorted(np.arange(count) / fps + lateness, "right") - 1
 
 
+def frames_key(
+    video_file: VideoFile,
+    fps: float,
+    size: Size,
+    pixel_range: PixelRange | None,
+    fit: Fit,
+    first_release: bool = False,
+) -> str:
+    """Name the cache entry of a video's decoded frames."""
+    reading = () if first_release else (pixel_range, VERSION, *[fit] * (fit != "stretch"))
+    return f"video-frames/{stamp(video_file.files, video_file.fps, fps, size, *reading)}"
+
+
 def decode_videos(
     video_files: Sequence[VideoFile],
     fps: float,
@@ -58,8 +71,7 @@ def decode_videos(
     fit: Fit = "stretch",
 ) -> list[Path]:
     """Decode the videos, and return each one's cache entry with its `FRAMES` and `DIGEST`."""
-    reading = () if first_release else (pixel_range, VERSION, *[fit] * (fit != "stretch"))
-    keys = [f"video-frames/{stamp(one.files, one.fps, fps, size, *reading)}" for one in video_files]
+    keys = [frames_key(one, fps, size, pixel_range, fit, first_release) for one in video_files]
     missing = [
         one for one, key in zip(video_files, keys, strict=True) if not (cache_root() / key).is_dir()
     ]
