@@ -1,7 +1,7 @@
 """A folder of image files: which belong to which class and split, and what is left out."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,8 +51,6 @@ def list_images(path: Path) -> Listing:
         },
     )
     listing.notes.extend(_layout_notes(root, splits) + _ignored_notes(root, splits))
-    for split, labels in listing.labels.items():
-        listing.notes.extend(lacking_classes(split, labels, listing.classes))
     files = [file for file in listing.files["train"] if file.lower().endswith(PAGED_SUFFIXES)]
     if paged := next(filter(has_more_pages, evenly_spread(files, 32)), None):
         listing.notes.append(f"Only the first page is read of files such as {_place(paged, root)}.")
@@ -91,15 +89,6 @@ def sample_pictures(files: list[str]) -> Pictures:
     unsure = [file for file, header in headers.items() if not header.is_grey]
     is_grey = all(map(looks_grey, evenly_spread(unsure, DECODED_TO_SEE_COLOUR)))
     return Pictures([header.sides for header in headers.values()], is_grey)
-
-
-def lacking_classes(split: str, labels: Iterable[int], classes: list[str]) -> list[str]:
-    """Return a note on the classes that a split has no image of, if there are any."""
-    present = set(labels)
-    lacking = [f"'{name}'" for label, name in enumerate(classes) if label not in present]
-    if not lacking:
-        return []
-    return [f"The {SPLIT_TITLES[split]} set has no images of {_some(lacking)}."]
 
 
 def _layout_notes(root: Folder, splits: dict[str, Folder]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.base.errors import BadInput, suggest
 from engine.base.text import counted
-from engine.data.image_files import Listing, lacking_classes
+from engine.data.image_files import Listing
 from engine.data.image_tree import SUFFIXES
 from engine.data.splits import SPLIT_SPELLINGS, SPLIT_TITLES, SPLITS
 from engine.data.tables.cells import NamedTable, Rows, blank_problem
@@ -53,7 +53,6 @@ def list_table(path: Path, groups_setting: str | None = None) -> Listing:
         listing.labels[split] = [labels[row] for row in own]
         if groups and listing.groups is not None:
             listing.groups[split] = [groups[row] for row in own]
-        notes += lacking_classes(split, listing.labels[split], classes)
     return listing
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.data.class_counts import describe_classes
-from engine.data.image_files import lacking_classes
+from engine.data.class_counts import ClassCounts
 from engine.data.image_partition import ImageSplits, by_given_split, load_digests
 from engine.data.partition import Partition
 from engine.data.splits import SPLIT_TITLES, SPLITS
@@ -48,31 +47,24 @@ def describe_images(entry: Path, splits: ImageSplits, notes: Sequence[str] = ())
     about, partition = json.loads((entry / ABOUT).read_bytes()), splits.partition
     classes, digests = about["classes"], load_digests(entry)
     every_label = np.concatenate([*by_given_split(entry, "labels").values()])
-    labels = {split: every_label[partition.counted(split)] for split in SPLITS}
-    notes = [*notes, *about.get("notes", ()), *_copy_notes(splits, digests)]
-    for name in SPLITS:
-        notes += lacking_classes(name, np.unique(labels[name]).tolist(), classes)
+    counts = ClassCounts(partition, classes, every_label)
+    notes = [*notes, *about.get("notes", ()), *_copy_notes(splits, digests), *counts.notes()]
     train = open_splits(entry, partition)["train"]
     _, height, width, _ = train.pixels.shape
     images_in_sample = max(16, 2_000_000 // (height * width))
     sample = train.pixels[train.rows[:: -(-len(train.rows) // images_in_sample)]]
     by_channel = np.ascontiguousarray(sample.reshape(-1, 3).T) / 255
-    tested = None if digests is None else digests[partition.counted("test")]
     return DataInfo(
         video=False,
         classes=classes,
         shape=[3, height, width],
-        **describe_classes({k: [x] for k, x in labels.items()}, len(classes), video=False),
-        folds=partition.folds,
-        groups=partition.group_counts(),
-        partition=partition.digest(),
+        **counts.fields(),
         mean=by_channel.mean(axis=1).round(4).tolist(),
         std=by_channel.std(axis=1).clip(min=0.01).round(4).tolist(),
         fingerprint=about["fingerprint"],
-        test_fingerprint=""
-        if tested is None
-        else _test_fingerprint(tested, labels["test"], classes),
+        test_fingerprint=_test_fingerprint(digests, every_label, partition, classes),
         pixel_range=about.get("pixel_range"),
+        notes_on_files=about.get("notes", [])[1:],  # The first is on the range of the pixels.
         notes=list(dict.fromkeys(notes)),
     )
 
@@ -101,7 +93,12 @@ def _copy_notes(splits: ImageSplits, digests: np.ndarray | None) -> list[str]:
     return notes
 
 
-def _test_fingerprint(digests: np.ndarray, labels: np.ndarray, classes: list[str]) -> str:
+def _test_fingerprint(
+    digests: np.ndarray | None, labels: np.ndarray, partition: Partition, classes: list[str]
+) -> str:
+    if digests is None:
+        return ""
+    digests, labels = digests[partition.counted("test")], labels[partition.counted("test")]
     fingerprint = hashlib.sha256()
     for label in np.unique(labels):
         members = np.sort(digests[labels == label]).astype("<u8")

@@ -115,7 +115,7 @@ def make_partition(given: Labels, samples: Samples, groups: Labels | None, data:
                     f"{data.source} has only {count} {what}, so a fold is left with one to both "
                     "train and validate on; raise data.folds"
                 )
-            own[splitter.hold_out(rest, data.val_share)] = VAL
+            own[splitter.hold_out(rest, data.val_share, uses=(roles == VAL).sum(axis=0))] = VAL
     return Partition(roles, groups)
 
 
@@ -189,19 +189,24 @@ class _Splitter:
         labels, places = self._samples_of(pool)
         return _deal_groups(labels, members[places], int(members.max()) + 1, parts)[members]
 
-    def hold_out(self, pool: Labels, share: float) -> Labels:
-        """Take about this share of `pool`, with as many classes as possible on both sides."""
+    def hold_out(self, pool: Labels, share: float, uses: Labels | None = None) -> Labels:
+        """Take about this share of `pool`, with as many classes as possible on both sides.
+
+        `uses` counts how often each example was taken before, so that folds take turns.
+        """
         fraction = Fraction(share).limit_denominator(min(max(20, round(1 / share)), limits.FOLDS))
         count = min(fraction.denominator if fraction else limits.FOLDS, self.count(pool))
         taken, parts = min(max(1, round(share * count)), count - 1), self.deal(pool, count)
         labels, places = self._samples_of(pool)
         table = np.zeros((count, labels.max(initial=0) + 1), np.int64)
         np.add.at(table, (parts[places], labels), 1)
+        sizes, used = np.bincount(parts), np.bincount(parts, None if uses is None else uses[pool])
 
-        def merit(first: int) -> tuple[int, int, float]:
-            held = table[(first + np.arange(taken)) % count].sum(axis=0)
+        def merit(first: int) -> tuple[int, int, float, float]:
+            chosen = (first + np.arange(taken)) % count
+            held, wear = table[chosen].sum(axis=0), used[chosen].sum() / sizes[chosen].sum()
             kept, gap = table.sum(axis=0) - held, abs(held.sum() - share * table.sum())
-            return int(np.count_nonzero(kept)), int(np.count_nonzero(held)), -gap
+            return int(np.count_nonzero(kept)), int(np.count_nonzero(held)), -wear, -gap
 
         return pool[(parts - max(range(count), key=merit)) % count < taken]
 

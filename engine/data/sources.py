@@ -11,13 +11,13 @@ import numpy as np
 from engine.base.cache import OnProgress
 from engine.base.errors import BadInput
 from engine.data.builtin_images import BUILTIN
+from engine.data.class_counts import ClassCounts
 from engine.data.partition import Partition, partition_notes
 from engine.data.pictures import Pictures
 from engine.data.splits import SPLITS
 from engine.records.data import DataInfo
 from engine.records.examples import Examples
 from engine.records.phases import Video
-from engine.records.segments import UNLABELLED
 from engine.spec import Spec
 from engine.spec.names import SOURCES
 from engine.spec.sizes import Fit, Size, sides_of, size_of
@@ -81,18 +81,18 @@ def outline(spec: Spec) -> Outline:
         from engine.data.videos.video_file import pause_notes
 
         video_index = index_videos(spec)
-        by_split = {x: np.array(video_index.frames_by_phase(x)[:-1]) for x in ("train", "test")}
-        labels = np.concatenate([video.labels for video in video_index.videos])
+        labels = [video.labels for video in video_index.videos]
+        counts = ClassCounts(video_index.partition, video_index.phases, labels)
         clip = [3, spec.phases.clip_length, *sides_of(video_index.size)]
         return Outline(
             [video_index.width] if video_index.width else clip,
             len(video_index.phases),
             video_index.pictures,
             videos=video_index,
-            notes=pause_notes(video_index.video_files),
+            notes=pause_notes(video_index.video_files) + counts.notes(),
             folds=video_index.partition.folds,
-            class_counts=_named_counts(video_index.phases, labels[labels != UNLABELLED]),
-            guess=_guess(video_index.phases, **by_split),
+            class_counts=counts.totals(),
+            guess=counts.guess(),
         )
     if source in BUILTIN:
         if (folds := spec.data.folds or 1) == "groups":
@@ -108,35 +108,22 @@ def outline(spec: Spec) -> Outline:
     pictures, classes = sample_pictures(listing.files["train"]), listing.classes
     files = {split: len(files) for split, files in listing.files.items()}
     partition = partition_images(listing.labels, spec.data, listing.group_numbers()).partition
-    labels = np.concatenate([listing.labels[split] for split in SPLITS if split in files])
-    by_split = {
-        split: np.bincount(labels[partition.counted(split)], minlength=len(classes))
-        for split in ("train", "test")
-    }
+    every_label = np.concatenate([listing.labels[split] for split in SPLITS if split in files])
+    counts = ClassCounts(partition, classes, every_label)
     return Outline(
         [3, *sides_of(size or pictures.automatic_size)],
         len(classes),
         pictures,
         files,
-        notes=[*listing.notes, *partition_notes(partition, files, "image")],
+        notes=[*listing.notes, *partition_notes(partition, files, "image"), *counts.notes()],
         folds=partition.folds,
-        class_counts=_named_counts(classes, labels),
-        guess=_guess(classes, **by_split),
+        class_counts=counts.totals(),
+        guess=counts.guess(),
     )
 
 
 def _builtin_pictures(source: str) -> Pictures:
     return Pictures([sides_of(BUILTIN[source].size)], is_grey=source in GREY_SOURCES)
-
-
-def _named_counts(classes: list[str], labels: np.ndarray) -> dict[str, int]:
-    return dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
-
-
-def _guess(classes: list[str], train: np.ndarray, test: np.ndarray) -> tuple[str, float]:
-    """`train` and `test` count each class."""
-    commonest = int(train.argmax())
-    return classes[commonest], float(100 * test[commonest] / test.sum())
 
 
 def _with_preparation(info: DataInfo, pictures: Pictures | None, fit: Fit) -> DataInfo:
@@ -173,6 +160,7 @@ def prepare(spec: Spec, progress: OnProgress, earlier: DataInfo | None = None) -
             info = videos.info(spec.phases.clip_length, partition, video_index.split_notes)
             info = _with_preparation(info, video_index.pictures, data.fit)
         info = info.model_copy(update={"rate_is_known": video_index.rate_is_known})
+        info.notes_on_files = [x for x in video_index.notes if x not in video_index.split_notes]
         examples = Examples([video.name for video in videos.videos], video_index.groups)
         return Prepared(entry, info, partition, examples, videos.records(partition))
 
@@ -198,6 +186,9 @@ def prepare(spec: Spec, progress: OnProgress, earlier: DataInfo | None = None) -
         examples = Examples(in_order(listing.files), in_order(listing.groups or {}) or None)
     splits = partition_entry(entry, data, groups)
     given = {split: len(labels) for split, labels in by_given_split(entry, "labels").items()}
-    notes = [*notes, *partition_notes(splits.partition, given, "image")]
-    info = _with_preparation(describe_images(entry, splits, notes), pictures, data.fit)
+    info = describe_images(
+        entry, splits, [*notes, *partition_notes(splits.partition, given, "image")]
+    )
+    info = _with_preparation(info, pictures, data.fit)
+    info.notes_on_files += notes
     return Prepared(entry, info, splits.partition, examples)

@@ -63,6 +63,7 @@ class RunInputs:
                 fingerprint=data.fingerprint,
                 split=spec.data.model_copy(update=names),
                 folds=data.folds,
+                fullest_folds=data.fullest_folds,
                 partition=data.partition,
                 classes=len(data.classes),
                 shape=network.input_shape(data.shape),

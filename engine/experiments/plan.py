@@ -105,6 +105,8 @@ def make_plan(spec: Spec, outline_of: Callable[[Spec], Outline] = outline) -> Pl
 def _notes_on_idle_settings(given: Spec, plan: Plan) -> list[str]:
     kinds = {bool(network.features) for network in plan.networks()}
     notes = []
+    if plan.data.folds > 1 and given.data.test_share != Spec().data.test_share:
+        notes.append("The folds decide what is tested, so nothing follows data.test_share.")
     if True in kinds and (keys := without_effect(given.train, temporal=True)):
         notes.append(
             "A temporal network takes one whole video's features a step, so it ignores "

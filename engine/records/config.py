@@ -31,6 +31,8 @@ class Input(Record):
     split: Data
     """The size, fit, shares and subset. Its source is only a name, since data may move."""
     folds: int = 1
+    fullest_folds: list[int] = [0]
+    """The folds whose network may be kept, since no other has seen more classes."""
     partition: str = ""
     """A digest of the groups and the folds, if there are any."""
     classes: int

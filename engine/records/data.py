@@ -35,6 +35,8 @@ class DataInfo(Record):
     class_counts: dict[str, list[int]] = {}
     """The same for each class. Format 1 has none."""
     folds: int = 1
+    fullest_folds: list[int] = [0]
+    """The folds, from 0, that train on the most classes, and of those validate on the most."""
     groups: dict[str, int] = {}
     """The number of groups, counted like `counts`, if the data has groups."""
     partition: str = ""
@@ -51,6 +53,8 @@ class DataInfo(Record):
     """The values that became black and white, if the pixels were not 8-bit."""
     notes: list[str] = []
     """Whole sentences on how the data was read and on what was left out."""
+    notes_on_files: list[str] = []
+    """Those among `notes` that may name a file or a group, and so stay out of reports."""
 
     @property
     def is_format_1(self) -> bool:

@@ -60,11 +60,13 @@ class Choice:
             name += f", fold {self.fold} of {len(outcome.folds)}"
             scores = outcome.folds[outcome.kept_fold].val
         label = f"{metric.label} " * (metric is not ACCURACY)
-        return f"{name} ({label}{metric.text(scores.get(metric.name))}{metric.unit} on validation)"
+        data = "that fold's validation data" if self.fold else "validation"
+        return f"{name} ({label}{metric.text(scores.get(metric.name))}{metric.unit} on {data})"
 
     def metadata(self) -> dict[str, str]:
         """What someone needs beside the weights. File formats want text, so each is JSON."""
         test = mean_scores([self.trial], "test")
+        folds = self.trial.outcome.folds if self.trial.outcome else []
         facts = {
             "run": self.run,
             "variant": self.trial.variant,
@@ -77,11 +79,15 @@ class Choice:
             "swaps": {site: short_name(name) for site, name in self.network.swaps.items()},
             **self.data.model_dump(include={"classes", "shape", "mean", "std", "pixel_range"}),
             "fit": self.spec.data.fit,
+            "resampling": "area" if self.spec.is_video else "bicubic",
             "channels": self.data.shape[0],
             "fold": self.fold,
             "folds": self.data.folds,
             "metric": self.spec.metric,
             "test_score": test.get(self.spec.metric),
+            "fold_test_score": folds[self.fold - 1].test.get(self.spec.metric)
+            if self.fold
+            else None,
             "test_accuracy": test["accuracy"],
         }
         return {key: json.dumps(value) for key, value in facts.items()}

@@ -25,6 +25,11 @@ def gather_files(paths: list[Path], *, video: bool, features: bool = False) -> l
         if path.is_dir():
             files += _files_in(path, learnt)
             continue
+        if path.suffix.lower() in (".csv", ".tsv"):
+            raise BadInput(
+                f"{path} is a table, but predict takes {learnt} and folders; `hsx export RUN "
+                "--predictions --to FILE.csv` has a run's predictions for its own test data"
+            )
         for kind, (given, suffixes) in _KINDS.items():
             if kind != learnt and path.suffix.lower() in suffixes:
                 raise BadInput(f"{path} is {given}, but this run learnt from {learnt}")

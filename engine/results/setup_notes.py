@@ -60,17 +60,14 @@ def run_facts(run: Run) -> str:
     synthetic = " (synthetic)" if data and data.synthetic else ""
     parts = [f"{pretrained}{model} on {short_name(spec.data.source)}{synthetic}"]
     if data:
-        parts.append(f"{_by_split(data.counts)} {'frames' if spec.is_video else 'images'}")
-        if data.groups:
-            parts.append(f"{_by_split(data.groups)} groups")
-        if data.folds > 1:
-            parts.append(f"{data.folds:,} folds")
+        amounts = {"frames" if spec.is_video else "images": data.counts, "groups": data.groups}
+        for unit, counts in amounts.items():
+            shown = ("test",) if data.folds > 1 else ("train", "val", "test")
+            figures = " / ".join(f"{counts.get(split, 0):,}" for split in shown)
+            parts += [f"{figures} {unit}"] * bool(counts)
+        parts += [f"{data.folds:,} folds"] * (data.folds > 1)
     used = {f"{trial.device} {trial.precision}" for trial in run.trials.values() if trial.device}
     return " · ".join([*parts, counted(spec.train.epochs, "epoch"), *sorted(used)])
-
-
-def _by_split(counts: dict[str, int]) -> str:
-    return " / ".join(f"{counts.get(split, 0):,}" for split in ("train", "val", "test"))
 
 
 def difference_notes(run: Run) -> list[str]:

@@ -78,6 +78,11 @@ def check_source(source: str, info: ValidationInfo) -> str:
 def check_groups(groups: str, info: ValidationInfo) -> str:
     if groups.lower() == "none":
         return "none"
+    if checks_files(info) and "/" not in groups:
+        raise ValueError(
+            f"there is no file {groups}; to use a column of the source table, head it 'group' or "
+            "'patient' and leave data.groups out"
+        )
     if checks_files(info):
         require_file(groups)
     return groups

@@ -20,7 +20,9 @@ class Phases(Section):
         basic=True,
         max_length=200,
     )
-    online: bool = setting(False, "Read no later frames: in smoothing, and in a temporal network and its backbone.")
+    online: bool = setting(
+        False, "Read no later frames: in smoothing, and in a temporal network and its backbone."
+    )
     head: Head = setting("frame", "Label every frame of a clip at once, or one frame a clip.")
     fps: float | None = setting(
         None,

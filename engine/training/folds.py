@@ -53,9 +53,13 @@ class FinishedFolds:
 
     @property
     def kept(self) -> int:
-        """The fold that is best on its validation data, and of equals the first."""
-        metric, folds = METRICS[self.config.metric], range(len(self.records))
-        return metric.best(folds, lambda x: self.records[x].outcome.val.get(metric.name)) or 0
+        """The fullest fold that is best on its validation data, and of equals the first."""
+        metric = METRICS[self.config.metric]
+        folds = [fold for fold in self.config.input.fullest_folds if fold < len(self.records)] or [
+            0
+        ]
+        best = metric.best(folds, lambda fold: self.records[fold].outcome.val.get(metric.name))
+        return folds[0] if best is None else best
 
     def next_config(self) -> TrialConfig:
         """Each fold starts from other weights, so that their luck averages out."""

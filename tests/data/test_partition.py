@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.base.errors import BadInput
+from engine.data.class_counts import ClassCounts
 from engine.data.image_partition import partition_images
 from engine.data.partition import TEST, UNUSED, numbered, partition_notes
 from engine.data.videos.splits import partition_videos
@@ -114,3 +115,22 @@ def test_videos_are_dealt_by_group_and_by_their_phases():
     assert np.array_equal(partition.groups, numbered(groups))
     assert np.array_equal(partition.roles[:, ::2], partition.roles[:, 1::2])
     assert [(partition.members("test", fold) < 6).sum() for fold in range(3)] == [2, 2, 2]
+
+
+def test_a_fold_that_never_trains_on_a_class_is_named_and_cannot_be_kept():
+    labels, groups = patients(0, 12, rare=0.4)
+    labels[groups == 11] = 2
+    partition = partition_images({"train": labels}, Data(folds=3), groups).partition
+    blind = next(x for x in range(3) if 2 in labels[partition.members("test", x)])
+    counts = ClassCounts(partition, ["a", "b", "c"], labels)
+    assert counts.fields()["fullest_folds"] == [x for x in range(3) if x != blind]
+    assert counts.notes()[0].startswith(f"'c' is in no training image of fold {blind + 1},")
+    assert "The validation set has no images of 'c'." in counts.notes()
+
+
+def test_the_groups_take_turns_at_validating():
+    groups = np.repeat(np.arange(12), 4)
+    partition = partition_images(
+        {"train": np.arange(48) % 2}, Data(folds="groups"), groups
+    ).partition
+    assert len({groups[partition.members("val", fold)[0]] for fold in range(12)}) >= 11

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from engine.data.class_counts import describe_classes
+from engine.data.class_counts import ClassCounts
+from engine.data.partition import Partition
 from engine.experiments.study.statistics import Evidence, Rules, compare
 from engine.records.metrics import METRICS, score
 from engine.records.predictions import Predictions, pack_predictions, pool_folds, read_predictions
@@ -56,8 +57,8 @@ def test_a_spec_may_name_every_metric_that_predictions_give():
 
 
 def test_guessing_the_commonest_class_scores_its_share_and_chance_on_the_rest():
-    labels = {"train": [np.array([1, 1, 1, 0])], "test": [np.array([1] * 5 + [0])]}
-    guess = describe_classes(labels, 2, video=False)["guess"]
+    labels, roles = np.array([1, 1, 1, 0, 0] + [1] * 5 + [0]), np.repeat([0, 1, 2], [4, 1, 6])
+    guess = ClassCounts(Partition(roles[None]), ["a", "b"], labels).fields()["guess"]
     assert guess.label == 1
     assert guess.test["accuracy"] == pytest.approx(100 * 5 / 6)
     assert (guess.test["balanced_accuracy"], guess.test["auc"]) == (50, 50)

@@ -15,7 +15,7 @@ from PIL import Image
 from engine.base.cache import OnProgress, cached, silent, stamp
 from engine.base.errors import BadInput
 from engine.data import needle
-from engine.data.class_counts import describe_classes
+from engine.data.class_counts import ClassCounts
 from engine.data.deep_images import DeepImage
 from engine.data.image_arrays import write_images
 from engine.data.partition import TEST, TRAIN, UNUSED, Partition
@@ -81,22 +81,19 @@ class VideoSet:
         return [self.videos[number] for number in partition.members(split, fold)]
 
     def info(self, clip_length: int, partition: Partition, notes: list[str]) -> DataInfo:
-        labels = {k: [self.videos[x].labels for x in partition.counted(k)] for k in SPLITS}
+        counts = ClassCounts(partition, self.phases, [video.labels for video in self.videos])
         return DataInfo(
             video=True,
             synthetic=self.synthetic,
             classes=self.phases,
             shape=[self.width] if self.width else [3, clip_length, *sides_of(self.size)],
-            **describe_classes(labels, len(self.phases), video=True, background=self.background),
-            folds=partition.folds,
-            groups=partition.group_counts(),
-            partition=partition.digest(),
+            **counts.fields(self.background),
             mean=[] if self.width else MEAN,
             std=[] if self.width else STD,
             fingerprint=self.fingerprint,
             test_fingerprint=self._test_fingerprint(partition),
             pixel_range=self.pixel_range,
-            notes=self.notes + notes,
+            notes=self.notes + notes + counts.notes(),
         )
 
     def records(self, partition: Partition) -> list[Video]:

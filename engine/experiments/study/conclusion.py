@@ -22,6 +22,9 @@ from engine.spec.sections import BASELINE, FIRST_SEEDS
 def conclusion(run: Run) -> str:
     """State the study's result in one sentence."""
     sentence = _result(run)
+    tested = run.data.class_counts.get("test", []) if run.data else []
+    if 0 in tested and _any_score(run):
+        sentence += f" (the test set lacks {tested.count(0):,} of the {len(tested):,} classes)"
     lost = [trial for trial in run.trials.values() if trial.is_lost]
     if lost and len(lost) < len(run.trials):
         sentence += f" (not counting {counted(len(lost), 'trial')} that diverged or failed)"
@@ -119,7 +122,7 @@ def _nothing_settled(open_ones: list[Variant], reference: str) -> str:
     elif any(variant.comparison.test_set_limits for variant in judged):
         outlook = "the test set is too small for more seeds to settle them"
     else:
-        outlook = "the differences are too small for even 1,000 seeds to settle"
+        outlook = "even 1,000 seeds are unlikely to settle one, without more test data"
     noise = "seed noise" if nearest.comparison.covers == "seeds" else "noise"
     return f"no variant differs from {reference} by more than {noise}; {outlook}"
 

@@ -28,7 +28,8 @@ _SCHEDULES = {
 
 def methods(run: Run) -> str:
     sentences = [_data(run), _recipe(run), _tuning(run), *difference_notes(run)]
-    sentences += [*method_notes(run), _choices(run)]
+    private = run.data.notes_on_files if run.data else []
+    sentences += [*(note for note in method_notes(run) if note not in private), _choices(run)]
     sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
 
