@@ -1,16 +1,21 @@
 """The ways to turn one video's probabilities into phases, and their names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self, cast
 
+import numpy as np
+
 from engine.base.errors import BadInput
-from engine.phases.smoothing import moving_average
-from engine.phases.viterbi import Transitions, viterbi
+from engine.phases.smoothing import RunningSums
+from engine.phases.viterbi import Transitions, viterbi_paths
 from engine.records.segments import Labels, Probabilities
 
 Method = Literal["raw", "centred", "causal", "viterbi"]
+
+BATCH_CELLS = 500_000
+"""Videos are decoded together up to this many probabilities, which bounds the memory."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +58,45 @@ class Decoder:
     def decode(
         self, probabilities: Probabilities, transitions: Transitions | None = None
     ) -> Labels:
-        if self.method == "viterbi":
-            assert transitions is not None
-            return viterbi(probabilities, transitions, self.strict)
-        return moving_average(probabilities, self.window, self.method == "causal").argmax(axis=1)
+        return decode_videos([probabilities], [self], transitions)[self][0]
 
 
 RAW = Decoder("raw")
 VITERBI = Decoder("viterbi")
+
+
+def decode_videos(
+    videos: Sequence[Probabilities], decoders: Sequence[Decoder], transitions: Transitions | None
+) -> dict[Decoder, list[Labels]]:
+    """Each decoder's labels for each video. No video's labels depend on another video."""
+    found: dict[Decoder, dict[int, Labels]] = {decoder: {} for decoder in decoders}
+    for places in _batches(videos):
+        batch, sums = [videos[place] for place in places], None
+        for decoder in decoders:
+            if decoder.method == "viterbi":
+                assert transitions is not None
+                labels = viterbi_paths(batch, transitions, decoder.strict)
+            elif decoder.window == 1:
+                labels = [video.argmax(axis=1) for video in batch]
+            else:
+                sums = sums or RunningSums(batch)
+                joined = sums.means(decoder.window, decoder.method == "causal").argmax(axis=1)
+                labels = np.split(joined, np.cumsum([len(video) for video in batch])[:-1])
+            found[decoder].update(zip(places, labels, strict=True))
+    return {decoder: [own[place] for place in sorted(own)] for decoder, own in found.items()}
+
+
+def _batches(videos: Sequence[Probabilities]) -> Iterator[list[int]]:
+    """The places of videos that are at least half as long as the longest among them."""
+    batch: list[int] = []
+    for place in sorted(range(len(videos)), key=lambda place: -len(videos[place])):
+        longest = videos[batch[0] if batch else place].size
+        if batch and (longest * (len(batch) + 1) > BATCH_CELLS or longest > 2 * videos[place].size):
+            yield batch
+            batch = []
+        batch.append(place)
+    if batch:
+        yield batch
 
 
 def candidates(windows: Iterable[int], online: bool = False, strict: bool = False) -> list[Decoder]:

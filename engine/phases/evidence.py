@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.records.segments import UNLABELLED, Probabilities, to_segments
+from engine.records.segments import UNLABELLED, Probabilities, segment_array
 
 # Just under nine in ten, so that rounding never decides about a network that is 90% sure.
 SURE_PROBABILITY = 0.89
@@ -23,10 +23,10 @@ def log_evidence(probabilities: Probabilities) -> NDArray[np.float64]:
     evidence = np.log(np.maximum(probabilities, LEAST_PROBABILITY), dtype=np.float64)
     is_sure = probabilities.max(axis=1) >= SURE_PROBABILITY
     sure_labels = np.where(is_sure, probabilities.argmax(axis=1), UNLABELLED)
-    for start, stop, phase in to_segments(sure_labels):
-        if stop - start >= SURE_FRAMES:
-            evidence[start:stop] = -np.inf
-            evidence[start:stop, phase] = 0
+    runs = segment_array(sure_labels)
+    for start, stop, phase in runs[runs[:, 1] - runs[:, 0] >= SURE_FRAMES].tolist():
+        evidence[start:stop] = -np.inf
+        evidence[start:stop, phase] = 0
     return evidence
 
 

@@ -41,6 +41,12 @@ class TrialProbabilities:
     videos: list[VideoProbabilities]
     fold_transitions: Sequence[Transitions] = ()
     """With folds, those that each learnt. `transitions` are then the kept fold's."""
+    rate_is_known: bool = True
+    """If not, `fps` is only assumed, and no score is given in seconds."""
+
+    @property
+    def known_fps(self) -> float | None:
+        return self.fps if self.rate_is_known else None
 
     def transitions_for(self, video: VideoProbabilities) -> Transitions:
         return self.fold_transitions[video.fold] if self.fold_transitions else self.transitions
@@ -68,6 +74,7 @@ def pack_probabilities(trial: TrialProbabilities) -> bytes:
     about = {
         "phases": trial.phases,
         "fps": trial.fps,
+        "rate_is_known": trial.rate_is_known,
         "background": trial.background,
         "videos": [
             {"name": video.name, "split": video.split, "frames": len(video.truth)}
@@ -110,6 +117,7 @@ def unpack_probabilities(file: BinaryIO) -> TrialProbabilities:
             archive["transitions"],
             videos,
             list(archive.get("fold_transitions", ())),
+            about.get("rate_is_known", True),
         )
 
 

@@ -1,32 +1,50 @@
 """Try every decoder on a trial's probabilities, and let validation choose."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 
-from engine.phases.decoders import RAW, Decoder
+from engine.phases.decoders import RAW, Decoder, decode_videos
 from engine.phases.probabilities import TrialProbabilities
 from engine.records.metrics import ACCURACY, METRICS, Metric, score
 from engine.records.phases import PhaseResult, Timeline
 from engine.records.predictions import Predictions
-from engine.records.segments import to_segments
+from engine.records.segments import segment_array
 
 
 def decode_split(trial: TrialProbabilities, split: str, decoder: Decoder) -> Predictions:
     """Each video is decoded alone, so that smoothing never crosses from one to the next."""
-    pairs = [
-        (video.truth, decoder.decode(video.probabilities, trial.transitions_for(video)))
-        for video in trial.of_split(split)
-    ]
-    return Predictions(pairs, background=trial.background)
+    return _decode(trial, split, [decoder])[decoder]
+
+
+def _decode(
+    trial: TrialProbabilities, split: str, decoders: Sequence[Decoder]
+) -> dict[Decoder, Predictions]:
+    videos = trial.of_split(split)
+    by_fold = {}
+    for fold in {video.fold for video in videos}:
+        own = [video for video in videos if video.fold == fold]
+        probabilities, transitions = [x.probabilities for x in own], trial.transitions_for(own[0])
+        decoded = decode_videos(probabilities, decoders, transitions)
+        by_fold[fold] = {decoder: iter(labels) for decoder, labels in decoded.items()}
+    return {
+        decoder: Predictions(
+            [(video.truth, next(by_fold[video.fold][decoder])) for video in videos],
+            background=trial.background,
+            fps=trial.known_fps,
+        )
+        for decoder in dict.fromkeys(decoders)
+    }
 
 
 def score_decoders(
     trial: TrialProbabilities, split: str, decoders: Sequence[Decoder]
 ) -> dict[str, SimpleNamespace]:
     """Each decoder's scores, as attributes that are named after their metrics."""
-    return {x.name: SimpleNamespace(**score(decode_split(trial, split, x))) for x in decoders}
+    decoded = _decode(trial, split, decoders)
+    return {x.name: SimpleNamespace(**score(own)) for x, own in decoded.items()}
 
 
 def decoder_metric(metric: Metric) -> Metric:
@@ -43,20 +61,18 @@ def sweep(
     """
     metric = decoder_metric(metric)
     splits = [split for split in ("val", "test") if trial.of_split(split)]
-    decoded = {k: {x: decode_split(trial, k, x) for x in decoders} for k in splits}
+    decoded = {split: _decode(trial, split, decoders) for split in splits}
     folds = np.array([video.fold for video in trial.of_split("val")])
-    chosen = [
-        _best(
-            {x: own.take(np.flatnonzero(folds == fold)) for x, own in decoded["val"].items()},
-            metric,
-        )
-        for fold in range(folds.max() + 1)
-    ]
+    by_fold = [decoded["val"]]  # With one fold, what the choice computes serves the record too.
+    if folds.any():
+        places = (np.flatnonzero(folds == fold) for fold in range(folds.max() + 1))
+        by_fold = [{x: own.take(each) for x, own in decoded["val"].items()} for each in places]
+    chosen = [_best(each, metric) for each in by_fold]
     predictions = {split: _as_chosen(trial, split, decoded[split], chosen) for split in splits}
     timelines = {
         video.name: Timeline(
-            raw=list(to_segments(RAW.decode(video.probabilities))),
-            smoothed=list(to_segments(labels)),
+            raw=segment_array(video.probabilities.argmax(axis=1)).tolist(),
+            smoothed=segment_array(labels).tolist(),
         )
         for split in splits
         for video, (_, labels) in zip(trial.of_split(split), predictions[split].pairs, strict=True)
@@ -66,12 +82,13 @@ def sweep(
         decoder=chosen[kept].name,
         fold_decoders=[decoder.name for decoder in chosen] if len(chosen) > 1 else [],
         val_sweep=means["val"],
+        background=trial.background,
         timelines=timelines,
     )
     if "test" in splits:
         test = predictions["test"]
         result.test_sweep = means["test"]
-        result.metrics = score(Predictions(test.pairs, background=trial.background))
+        result.metrics = score(replace(test, probabilities=None))
         result.raw_metrics = score(decoded["test"][RAW])
         result.confusion = test.confusion(len(trial.phases)).tolist()
     return result, predictions
@@ -79,8 +96,10 @@ def sweep(
 
 def _best(decoded: dict[Decoder, Predictions], metric: Metric) -> Decoder:
     """Of equal decoders, the one with the best edit score is chosen, and then the simplest."""
-    by_edit = sorted(decoded, key=lambda decoder: -(METRICS["edit"].of(decoded[decoder]) or 0))
-    return metric.best(by_edit, lambda decoder: metric.of(decoded[decoder])) or RAW
+    scores = {decoder: metric.of(own) for decoder, own in decoded.items()}
+    best, edit = metric.best(decoded, scores.get), METRICS["edit"]
+    equals = [decoder for decoder in decoded if best and scores[decoder] == scores[best]]
+    return edit.best(equals, lambda decoder: edit.of(decoded[decoder])) or RAW
 
 
 def _as_chosen(
@@ -97,4 +116,5 @@ def _as_chosen(
         examples=np.array([video.example for video in videos]),
         groups=None if videos[0].group is None else np.array([video.group for video in videos]),
         folds=np.array([video.fold for video in videos]) if len(chosen) > 1 else None,
+        fps=trial.known_fps,
     )

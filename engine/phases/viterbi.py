@@ -1,6 +1,6 @@
 """The likeliest sequence of phases, given how phases follow each other in the training labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,41 +61,58 @@ def viterbi(probabilities: Probabilities, transitions: Transitions, strict: bool
     """The path with the highest product of frame probabilities and move chances, among those that
     follow every run of sure frames and in which every segment has a frame that supports it.
 
-    Each phase has two states. The first holds the best path that is now in that phase, and the
-    second the best whose last segment has support already. Only the second may be left.
-
     With `strict`, only the counted chances apply, as they do in a run that began in format 1.
     """
-    frames, phases = probabilities.shape
-    if strict:
-        evidence = np.log(np.maximum(probabilities, 1e-6), dtype=np.float64)
-        chances, supported = np.log(transitions), np.full((frames, phases), True)
-    else:
-        evidence, supported = log_evidence(probabilities), support(probabilities)
-        chances = log_move_chances(transitions)
-    evidence = np.tile(evidence, 2)  # (frames, states)
+    return viterbi_paths([probabilities], transitions, strict)[0]
+
+
+def viterbi_paths(
+    videos: Sequence[Probabilities], transitions: Transitions, strict: bool = False
+) -> list[Labels]:
+    """Each video's `viterbi` path. They advance side by side, since most of a step is overhead.
+
+    Each phase has two states. The first holds the best path that is now in that phase, and the
+    second the best whose last segment has support already. Only the second may be left.
+    """
+    phases = videos[0].shape[1]
+    chances = np.log(transitions) if strict else log_move_chances(transitions)
+    best, reached_as = _evidence_by_state(videos, strict)  # (frames, videos, states)
     arrival = _arrival_by_state(chances[:phases, :phases])
-    every_state = np.arange(2 * phases)
 
-    # In a frame that supports a phase, its second state is reached in all the ways of its first.
-    reached_as = np.tile(every_state, (frames, 1))
-    reached_as[:, phases:][supported] -= phases
-
-    came_from = np.zeros((frames, 2 * phases), dtype=np.intp)
+    came_from = np.zeros_like(reached_as)
     start = np.concatenate([chances[OUTSIDE, :phases], np.full(phases, -np.inf)])
-    best = start[reached_as[0]] + evidence[0]
-    row_starts = every_state * len(every_state)
-    for rows, sources, seen in zip(reached_as[1:], came_from[1:], evidence[1:], strict=True):
+    best[0] += start[reached_as[0]]
+    row_starts = 2 * phases * np.arange(best[0].size).reshape(best[0].shape)
+    steps = zip(reached_as[1:], came_from[1:], best[:-1, :, None], best[1:], strict=True)
+    for rows, sources, before, now in steps:
         routes = arrival.take(rows, axis=0)
-        routes += best
-        routes.argmax(axis=1, out=sources)
-        best = routes.take(row_starts + sources) + seen
+        routes += before
+        routes.argmax(axis=2, out=sources)
+        now += routes.take(row_starts + sources)
 
-    path = np.empty(frames, dtype=np.int64)
-    path[-1] = phases + np.argmax(best[phases:] + chances[:phases, OUTSIDE])
-    for frame in range(frames - 1, 0, -1):
-        path[frame - 1] = came_from[frame, path[frame]]
-    return path % phases
+    paths = []
+    for place, video in enumerate(videos):
+        ends = best[len(video) - 1, place, phases:] + chances[:phases, OUTSIDE]
+        backwards = [phases + int(ends.argmax())]
+        for frame in range(len(video) - 1, 0, -1):
+            backwards.append(came_from.item(frame, place, backwards[-1]))
+        paths.append(np.array(backwards[::-1], dtype=np.int64) % phases)
+    return paths
+
+
+def _evidence_by_state(
+    videos: Sequence[Probabilities], strict: bool
+) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Each state's log evidence, and the state as which it is reached, padded to one length."""
+    phases = videos[0].shape[1]
+    evidence = np.zeros((max(map(len, videos)), len(videos), 2 * phases))
+    reached_as = np.tile(np.arange(2 * phases), (*evidence.shape[:2], 1))
+    for place, video in enumerate(videos):
+        own = np.log(np.maximum(video, 1e-6), dtype=np.float64) if strict else log_evidence(video)
+        evidence[: len(video), place] = np.tile(own, 2)
+        # Where a frame supports a phase, its second state is reached in the ways of its first.
+        reached_as[: len(video), place, phases:] -= phases * (strict or support(video))
+    return evidence, reached_as
 
 
 def _arrival_by_state(moves: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from rapidfuzz.distance import Levenshtein
 
 from engine.base.text import MISSING, compact
+from engine.records import video_scores
 from engine.records.predictions import Pair, Predictions
 from engine.records.segments import UNLABELLED
+from engine.records.timing_errors import Floats
 
 Option = TypeVar("Option")
+VideoScores = Callable[[Predictions], Floats]
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,16 @@ class Metric:
     terms: Callable[[Predictions], NDArray[np.floating]] | None = None
     """If it is a mean over the labelled images or frames, the value of each."""
     is_mean_over_classes: bool = False
+    by_video: VideoScores | None = None
+    """If it is a mean over the videos that have labels, the value of each, or NaN."""
+    by_phase: VideoScores | None = None
+    """If each phase of each of those videos has such a score, these as (videos, phases)."""
+    needs_seconds: bool = False
+
+    @property
+    def is_time(self) -> bool:
+        """Whether it is measured in seconds or frames, and not in points."""
+        return self.unit in ("s", "frames")
 
     @property
     def title(self) -> str:
@@ -51,12 +63,21 @@ class Metric:
         """The factor that makes a better score a higher one."""
         return 1 if self.higher_is_better else -1
 
+    def brief(self, value: float) -> str:
+        """Write a figure for a crowded table."""
+        return f"{value:.1f}" if self.unit in ("%", "frames") else self.format(value)
+
+    def applies_to(self, predictions: Predictions) -> bool:
+        if self.needs_video and not predictions.is_video:
+            return False
+        if self.needs_probabilities:
+            known = predictions.probabilities
+            return known is not None and known.shape[1] >= self.fewest_classes
+        return predictions.has_seconds or not self.needs_seconds
+
     def of(self, predictions: Predictions) -> float | None:
         """Compute it, or return None if it does not apply or these labels leave it undefined."""
-        if self.function is None or (self.needs_video and not predictions.is_video):
-            return None
-        known = predictions.probabilities
-        if self.needs_probabilities and (known is None or known.shape[1] < self.fewest_classes):
+        if self.function is None or not self.applies_to(predictions):
             return None
         value = float(self.function(predictions))
         return value if math.isfinite(value) else None
@@ -134,25 +155,54 @@ def _mean(terms: Callable[[Predictions], NDArray[np.floating]], predictions: Pre
     return float(terms(predictions).mean())
 
 
-def _accuracy_per_video(predictions: Predictions) -> float:
-    return 100 * float(np.mean([np.mean(x == y) for x, y in predictions.labelled]))
+def _over_videos(name: str, label: str, scores: VideoScores, scale: int = 100) -> Metric:
+    """Shares are scaled after their mean, since a resumed trial must tie with its stored epochs."""
+
+    def mean(predictions: Predictions) -> float:
+        # Only boundary errors can all be undefined, and with no boundary none is misplaced.
+        return scale * float(np.nan_to_num(video_scores.defined_mean(scores(predictions))))
+
+    def by_video(predictions: Predictions) -> Floats:
+        return scale * scores(predictions)
+
+    return Metric(name, label, label, mean, needs_video=True, by_video=by_video)
 
 
-def _edit(predictions: Predictions) -> float:
-    orders = ([[x.phase for x in side] for side in pair] for pair in predictions.segments)
-    return 100 * float(np.mean([Levenshtein.normalized_similarity(*pair) for pair in orders]))
+def _segmental_f1(overlap: int) -> list[Metric]:
+    """The F1 at an IoU of `overlap` percent, pooled and as a mean over videos."""
+
+    def pooled(predictions: Predictions) -> float:
+        hits, counts = video_scores.segment_hits(overlap, predictions)
+        return 100 * float(video_scores.segmental_f1(hits.sum(), counts.sum()))
+
+    def by_video(predictions: Predictions) -> Floats:
+        return video_scores.segmental_f1(*video_scores.segment_hits(overlap, predictions))
+
+    name, label = f"f1_{overlap}", f"F1@{overlap}"
+    return [
+        Metric(name, label, label, pooled, needs_video=True),
+        _over_videos(f"{name}_per_video", f"{label} by video", by_video),
+    ]
 
 
-def _f1(overlap: int, per_video: bool, predictions: Predictions) -> float:
-    """The segmental F1 at an IoU of `overlap` percent. It is 100 if neither side has segments."""
-    hits = [np.count_nonzero(each >= overlap) for each in predictions.overlaps]
-    counts = [len(truth) + len(predicted) for truth, predicted in predictions.segments]
-    pairs = zip(hits, counts, strict=True) if per_video else [(sum(hits), sum(counts))]
-    return 100 * float(np.mean([2 * hit / count if count else 1.0 for hit, count in pairs]))
+def _over_phases(name: str, label: str, heading: str, of_counts: str) -> Metric:
+    """A mean over each video's phases, and then over the videos."""
+    metric = _over_videos(name, label, partial(video_scores.mean_over_phases, of_counts), 1)
+    return replace(metric, heading=heading, by_phase=partial(video_scores.phase_scores, of_counts))
 
 
-def _on_video(name: str, label: str, function: Callable[[Predictions], float]) -> Metric:
-    return Metric(name, label, label, function, needs_video=True)
+def _error(of: str, in_seconds: bool) -> Metric:
+    by_video = partial(video_scores.errors, f"{of}_error", in_seconds)
+    return replace(
+        _over_videos(f"{of}_error" + "_frames" * (not in_seconds), f"{of} error", by_video, 1),
+        heading=of,
+        by_phase=partial(video_scores.errors, f"{of}_by_phase", in_seconds),
+        unit="s" if in_seconds else "frames",
+        point=0.1 if in_seconds else 1.0,
+        needs_seconds=in_seconds,
+        higher_is_better=False,
+        ideal=0,
+    )
 
 
 def _cost(name: str, label: str, heading: str, unit: str = "") -> Metric:
@@ -172,13 +222,14 @@ _DEFINITIONS = [
     Metric("log_loss", "log loss", "log loss", partial(_mean, _log_losses), terms=_log_losses,
            needs_probabilities=True, unit="", higher_is_better=False, ideal=0, point=0.01,
            format="{:.4f}".format),
-    _on_video("accuracy_per_video", "accuracy by video", _accuracy_per_video),
-    _on_video("edit", "edit", _edit),
-    *(
-        _on_video(f"f1_{k}{'_per_video' * by}", f"F1@{k}{' by video' * by}", partial(_f1, k, by))
-        for k in (10, 25, 50)
-        for by in (False, True)
-    ),
+    _over_videos("accuracy_per_video", "accuracy by video", video_scores.accuracies),
+    _over_videos("edit", "edit", video_scores.edit_scores),
+    *(metric for overlap in (10, 25, 50) for metric in _segmental_f1(overlap)),
+    _over_phases("precision", "precision", "precision", "precision"),
+    _over_phases("recall", "recall", "recall", "recall"),
+    _over_phases("jaccard", "Jaccard", "Jaccard", "jaccard"),
+    _over_phases("phase_f1", "phase F1", "F1", "f1"),
+    *(_error(of, in_seconds) for in_seconds in (True, False) for of in ("boundary", "duration")),
     _cost("latency_ms", "latency", "ms", "ms"),
     _cost("memory_mb", "peak memory", "MB", "MB"),
     _cost("params", "parameters", "params"),
@@ -204,6 +255,13 @@ def video_accuracy(pair: Pair) -> float | None:
 
 
 def main_metrics(names: Iterable[str]) -> list[Metric]:
-    """The metrics among `names` that tables show, which leaves out the means over videos."""
+    """The metrics among `names` that the main tables show. Of means over videos that is `edit`."""
     wanted = {name for name in names if not name.endswith("_per_video")}
-    return [metric for name, metric in METRICS.items() if name in wanted]
+    return [metric for name, metric in METRICS.items() if name in wanted and not metric.by_phase]
+
+
+def phase_metrics(names: Iterable[str]) -> list[Metric]:
+    """The metrics among `names` that each phase has, with errors in seconds or else in frames."""
+    known = set(names)
+    wanted = known - {f"{name}_frames" for name in known}
+    return [metric for name, metric in METRICS.items() if name in wanted and metric.by_phase]

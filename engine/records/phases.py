@@ -46,6 +46,8 @@ class PhaseResult(Record):
     """The test scores without smoothing."""
     confusion: list[list[int]] = []
     """The number of test frames, by true phase and then by predicted phase."""
+    background: int | None = None
+    """The phase that forms no segments. Earlier runs have it only in their spec."""
     timelines: dict[str, Timeline]
     """The predicted segments, by the name of the video."""
 

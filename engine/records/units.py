@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from engine.records.metrics import Metric
 from engine.records.predictions import Predictions
-from engine.records.segments import UNLABELLED, Labels
+from engine.records.segments import Labels
 
 MOST_RESCORINGS = 200
 """More units than this are left out in as many random blocks, where each takes a rescoring."""
@@ -22,26 +22,29 @@ def scores_by_unit(metric: Metric, predictions: Predictions) -> NDArray[np.float
     it. Returns None if the score is undefined without some unit.
     """
     if predictions.is_video:
-        has_labels = [(truth != UNLABELLED).any() for truth, _ in predictions.pairs]
-        predictions = predictions.take(np.flatnonzero(has_labels))
+        predictions = predictions.take(np.array(predictions.with_labels))
     if (whole := metric.of(predictions)) is None:
         return None
     groups = np.arange(len(predictions)) if predictions.groups is None else predictions.groups
     units = np.unique(groups, return_inverse=True)[1]
     if not units.any():
         return np.array([whole], np.float32)
-    without = (_means_without if metric.terms else _rescored_without)(metric, predictions, units)
+    is_mean = metric.terms or metric.by_video
+    without = (_means_without if is_mean else _rescored_without)(metric, predictions, units)
     if not np.isfinite(without).all():
         return None
     return (whole + (len(without) - 1) * (without.mean() - without)).astype(np.float32)
 
 
 def _means_without(metric: Metric, predictions: Predictions, units: Labels) -> NDArray[np.floating]:
-    assert metric.terms
-    if predictions.is_video:
+    terms_of = metric.terms or metric.by_video
+    assert terms_of
+    if metric.terms and predictions.is_video:
         units = np.repeat(units, [len(truth) for truth, _ in predictions.labelled])
-    sums, counts = np.bincount(units, metric.terms(predictions)), np.bincount(units)
-    return (sums.sum() - sums) / (counts.sum() - counts)
+    terms = terms_of(predictions)
+    sums, counts = np.bincount(units, np.nan_to_num(terms)), np.bincount(units, ~np.isnan(terms))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return (sums.sum() - sums) / (counts.sum() - counts)
 
 
 def _rescored_without(
