@@ -114,7 +114,9 @@ def _pair_up(
         ]
     )
     trues, others = touching(reach, predicted)
-    order = cuts.distance(truth[trues, :2], predicted[others, :2]).sum(axis=1).argsort(kind="stable")
+    order = (
+        cuts.distance(truth[trues, :2], predicted[others, :2]).sum(axis=1).argsort(kind="stable")
+    )
     partners: dict[int, int] = {}
     taken: set[int] = set()
     for true, other in zip(trues[order].tolist(), others[order].tolist(), strict=True):

@@ -15,6 +15,7 @@ from engine.records.metrics import ACCURACY, METRICS
 from engine.records.run import Run, Trial, Variant, differences
 from engine.records.search import Candidate, Measures
 from engine.records.selection import default_trial, mean_scores
+from engine.results.by_video import recorded_scores
 from engine.results.setup_notes import run_notes
 from engine.results.study import variant_row
 from engine.results.tuning import tuning_document, tuning_warnings
@@ -80,6 +81,7 @@ def _variant(
         "beats_guess": variant.name not in no_better_than_guess(run) if is_compared else None,
         "metrics": mean_scores(trials, "test"),
         "classes": _classes(run, trials),
+        **_by_video(run, trials),
         "train_seconds": row["train_seconds"],
         **{key: row[key] for key in ("params", "flops", "latency_ms")},
         "tuning": tuning_document(run, variant, probes),
@@ -87,6 +89,14 @@ def _variant(
         "differences": differences_document(next(iter(run.variants.values())), variant),
         "trials": [_trial(run, trial) for trial in trials],
     }
+
+
+def _by_video(run: Run, trials: list[Trial]) -> dict[str, Any]:
+    if not run.spec.is_video:
+        return {}
+    results = [trial.phases for trial in trials if trial.phases and trial.phases.metrics]
+    empty: dict[str, Any] = {"videos": [], "by_phase": [], "spread": {}}
+    return recorded_scores(run, results).document() if results else empty
 
 
 def _guess(run: Run) -> dict[str, Any] | None:

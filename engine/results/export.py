@@ -21,6 +21,7 @@ from engine.results.table_exports.outside_study import flat_scores
 from engine.results.table_exports.paper_table import paper_table
 from engine.results.table_exports.summary import Summary
 from engine.results.table_exports.table_files import TABLE_FORMATS
+from engine.results.table_exports.video_breakdown import breakdown_table
 from engine.results.tables import Table
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
@@ -41,6 +42,7 @@ def export_run(
     fine: bool = False,
     predictions: bool = False,
     split: str = "test",
+    by: str | None = None,
     force: bool = False,
 ) -> str:
     """Returns a line that says what was written."""
@@ -63,6 +65,10 @@ def export_run(
     if (curves or predictions) and suffix != ".csv":
         what = "curves" if curves else "predictions"
         raise BadInput(f"{what} are written as CSV, but {to.name} does not end in .csv")
+    if by is not None and (curves or predictions):
+        raise BadInput(f"the scores by {by} are a file of their own; export each on its own")
+    if by is not None:
+        _check_table_destination(to, f"scores by {by}", force=force)
     check_destination(to, force=force)
     run = load_run(folder)
     if labels and (predictions or suffix not in TABLE_FORMATS or run.spec.kind == "search"):
@@ -79,6 +85,9 @@ def export_run(
     labels = choose_labels([run], labels or {})
     if curves:
         return _save_table(curve_table(run, wanted, labels, fine=fine), to, "the curves")
+    if by is not None:
+        table = breakdown_table(run, by, wanted, labels, flat=suffix == ".csv")
+        return _save_table(table, to, f"the test scores by {by}")
     if wanted:
         raise BadInput("a table holds all of a run's results; leave out the variant or candidate")
     return _save_table(run_table(run, labels, flat=suffix == ".csv"), to, "the results")

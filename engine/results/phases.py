@@ -24,7 +24,6 @@ MARKS = string.ascii_uppercase + string.ascii_lowercase + string.digits
 GAP = "·"
 # From the 256-colour palette, so that tmux shows them as they are. Black text reads on each.
 COLOURS = (214, 75, 42, 227, 176, 203, 123, 250, 141, 149, 218, 37)
-percent = "{:.1f}".format
 
 
 def phase_mark(phase: int) -> str:
@@ -34,6 +33,11 @@ def phase_mark(phase: int) -> str:
 
 def phase_colour(phase: int) -> str:
     return f"color({COLOURS[phase % len(COLOURS)]})"
+
+
+def known_fps(run: Run) -> float | None:
+    """Predicted frames a second, or None if times can only be told in frames."""
+    return next((video.fps for video in run.videos.values()), None)
 
 
 def finished_results(run: Run) -> Results:
@@ -53,19 +57,28 @@ def leading_trial(run: Run) -> Trial | None:
     return decoder_metric(run.metric).best(trials, lambda trial: scores.get(trial.id))
 
 
+def leading_variant(results: Results, leading: Trial) -> str:
+    """The leading trial's variant, or while that has no test scores the first that has."""
+    return leading.variant if leading.variant in results else next(iter(results))
+
+
 def sweep_tables(
-    results: Results, fps: float, metric: Metric = ACCURACY, most_windows: int = 1000
+    results: Results, fps: float | None, metric: Metric = ACCURACY, most_windows: int = 1000
 ) -> list[Table]:
     """Variant by window, for centred and for causal smoothing, in parts of `most_windows`."""
     decoders = [Decoder.named(name) for name in next(iter(results.values()))[0].test_sweep]
-    rows: list[Row] = [{x.name: _seconds(x.window / fps) for x in decoders} | {"style": "dim"}]
+    swept = decoder_metric(metric)
+    rows: list[Row] = []
+    if fps:
+        rows.append({x.name: _seconds(x.window / fps) for x in decoders} | {"style": "dim"})
     for variant, seeds in results.items():
-        rows.append({"variant": variant, **_means([seed.test_sweep for seed in seeds])})
+        means = mean_figures([seed.test_sweep for seed in seeds])
+        rows.append({"variant": variant} | {k: swept.brief(x) for k, x in means.items()})
     tables = []
     for method in ("centred", "causal"):
         windows = [decoder for decoder in decoders if decoder.method == method]
-        columns = [Column(x.name, f"w={x.window}", _figure) for x in [RAW, *windows] if windows]
-        title = f"Test {decoder_metric(metric).title} by {method} window, in frames and seconds"
+        columns = [Column(x.name, f"w={x.window}", str) for x in [RAW, *windows] if windows]
+        title = f"Test {swept.title} by {method} window, in frames" + " and seconds" * bool(fps)
         for first in range(0, len(columns), most_windows):
             part = [Column("variant", "variant"), *columns[first : first + most_windows]]
             tables.append(Table(part, rows, title))
@@ -79,28 +92,25 @@ def segment_table(results: Results, metric: Metric = ACCURACY) -> Table:
         names = [name for seed in seeds for name in seed.fold_decoders or [seed.decoder]]
         counts = Counter(Decoder.named(name).describe() for name in names).most_common()
         chosen = "\n".join(name + f" ×{count}" * (len(counts) > 1) for name, count in counts)
-        raw = _means([seed.raw_metrics for seed in seeds])
+        raw = mean_figures([seed.raw_metrics for seed in seeds])
         rows.append({"variant": variant, "decoder": "raw", "style": "dim", **raw})
-        rows.append({"decoder": chosen, **_means([seed.metrics for seed in seeds])})
+        rows.append({"decoder": chosen, **mean_figures([seed.metrics for seed in seeds])})
     shown = leading_metrics(decoder_metric(metric), rows[0])
-    scores = [Column(each.name, each.heading, percent) for each in shown]
-    title = "Test scores (%), raw and with the decoder that validation chose"
+    scores = [Column(each.name, each.heading, each.brief) for each in shown]
+    units = "%" + f"; error in {metric.unit}" * metric.is_time
+    title = f"Test scores ({units}), raw and with the decoder that validation chose"
     return Table([Column("variant", "variant"), Column("decoder", "decoder"), *scores], rows, title)
 
 
-def decoder_text(result: PhaseResult, fps: float) -> str:
+def decoder_text(result: PhaseResult, fps: float | None) -> str:
     """Describe the smoothing of a trial's timelines."""
     if len(set(result.fold_decoders)) > 1:
         return "each fold's own decoder"
     return Decoder.named(result.decoder).describe(fps)
 
 
-def _means(seeds: list[dict[str, float]]) -> dict[str, float]:
+def mean_figures(seeds: list[dict[str, float]]) -> dict[str, float]:
     return {k: fmean(seed[k] for seed in seeds) for k in seeds[0] if all(k in x for x in seeds)}
-
-
-def _figure(value: float | str) -> str:
-    return value if isinstance(value, str) else percent(value)
 
 
 def _seconds(seconds: float) -> str:

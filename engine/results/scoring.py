@@ -30,6 +30,8 @@ from engine.phases.decoders import RAW, Decoder
 from engine.records.metrics import score
 from engine.records.predictions import Pair, Predictions
 from engine.records.segments import UNLABELLED
+from engine.records.timing_errors import Floats
+from engine.results.by_video import VideoScores
 
 NO_PREDICTION = "(no prediction)"
 
@@ -50,6 +52,7 @@ class Scored:
     confusion: list[list[int]]
     videos: int
     notes: list[str]
+    by_video: VideoScores
 
 
 def score_files(predictions: Path, labels: Path, scoring: Scoring) -> Scored:
@@ -75,17 +78,22 @@ def score_files(predictions: Path, labels: Path, scoring: Scoring) -> Scored:
     notes += reading_notes(hard, "the predictions ")
     background = vocabulary.background(scoring.background)
     if background is not None:
-        notes.append(f"Edit and F1 leave out the background, '{vocabulary.names[background]}'.")
+        name = vocabulary.names[background]
+        notes.append(f"Edit, F1@k and the errors leave out the background, '{name}'.")
 
     pairs = [_pair(video, vocabulary, scoring) for video in videos]
     if all((truth == UNLABELLED).all() for truth, _ in pairs):
         raise BadInput(f"{labels}: no predicted frame has a label; check the frame numbers")
+    times = [own for video in videos if (own := _times(video)) is not None]
+    decoded = Predictions(
+        pairs, background=background, times=times if len(times) == len(pairs) else None
+    )
+    by_video = VideoScores.of(list(paths), vocabulary.names, [decoded])
     # The extra row and column are where `UNLABELLED`, as an index, lands.
-    decoded = Predictions(pairs, background=background)
     counts = decoded.confusion(len(vocabulary.names) + 1)
     phases = [*vocabulary.names, NO_PREDICTION] if counts[:, -1].any() else vocabulary.names
     counts = counts[: len(phases), : len(phases)]
-    return Scored(score(decoded), phases, counts.tolist(), len(pairs), notes)
+    return Scored(score(decoded), phases, counts.tolist(), len(pairs), notes, by_video)
 
 
 def _files(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
@@ -159,6 +167,14 @@ def _vocabulary(videos: list[Fitted], mapping: dict[str, str], folder: Path) -> 
             f"'{true[0]}', with none in common; add a mapping.txt of 'id name' lines to {folder}"
         )
     return Vocabulary([*mapping.values(), *columns, *true, *hard], mapping)
+
+
+def _times(video: Fitted) -> Floats | None:
+    """When each predicted frame begins. One that stands for several lasts until the next."""
+    times, predicted = video.clock.times, video.predicted
+    if times is not None and isinstance(predicted, ProbabilityTable):
+        return np.append(times[predicted.frames], times[-1])
+    return times
 
 
 def _pair(video: Fitted, vocabulary: Vocabulary, scoring: Scoring) -> Pair:

@@ -21,21 +21,22 @@ def score(
     causal: Annotated[bool, Option("--causal", help="Smooth over past frames only.")] = False,
     background: Annotated[
         str | None,
-        Option(help="A phase that edit and F1 leave out. By default, one called 'background'."),
+        Option(help="A phase that forms no segments. By default, one called 'background'."),
     ] = None,
     fps: Annotated[
-        float | None, Option(help="The predictions' frame rate, for labels in seconds.")
+        float | None, Option(help="The predictions' frame rate, for labels and errors in seconds.")
     ] = None,
     label_fps: Annotated[
         float | None, Option(help="The rate at which the labels count frames, if it differs.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Score any model's phase predictions: accuracy, edit, F1 and each phase."""
+    """Score any model's phase predictions: overall, by phase and by video."""
     from engine.phases.decoders import Decoder
     from engine.phases.per_phase import per_phase
     from engine.results.scoring import Scoring, score_files
-    from hsx_tui.views.phase_scores import confusion_table, per_phase_table, scores_table
+    from engine.results.video_tables import phase_table, spread_table, video_table
+    from hsx_tui.views.phase_scores import confusion_table, fitted, per_phase_table, scores_table
 
     if any(rate is not None and not 0 < rate <= 10_000 for rate in (fps, label_fps)):
         raise BadInput("--fps and --label-fps are frames a second; give one above 0, up to 10,000")
@@ -47,9 +48,12 @@ def score(
     scores = scored.scores
     if as_json:
         by_phase = dict(zip(scored.phases, map(asdict, per_phase(scored.confusion)), strict=True))
-        print_json({**scores, "phases": by_phase, "confusion": scored.confusion})
+        pooled = {"phases": by_phase, "confusion": scored.confusion}
+        print_json(scores | pooled | scored.by_video.document())
         return
     videos = counted(scored.videos, "video")
     console().print(scores_table(scores, f"Scores (%) of {videos}, {decoder.describe(fps)}"))
-    console().print("", per_phase_table(scored.phases, scored.confusion))
+    for table in (spread_table, phase_table, video_table):
+        console().print("", fitted(table(scored.by_video), console().width))
+    console().print("", per_phase_table(scored.phases, scored.confusion, "pooled frames"))
     console().print("", confusion_table(scored.confusion))

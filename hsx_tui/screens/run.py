@@ -70,6 +70,7 @@ async def open_run(app: App[Any], folder: RunFolder) -> None:
 def _pane_makers(folder: RunFolder, run: Run, name: str) -> PaneMakers:
     """List a run's tabs. Those of searches and videos are imported only for such runs."""
     first: PaneMakers = {"Study": partial(StudyPane, folder, run)}
+    last: PaneMakers = {"Mistakes": partial(_mistakes_pane, folder, run)}
     if run.spec.kind == "search":
         from hsx_tui.panes.front import FrontPane
         from hsx_tui.panes.generations import GenerationsPane
@@ -80,14 +81,16 @@ def _pane_makers(folder: RunFolder, run: Run, name: str) -> PaneMakers:
         }
     elif run.spec.is_video:
         from hsx_tui.panes.phases import PhasesPane
+        from hsx_tui.panes.videos import VideosPane
 
         first = {"Phases": partial(PhasesPane, folder, run), **first}
+        last["Videos"] = partial(VideosPane, folder, run)
     return first | {
         "Trials": partial(TrialsPane, run),
         "Result": partial(PagePane, lambda width, _: run_view(run, name, width), RESULT_HELP),
         "Spec": partial(PagePane, lambda *_: _spec_view(run), SPEC_HELP),
         "Log": partial(LogPane, folder, run),
-        "Mistakes": partial(_mistakes_pane, folder, run),
+        **last,
     }
 
 

@@ -2,22 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from engine.base.text import number
 from engine.phases.per_phase import per_phase
 from engine.records.metrics import METRICS, main_metrics
+from engine.results import tables
 from engine.results.phases import phase_mark
 from hsx_tui.views.ribbons import phase_label
+from hsx_tui.views.tables import rendered
 from hsx_tui.views.text import table
 
 WIDEST_CONFUSION = 24
+WIDTH_FOR_DETAILS = 120
 
 
 def figures_table(title: str, first: str, *headings: str) -> Table:
     """Make a table with a column of names and then columns of figures."""
     return table(first, *(f">{heading}" for heading in headings), title=title)
+
+
+def fitted(figures: tables.Table, width: int) -> RenderableType:
+    """Render a table by phase or by video, without its details if the screen is narrow."""
+    details = [column.key for column in figures.columns if column.is_detail]
+    return rendered(figures.without(details * (width < WIDTH_FOR_DETAILS)))
 
 
 def percent(value: float | None) -> str:

@@ -235,3 +235,20 @@ def test_predictions_for_a_late_picture_keep_the_clock_of_a_player(files):
     predicted = "start_frame,end_frame,start_s,end_s,phase\n0,49,1.5,3.5,cut\n50,99,3.5,5.5,sew\n"
     folders = files(predicted, "start_s,end_s,phase\n0,3.5,cut\n3.5,5.5,sew\n")
     assert scores(*folders)["confusion"] == [[50, 0], [0, 50]]
+
+
+def test_errors_are_in_frames_unless_the_rate_is_given(files):
+    folders = files("cut\n" * 7 + "sew\n" * 3)
+    [video] = (plain := scores(*folders))["videos"]
+    assert "boundary_error" not in plain | video
+    assert (video["name"], video["boundary_error_frames"]) == ("a", 1)
+    assert video["jaccard"] == plain["jaccard"] == pytest.approx(100 * (6 / 7 + 3 / 4) / 2)
+    assert "errors in frames" in hsx_score(*folders).stdout
+    assert scores(*folders, "--fps", 4)["boundary_error"] == 0.25
+    assert "errors in s)" in hsx_score(*folders, "--fps", 4).stdout
+
+
+def test_predictions_for_every_second_frame_keep_their_times(files):
+    rows = "".join(f"{n},{int(n < 8)},{int(n >= 8)}\n" for n in range(0, 10, 2))
+    result = scores(*files(f"frame,cut,sew\n{rows}"), "--fps", 4)
+    assert (result["boundary_error"], result["duration_error"]) == (0.5, 0.5)

@@ -69,6 +69,8 @@ async def test_a_run_of_the_first_release_says_that_it_has_no_predictions(tui, r
 
 async def test_a_video_run_has_scores_by_phase_and_no_pictures(tui, records):
     async with tui(records.phases()) as user:
-        await open_tab(user, "precision", "Won and lost")
+        await user.sees("Mistakes")
+        await user.press("7")
+        await user.sees("precision", "Won and lost")
         assert user.line("grasp").split()[1:5] == ["60", "100.0", "100.0", "100.0"]
         assert "images" not in user.screen and "Matrix" not in user.screen

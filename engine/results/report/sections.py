@@ -12,6 +12,7 @@ from engine.results.report.mistakes import mistakes
 from engine.results.report.page import Part, Section
 from engine.results.table_exports.labels import with_labels
 from engine.results.tables import Note
+from engine.results.video_tables import run_tables
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 
@@ -49,10 +50,11 @@ def _phases(run: Run) -> list[Part | None]:
         return []
     parts: list[Part | None] = []
     if results:
-        fps = next(iter(run.videos.values())).fps
+        fps = phases.known_fps(run)
         parts.append(phase_figures.windows(results, fps, run.metric))
         parts += phases.sweep_tables(results, fps, run.metric)
         parts.append(phases.segment_table(results, run.metric))
+        parts += run_tables(run, results, phases.leading_variant(results, trial))
     return [*parts, phase_figures.timelines(run, trial)]
 
 

@@ -12,7 +12,7 @@ from engine.records.guessing import (
     guess_score,
     no_better_than_guess,
 )
-from engine.records.metrics import METRICS, main_metrics
+from engine.records.metrics import METRICS, main_metrics, phase_metrics
 from engine.records.run import Run
 from engine.results.document import document
 from engine.results.search import finalist_row
@@ -40,7 +40,9 @@ def study_results(run: Run, summary: Summary) -> Table:
     keys += ["train_seconds", "latency_ms", "val_accuracy"]
     keys += [name for name in scores if name not in _LAST_SCORES]
     keys += ["sd", "label", "params", "flops", "tuned", "caveats", *scores]
-    return flat_table([*keys, "score", "val_score", "score_sd", *_about_scores(run)], rows)
+    keys += ["score", "val_score", "score_sd", *_about_scores(run)]
+    keys += [each.name for each in phase_metrics(key for row in rows for key in row)]
+    return flat_table(keys, rows)
 
 
 def search_results(run: Run, *, flat: bool) -> Table:

@@ -1,7 +1,7 @@
 """One study as a table for a paper."""
 
 from engine.base.text import MISSING, compact
-from engine.records.metrics import ACCURACY, Metric, main_metrics
+from engine.records.metrics import ACCURACY, Metric, main_metrics, phase_metrics
 from engine.results.study import seeds_text
 from engine.results.table_exports.latex_table import AttachedColumn
 from engine.results.table_exports.summary import (
@@ -23,6 +23,10 @@ _COSTS = [
     Column("flops", "MACs", compact, is_detail=True),
     Column("latency_ms", "latency (ms)", _milliseconds, is_detail=True),
 ]
+_OVER_PHASES = (
+    "Precision, recall, Jaccard and F1 are means over the phases in a video's labels, and then "
+    "over videos, without relaxed boundaries."
+)
 _DETAIL_NOTES = {
     "flops": "MACs are the multiply-adds for one input.",
     "latency_ms": "Latency is at batch size 1.",
@@ -40,7 +44,7 @@ def paper_table(summary: Summary) -> Table:
         Column("delta", "Δ", str),
         AttachedColumn("low", "95% interval", str),
         AttachedColumn("verdict", "verdict"),
-        *(Column(metric.name, metric.heading, str, is_detail=True) for metric in others),
+        *(Column(metric.name, _heading(metric), str, is_detail=True) for metric in others),
         *_COSTS,
         Column("tuned", "tuned", is_detail=True),
     ]
@@ -53,10 +57,15 @@ def paper_table(summary: Summary) -> Table:
 
 
 def _other_metrics(summary: Summary) -> list[Metric]:
-    """The segment scores. A study that does not go by accuracy shows every other score too."""
-    known = main_metrics(key for row in summary.rows for key in row)
+    """The scores of video. A study that does not go by accuracy shows every other score too."""
+    names = {key for row in summary.rows for key in row}
+    known = [*main_metrics(names), *phase_metrics(names)]
     others = [each for each in known if each.function and each is not summary.metric]
     return [each for each in others if each.needs_video or summary.metric is not ACCURACY]
+
+
+def _heading(metric: Metric) -> str:
+    return metric.title if metric.is_time else metric.heading
 
 
 def _cells(summary: Summary, row: Row) -> Row:
@@ -78,6 +87,7 @@ def _notes(summary: Summary, shown: set[str]) -> list[str]:
     if "delta" in shown:
         sentences.append(f"Δ is the difference from {summary.reference} on the seeds they share.")
     sentences += [*summary.context, *summary.coverage]
+    sentences += [_OVER_PHASES] * bool(phase_metrics(shown))
     sentences += [note for key, note in _DETAIL_NOTES.items() if key in shown]
     notes = [" ".join(sentences), *footnotes([(row["label"], row) for row in summary.rows])]
     if summary.unfinished:
