@@ -89,6 +89,7 @@ class Run:
         fine: bool = False,
         predictions: bool = False,
         split: str = "test",
+        by: str | None = None,
         force: bool = False,
     ) -> None:
         """Write what `hsx export` writes. `variant` may also name a search's candidate."""
@@ -96,7 +97,14 @@ class Run:
 
         flags = {"curves": curves, "fine": fine, "predictions": predictions, "force": force}
         export_run(
-            RunFolder(self.path), Path(to), variant, None, labels=labels, split=split, **flags
+            RunFolder(self.path),
+            Path(to),
+            variant,
+            None,
+            labels=labels,
+            split=split,
+            by=by,
+            **flags,
         )
 
     def report(

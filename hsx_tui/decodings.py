@@ -16,6 +16,7 @@ from engine.records.metrics import score, video_accuracy
 from engine.records.predictions import Predictions
 from engine.records.run import Run, Trial
 from engine.records.segments import UNLABELLED, Segment, to_segments
+from engine.results.phases import known_fps
 from engine.store.folder import RunFolder
 from engine.training.jobs import PROBABILITIES
 
@@ -60,7 +61,7 @@ class Decodings:
             held = [(video.name, len(video.truth)) for video in found.of_split(split)]
             if held == [(video.name, video.frames) for video in self.videos]:
                 self._probabilities = found
-        self._background = _background(run, self._probabilities)
+        self._background, self._fps = _background(run, self._probabilities), known_fps(run)
         self._folds = fold_count(run)
         self._decoded: dict[Decoder, Decoded] = {}
 
@@ -92,7 +93,7 @@ class Decodings:
             timeline = self.result.timelines[video.name]
             predicted = timeline.raw if decoder == RAW else timeline.smoothed
             pairs.append(video.pair(predicted))
-        return Predictions(pairs, background=self._background)
+        return Predictions(pairs, background=self._background, fps=self._fps)
 
 
 def _background(run: Run, probabilities: TrialProbabilities | None) -> int | None:

@@ -16,6 +16,9 @@ def check_metric(spec: Spec, data: Outline) -> None:
     metric, source = METRICS[spec.metric], spec.data.source
     if metric.needs_video and not spec.is_video:
         raise BadSpec({"metric": f"{metric.name} scores video, but {source} holds images"})
+    if metric.needs_seconds and data.videos and not data.videos.rate_is_known:
+        problem = f"{metric.name} is in seconds, but {source} has no frame rate"
+        raise BadSpec({"metric": f"{problem}; set phases.folder_fps, or use {metric.name}_frames"})
     if data.classes < metric.fewest_classes:
         problem = f"{metric.name} is always 100% on the {data.classes} classes of {source}"
         raise BadSpec({"metric": problem})

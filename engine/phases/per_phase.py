@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.records.class_counts import ClassCounts, Confusion, percent  # noqa: F401
+from engine.records.class_counts import ClassCounts, Confusion
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ def decimals(metric: Metric) -> int:
 
 def score_text(metric: Metric, value: float | None) -> str:
     """Write a score with its unit, as in `85.20%`."""
-    return MISSING if value is None else metric.format(value) + metric.unit
+    return MISSING if value is None else metric.format(value) + " " * metric.is_time + metric.unit
 
 
 def named_score(metric: Metric, value: float | None) -> str:
@@ -36,6 +36,8 @@ def difference_text(metric: Metric, value: float, fewer_decimals: int = 0) -> st
 
 def margin_text(metric: Metric, margin: float) -> str:
     """Write a margin, which the spec gives in points, in the metric's own unit."""
+    if metric.is_time:
+        return f"{margin * metric.point:g} {metric.unit}"
     return points(margin) if metric.unit else f"{margin * metric.point:g}"
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.base.errors import BadInput
-from engine.phases.per_phase import ClassCounts, or_none
+from engine.phases.per_phase import or_none
+from engine.records.class_counts import ClassCounts
 from engine.records.data import DataInfo
 from engine.records.run import Trial
 from engine.results.stored import load_predictions

@@ -16,6 +16,7 @@ from engine.records.metrics import ACCURACY, METRICS
 from engine.records.network import Network
 from engine.records.predictions import Predictions, read_predictions
 from engine.records.run import Run, Trial
+from engine.records.score_text import score_text
 from engine.records.selection import best_trial, best_variant, mean_scores
 from engine.spec import Spec
 from engine.spec.paths import short_name
@@ -61,7 +62,7 @@ class Choice:
             scores = outcome.folds[outcome.kept_fold].val
         label = f"{metric.label} " * (metric is not ACCURACY)
         data = "that fold's validation data" if self.fold else "validation"
-        return f"{name} ({label}{metric.text(scores.get(metric.name))}{metric.unit} on {data})"
+        return f"{name} ({label}{score_text(metric, scores.get(metric.name))} on {data})"
 
     def metadata(self) -> dict[str, str]:
         """What someone needs beside the weights. File formats want text, so each is JSON."""

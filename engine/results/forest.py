@@ -20,6 +20,8 @@ def reference_text(name: str) -> str:
 
 
 def axis_unit(metric: Metric) -> str:
+    if metric.is_time:
+        return f"test {metric.title}"
     return "points of " * bool(metric.unit) + f"test {metric.label}"
 
 

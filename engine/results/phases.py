@@ -37,6 +37,8 @@ def phase_colour(phase: int) -> str:
 
 def known_fps(run: Run) -> float | None:
     """Predicted frames a second, or None if times can only be told in frames."""
+    if run.data and not run.data.rate_is_known:
+        return None
     return next((video.fps for video in run.videos.values()), None)
 
 

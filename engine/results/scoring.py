@@ -1,6 +1,6 @@
 """Score any model's predictions against true labels, from files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,13 @@ from engine.base.errors import BadInput
 from engine.data.faults import Faults
 from engine.data.labels.alignment import align
 from engine.data.labels.annotation import Annotation
+from engine.data.labels.choices import NO_CHOICES, LabelChoices
 from engine.data.labels.folder import (
     VideoNames,
     find_annotations,
     label_files,
+    read_detections,
+    refuse_unknown_choices,
     taken_for,
     video_name,
 )
@@ -43,6 +46,7 @@ class Scoring:
     fps: float | None = None
     """Of the predictions."""
     label_fps: float | None = None
+    choices: LabelChoices = NO_CHOICES
 
 
 @dataclass(frozen=True)
@@ -58,14 +62,17 @@ class Scored:
 def score_files(predictions: Path, labels: Path, scoring: Scoring) -> Scored:
     """Each of the two paths is a file, or a folder whose files are matched by name."""
     faults = Faults()
-    paths = _prediction_files(predictions, faults)
-    truths, notes = _find_truths(labels, paths, predictions.is_file(), faults)
     folder = labels if labels.is_dir() else labels.parent
     mapping = read_mapping(folder, folder.absolute().parent)
+    choices = replace(scoring.choices, prefix="--", mapping=mapping)
+    detections = read_detections(predictions, choices)
+    paths = dict.fromkeys(detections, predictions) or _prediction_files(predictions, faults)
+    alone = predictions.is_file() and not detections
+    truths, notes = _find_truths(labels, paths, alone, choices, faults)
     videos = []
     for name, path in paths.items():
         with faults.collecting():
-            predicted = _read_prediction(path)
+            predicted = detections.get(name) or _read_prediction(path, choices)
             refuse_unmapped(path, _phases(predicted), mapping)
             if name in truths:
                 refuse_unmapped(truths[name].path, _phases(truths[name]), mapping)
@@ -96,40 +103,41 @@ def score_files(predictions: Path, labels: Path, scoring: Scoring) -> Scored:
     return Scored(score(decoded), phases, counts.tolist(), len(pairs), notes, by_video)
 
 
-def _files(path: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
+def _files(path: Path, suffixes: tuple[str, ...] | None = None) -> list[Path]:
     if not path.exists():
         raise BadInput(f"{path}: no such file or folder; check the path")
     files = label_files(path, suffixes) if path.is_dir() else [path]
     if not files:
         raise BadInput(
-            f"{path}: holds no {', '.join(filter(None, suffixes))} files; check the path"
+            f"{path}: holds no {', '.join(filter(None, SUFFIXES))} files; check the path"
         )
     return files
 
 
 def _prediction_files(predictions: Path, faults: Faults) -> dict[str, Path]:
     paths: dict[str, Path] = {}
-    for path in _files(predictions, (*SUFFIXES, ".npy")):
+    for path in _files(predictions, SUFFIXES):
         if (other := paths.setdefault(video_name(path), path)) != path:
             faults.add(f"{path}: is for the same video as {other.name}; keep one")
     return paths
 
 
 def _find_truths(
-    labels: Path, paths: dict[str, Path], alone: bool, faults: Faults
+    labels: Path, paths: dict[str, Path], alone: bool, choices: LabelChoices, faults: Faults
 ) -> tuple[dict[str, Annotation], list[str]]:
     files = _files(labels)
     if labels.is_file():
         annotations = []
         with faults.collecting():
-            annotations = read_label_file(labels)
+            annotations = read_label_file(labels, choices=choices)
+            refuse_unknown_choices(choices, annotations, [])
         if not annotations or (alone and len(annotations) == 1):
             return {name: taken_for(name, one) for name in paths for one in annotations}, []
 
     def missing(name: str) -> str:
         return f"{paths[name]}: {labels} has no labels for '{name}'; add them, or move it away"
 
-    truths = find_annotations(files, paths, paths, faults, missing)
+    truths = find_annotations(files, paths, paths, faults, missing, choices)
     names = VideoNames(paths)
     used = {truth.path for truth in truths.values()}
     spare = [file for file in files if file not in used and not names.meant_by(file.name)]
@@ -137,10 +145,10 @@ def _find_truths(
     return truths, [note] if spare else []
 
 
-def _read_prediction(path: Path) -> Prediction:
+def _read_prediction(path: Path, choices: LabelChoices) -> Prediction:
     if table := read_probability_table(path):
         return table
-    annotations = read_label_file(path, predicted=True)
+    annotations = read_label_file(path, predicted=True, choices=choices)
     if len(annotations) > 1:
         raise BadInput(
             f"{path}: holds several videos; save the predictions of each in its own file"

@@ -25,7 +25,9 @@ WEIGHTS = ("none", "pretrained")
 GROUPS = ("initial", "first", "middle", "last", "head", "all")
 METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "top5", "log_loss",
            "accuracy_per_video", "edit", "f1_10", "f1_10_per_video", "f1_25", "f1_25_per_video",
-           "f1_50", "f1_50_per_video")  # fmt: skip
+           "f1_50", "f1_50_per_video", "precision", "recall", "jaccard", "phase_f1",
+           "boundary_error", "duration_error", "boundary_error_frames",
+           "duration_error_frames")  # fmt: skip
 BANDS = ("stem", "a", "b", "c", "se", "out", "other", "head")
 
 

@@ -124,7 +124,7 @@ class Spec(Section):
     )
     metric: Annotated[str, AfterValidator(one_of("metric", names.METRICS))] = setting(
         "accuracy",
-        "The score behind every choice and verdict. edit, f1_* and *_per_video are for video.",
+        "The score behind every choice and verdict. Those after log_loss are for video.",
         choices=names.METRICS,
         basic=True,
     )

@@ -38,7 +38,7 @@ class Phases(Section):
     )
     background: str | None = setting(
         None,
-        "A phase that forms no segments for the edit and F1 scores. Auto: one called background.",
+        "A phase that forms no segments, for edit, F1@k and errors. Auto: one called background.",
     )
     folder_fps: float | None = setting(
         None,

@@ -46,7 +46,12 @@ class VideoFold:
             for number in self.members(split)
         ]
         trial = TrialProbabilities(
-            about.phases, about.fps, about.background, self._transitions, videos
+            about.phases,
+            about.fps,
+            about.background,
+            self._transitions,
+            videos,
+            rate_is_known=about.rate_is_known,
         )
         write_probabilities(self._folder / PROBABILITIES, trial)
         return evaluate_videos(trial, self.config)

@@ -127,6 +127,10 @@ def export(
         ),
     ] = False,
     split: Annotated[str, Option(help="With --predictions: test or val.")] = "test",
+    by: Annotated[
+        str | None,
+        Option(metavar="video|phase", help="Write the test scores of each video or each phase."),
+    ] = None,
     force: Force = False,
     runs: Runs = None,
 ) -> None:
@@ -137,11 +141,13 @@ def export(
     labels = _parse_labels(label, folders) if label else {}
     if not others:
         flags = {"curves": curves, "fine": fine, "predictions": predictions, "force": force}
-        done = export_run(folders[0], to, variant, candidate, labels=labels, split=split, **flags)
+        done = export_run(
+            folders[0], to, variant, candidate, labels=labels, split=split, by=by, **flags
+        )
         print_note(done)
-    elif variant or candidate or curves or fine or predictions or split != "test":
+    elif variant or candidate or curves or fine or predictions or by or split != "test":
         raise BadInput(
-            "--variant, --candidate, --predictions and --curves take one run; "
+            "--variant, --candidate, --by, --predictions and --curves take one run; "
             "export each on its own"
         )
     else:

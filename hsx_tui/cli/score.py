@@ -29,9 +29,23 @@ def score(
     label_fps: Annotated[
         float | None, Option(help="The rate at which the labels count frames, if it differs.")
     ] = None,
+    tier: Annotated[
+        list[str] | None, Option(help="A tier to read, where a file has several. Repeatable.")
+    ] = None,
+    subject: Annotated[
+        list[str] | None, Option(help="A subject to read, where a file has several. Repeatable.")
+    ] = None,
+    column: Annotated[
+        str | None, Option(help="The column of a label table that holds the phases.")
+    ] = None,
+    ignore: Annotated[list[str] | None, Option(help="A phase to leave out. Repeatable.")] = None,
+    priority: Annotated[
+        list[str] | None, Option(help="Where phases overlap, the first given wins. Repeatable.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Score any model's phase predictions: overall, by phase and by video."""
+    from engine.data.labels.choices import LabelChoices
     from engine.phases.decoders import Decoder
     from engine.phases.per_phase import per_phase
     from engine.results.scoring import Scoring, score_files
@@ -41,7 +55,10 @@ def score(
     if any(rate is not None and not 0 < rate <= 10_000 for rate in (fps, label_fps)):
         raise BadInput("--fps and --label-fps are frames a second; give one above 0, up to 10,000")
     decoder = Decoder.smoothing(window, causal)
-    scored = score_files(predictions, labels, Scoring(decoder, background, fps, label_fps))
+    choices = LabelChoices(tier or (), subject or (), column, ignore or (), priority or ())
+    scored = score_files(
+        predictions, labels, Scoring(decoder, background, fps, label_fps, choices=choices)
+    )
     for note in scored.notes:
         print_note(note)
 

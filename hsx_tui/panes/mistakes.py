@@ -12,6 +12,7 @@ from textual.widget import Widget
 from engine.base.text import counted
 from engine.records.events import EpochEnded
 from engine.records.run import Run, Trial
+from engine.records.score_text import score_text
 from engine.results.class_changes import CAUTION
 from engine.results.findings import Findings, read_findings
 from engine.results.pictures import Pictures
@@ -202,7 +203,7 @@ class MistakesPane(Pane, can_focus=True):
             return spread(against, Text(counted(changes.seeds, "shared seed"), "dim"), width)
         metric = self._run.metric
         tested = counted(data.counts["test"], "test frame" if data.video else "test image")
-        score = f"{metric.label} {metric.text(trial.outcome.test.get(metric.name))}{metric.unit}"
+        score = f"{metric.label} {score_text(metric, trial.outcome.test.get(metric.name))}"
         which = Text.assemble(name, (f" seed {trial.seed}", "dim"))
         return spread(which, Text.assemble((f"{tested}  ", "dim"), score), width)
 

@@ -212,8 +212,8 @@ class PhasesPane(Pane, can_focus=True):
         )
         for metric in metrics:
             title = metric.heading[:3] if metric is ACCURACY and width < 90 else metric.heading
-            scores.append(f"  {title} ", "not dim").append(f"{raw[metric.name]:.1f}→")
-            scores.append(f"{smoothed[metric.name]:.1f}", "bold not dim")
+            scores.append(f"  {title} ", "not dim").append(f"{metric.brief(raw[metric.name])}→")
+            scores.append(metric.brief(smoothed[metric.name]), "bold not dim")
         return Group(spread(which, how, width), scores)
 
     def _draw_caption(self, width: int, height: int) -> RenderableType:
@@ -232,7 +232,8 @@ class PhasesPane(Pane, can_focus=True):
             return ""
         result, split = self.shown.result, self.shown.split
         sweep = result.test_sweep if split == "test" else result.val_sweep
-        scores = split.capitalize() + name_suffix(decoder_metric(self._run.metric))
+        swept = decoder_metric(self._run.metric)
+        scores = f"{split.capitalize()}{name_suffix(swept)} {swept.unit}"
         return timeline.sweep_plot(sweep, self.decoder, scores, width, height)
 
     def _draw_confusion(self, width: int, height: int) -> RenderableType:

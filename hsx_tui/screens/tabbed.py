@@ -15,7 +15,7 @@ from hsx_tui.widgets.bars import Hints, Tabs, TitleBar
 from hsx_tui.widgets.load import LoadMeter
 
 SECONDS_BETWEEN_POLLS = 0.5
-MOST_TABS = 7
+MOST_TABS = 8
 
 PaneMakers = dict[str, Callable[[], Pane]]
 
@@ -39,7 +39,7 @@ class TabbedScreen(Screen[None]):
         self._panes: dict[int, Pane] = {}
         self._title = TitleBar(self.title_parts)
         self._tabs = Tabs(list(makers), self.action_show, numbered=True)
-        self._tabs.styles.width = sum(len(title) + 5 for title in makers)
+        self._tabs.styles.width = sum(len(title) + 3 + self._tabs.gap for title in makers)
 
     def title_parts(self, width: int) -> tuple[Text, Text]:
         raise NotImplementedError

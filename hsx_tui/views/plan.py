@@ -7,12 +7,13 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from engine.base.text import MISSING, counted, duration, points
+from engine.base.text import MISSING, counted, duration
 from engine.experiments.forecast import Forecast
 from engine.experiments.networks import channel_notes
 from engine.experiments.plan import Plan
 from engine.models.sites import Site
 from engine.records.metrics import ACCURACY, METRICS
+from engine.records.score_text import margin_text
 from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.forest import reference_text
@@ -120,8 +121,8 @@ def _data_facts(plan: Plan) -> dict[str, str]:
 
 def _margin_text(spec: Spec) -> str:
     metric = METRICS[spec.metric]
-    if metric.point == 1:
-        return points(spec.margin)
+    if metric.unit:
+        return margin_text(metric, spec.margin)
     return f"{spec.margin * metric.point:g} of {metric.label}"
 
 

@@ -95,7 +95,7 @@ def sweep_plot(
     """Plot each decoder's score in `sweep` against the window. `scores` says what they are."""
     decoders = {Decoder.named(name): score for name, score in sweep.items()}
     windows = sorted({decoder.window for decoder in decoders})
-    title = Text.assemble((f"{scores} % by window", "bold"))
+    title = Text.assemble((f"{scores} by window", "bold"))
     x, y = Axis.around(windows, log=True), score_axis(list(sweep.values()))
     plot = Plot(title, x, y, width, height)
     plot.x_ticks = [float(window) for window in windows]

@@ -64,6 +64,7 @@ class Tabs(Buttons):
         super().__init__()
         self.titles, self.current = titles, 0
         self._choose, self._numbered = choose, numbered
+        self.gap = 1 if numbered and len(titles) > 7 else 2  # So that eight fit 80 columns.
 
     def buttons(self, width: int) -> list[tuple[Text, Callable[[], object]]]:
         return [
@@ -73,7 +74,7 @@ class Tabs(Buttons):
     def _label(self, index: int) -> Text:
         number = f"{index + 1} " if self._numbered else ""
         style = "bold cyan underline" if index == self.current else ""
-        return Text.assemble(" ", (number, "dim"), (self.titles[index], style), "  ")
+        return Text.assemble(" ", (number, "dim"), (self.titles[index], style), " " * self.gap)
 
 
 class Hints(Buttons):

@@ -32,7 +32,8 @@ def labelled_features(
 
 def _frames_spanned(annotation: Annotation, phases: Phases) -> float | None:
     """Return how many of the features' frames the labels span, if the rates tell."""
-    per_second = 1 if annotation.unit == "seconds" else phases.label_fps
+    label_fps = phases.label_fps or (phases.folder_fps and annotation.fps)
+    per_second = 1 if annotation.unit == "seconds" else label_fps
     if per_second is None:
         return annotation.end
     return phases.folder_fps and round(annotation.end / per_second * phases.folder_fps, 6)

@@ -19,9 +19,9 @@ from engine.data.faults import Faults
 from engine.data.group_table import read_groups
 from engine.data.labels.alignment import align, fitted
 from engine.data.labels.annotation import Annotation
-from engine.data.labels.folder import VideoNames, find_annotations, label_files
+from engine.data.labels.choices import LabelChoices
+from engine.data.labels.folder import find_annotations, label_files
 from engine.data.labels.notes import reading_notes, some
-from engine.data.labels.other_text import WAY_OUT
 from engine.data.labels.vocabulary import Vocabulary, phases_in_order, read_mapping
 from engine.data.partition import Partition, partition_notes
 from engine.data.pictures import Pictures
@@ -197,7 +197,7 @@ def _index_folder(root: Path, spec: Spec, progress: OnProgress) -> VideoIndex:
         if not other.samefile(label_folder)
     ]
     faults = Faults()
-    found = _find_labels(label_folder, paths, list(splits), faults)
+    found = _find_labels(label_folder, paths, list(splits), LabelChoices.of(spec.phases), faults)
     wanted = {name: paths[name] for name in splits}
     video_files: list[VideoFile] = []
     feature_files: list[FeatureFile] = []
@@ -273,23 +273,19 @@ def _find_videos(folder: Path) -> dict[str, Path]:
 
 
 def _find_labels(
-    folder: Path, paths: dict[str, Path], wanted: list[str], faults: Faults
+    folder: Path, paths: dict[str, Path], wanted: list[str], choices: LabelChoices, faults: Faults
 ) -> dict[str, Annotation]:
     if not folder.is_dir():
         faults.add(f"{folder}: no such folder; make it, with a label file for each video")
         return {}
-    names = VideoNames(paths)
-    namesakes = {names.meant_by(path.name): path for path in visible_entries(folder)}
 
     def missing(video: str) -> str:
-        if video in namesakes:
-            return f"{namesakes[video]}: hsx reads no labels from this kind of file; {WAY_OUT}"
         return (
             f"{paths[video]}: no label file; add {folder / video}.csv (or .txt or .json), "
             "or leave the video out"
         )
 
-    return find_annotations(label_files(folder), paths, wanted, faults, missing)
+    return find_annotations(label_files(folder), paths, wanted, faults, missing, choices)
 
 
 def _inspect_all(

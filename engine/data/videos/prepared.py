@@ -76,6 +76,7 @@ class VideoSet:
     fit: Fit = "stretch"
     width: int | None = None
     """This is the number of features of a frame, if the videos are given as features."""
+    rate_is_known: bool = True
 
     def of_split(self, split: str, partition: Partition, fold: int = 0) -> list[DecodedVideo]:
         return [self.videos[number] for number in partition.members(split, fold)]
@@ -142,6 +143,7 @@ def prepare_videos(
         contents = _contents(video_index) | {"size": 0, "width": video_index.width}
     files = [file for video_file in video_index.files for file in video_file.files]
     rates = [video_file.fps for video_file in video_index.files]
+    assumed = {} if video_index.rate_is_known else {"rate_is_known": False}
 
     def build(folder: Path) -> None:
         pixel_range = None if first_release else _training_range(video_index, spec, progress)
@@ -171,12 +173,12 @@ def prepare_videos(
                 "pixel_range": pixel_range,
                 "notes": notes + pause_notes(video_index.video_files),
             }
-        (folder / CONTENTS).write_text(json.dumps(contents | about))
+        (folder / CONTENTS).write_text(json.dumps(contents | about | assumed))
 
     # The splits decide the range of the pixels, and which copies are refused.
     version = () if first_release else (VERSION, video_index.partition.roles.tolist())
     own_version = FEATURES_VERSION if video_index.width else needle.VERSION
-    return cached(f"videos/{stamp(files, rates, contents, own_version, *version)}", build)
+    return cached(f"videos/{stamp(files, rates, contents | assumed, own_version, *version)}", build)
 
 
 def open_videos(folder: Path) -> VideoSet:

@@ -99,7 +99,8 @@ def _result(run: Run) -> str:
     if not better:
         return f"no variant is shown to beat {reference}, and {listed(rest)}"
     best, trials = better[0].comparison, run.trials_by_variant()
-    gain = run.metric.format(abs(best.delta or 0)) + " points" * bool(run.metric.unit)
+    unit = run.metric.unit if run.metric.is_time else "points"
+    gain = run.metric.format(abs(best.delta or 0)) + f" {unit}" * bool(run.metric.unit)
     if any(len(trials[each]) != best.pairs for each in (better[0].name, run.reference)):
         # The means are over other seeds than the difference, so the figures would not add up.
         gain += in_metric(run.metric)

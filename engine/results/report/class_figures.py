@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import PowerNorm
 from numpy.typing import NDArray
 
-from engine.phases.per_phase import percent
+from engine.records.class_counts import percent
 from engine.results.class_changes import Changes
 from engine.results.report.drawing import COLOURS, GREY, label, new_figure, save_figure
 from engine.results.report.page import SavedFigure
