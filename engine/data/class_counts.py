@@ -58,7 +58,7 @@ class ClassCounts:
         tested = self.by_fold[:, TEST].sum(axis=0)
         return self.classes[self.commonest], float(100 * tested[self.commonest] / tested.sum())
 
-    def fields(self, background: int | None = None) -> dict[str, Any]:
+    def fields(self, background: int | None = None, fps: float | None = None) -> dict[str, Any]:
         """The fields of a `DataInfo` that follow from the partition and the labels."""
         train, _, test = self.by_fold.sum(axis=0)
         counts = {"train": self.by_fold[0, TRAIN], "val": self.by_fold[0, VAL], "test": test}
@@ -70,6 +70,7 @@ class ClassCounts:
             self.is_video,
             background,
             np.broadcast_to(shares, (sum(map(len, truths)), len(self.classes))),
+            fps=fps,
         )
         covered = np.count_nonzero(self.by_fold[:, [TRAIN, VAL]], axis=2).tolist()
         return {

@@ -182,7 +182,7 @@ def _read_stamps(path: Path, container: InputContainer, stream: VideoStream) -> 
         if packet.size and not packet.is_discard:
             end = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
             reached = max(reached, end * float(packet.time_base or 0))
-            if packet.stream.index == stream.index:
+            if packet.stream_index == stream.index:
                 stamps.append(packet.pts)
     # Only these formats state a length and yet can be read to a cut without an error.
     stated = {

@@ -88,7 +88,7 @@ class VideoSet:
             synthetic=self.synthetic,
             classes=self.phases,
             shape=[self.width] if self.width else [3, clip_length, *sides_of(self.size)],
-            **counts.fields(self.background),
+            **counts.fields(self.background, self.fps if self.rate_is_known else None),
             mean=[] if self.width else MEAN,
             std=[] if self.width else STD,
             fingerprint=self.fingerprint,
