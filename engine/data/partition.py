@@ -202,13 +202,21 @@ class _Splitter:
         np.add.at(table, (parts[places], labels), 1)
         sizes, used = np.bincount(parts), np.bincount(parts, None if uses is None else uses[pool])
 
-        def merit(first: int) -> tuple[int, int, float, float]:
+        def merit(first: int, taken: int) -> tuple[int, int, float, float]:
             chosen = (first + np.arange(taken)) % count
             held, wear = table[chosen].sum(axis=0), used[chosen].sum() / sizes[chosen].sum()
             kept, gap = table.sum(axis=0) - held, abs(held.sum() - share * table.sum())
             return int(np.count_nonzero(kept)), int(np.count_nonzero(held)), -wear, -gap
 
-        return pool[(parts - max(range(count), key=merit)) % count < taken]
+        def best(taken: int) -> tuple[tuple[int, int, float, float], int]:
+            first = max(range(count), key=lambda first: merit(first, taken))
+            return merit(first, taken), first
+
+        # A score on one class alone would reward a network that always answers with that class.
+        (kept, held, *_), first = best(taken)
+        if held < 2 and 2 * (taken + 1) < count and best(taken + 1)[0][:2] > (kept, held):
+            first, taken = best(taken + 1)[1], taken + 1
+        return pool[(parts - first) % count < taken]
 
     def _samples_of(self, pool: Labels) -> tuple[Labels, Labels]:
         """The labels of these examples, and for each its example's place in `pool`."""

@@ -80,8 +80,8 @@ def _output_sides(video_file: VideoFile) -> tuple[int, int]:
 
 
 def _configure(stream: VideoStream, height: int, width: int) -> None:
-    stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
     encoder = stream.codec_context
+    encoder.height, encoder.width, encoder.pix_fmt = height, width, "yuv420p"
     stream.time_base = encoder.time_base = TICK
     encoder.colorspace = encoder.color_primaries = encoder.color_trc = BT709
     encoder.color_range = ColorRange.MPEG

@@ -100,8 +100,9 @@ def test_an_image_study_learns(hsx):
     assert all(variant["accuracy"] > 90 for variant in run["variants"])
 
 
-def test_a_video_study_learns(hsx):
-    run = run_on_gpu(hsx, "demo-phases", "seeds=1")
+def test_a_temporal_network_and_x3d_learn(hsx):
+    x3d = ("model.name=x3d_xs", "phases.clip_length=8", "train.crop=2")
+    run = run_on_gpu(hsx, "demo-phases", "seeds=1", *(f"variants.x3d.{each}" for each in x3d))
     assert all(variant["accuracy"] > 30 for variant in run["variants"])
 
 

@@ -85,7 +85,7 @@ def test_a_layout_with_two_readings_is_refused(tmp_path, folders, message):
         list_images(lay_out(tmp_path, folders))
 
 
-def test_whatever_is_ignored_is_named_as_are_classes_that_the_test_set_lacks(tmp_path):
+def test_whatever_is_ignored_is_named(tmp_path):
     lay_out(tmp_path, "train/* train test/cat seg_pred/seg_pred")
     (tmp_path / "train/bird").mkdir()
     (tmp_path / "train/cat/1.HEIC").touch()
@@ -95,7 +95,6 @@ def test_whatever_is_ignored_is_named_as_are_classes_that_the_test_set_lacks(tmp
         "Ignored, as they lie in no class folder: train/0.png.",
         "Ignored, as their format is not read: train/cat/1.HEIC.",
         "Ignored, as they are links that lead nowhere or in a circle: train/dog/more.",
-        "The test set has no images of 'dog'.",
     ]
 
 

@@ -128,6 +128,14 @@ def test_a_fold_that_never_trains_on_a_class_is_named_and_cannot_be_kept():
     assert "The validation set has no images of 'c'." in counts.notes()
 
 
+def test_a_share_that_comes_to_one_patient_still_validates_on_two_classes():
+    groups = np.repeat(np.arange(12), 4)
+    labels = (groups >= 8).astype(int)
+    partition = partition_images({"train": labels}, Data(folds=3), groups).partition
+    for fold in range(3):
+        assert {*labels[partition.members("val", fold)]} == {0, 1}
+
+
 def test_the_groups_take_turns_at_validating():
     groups = np.repeat(np.arange(12), 4)
     partition = partition_images(

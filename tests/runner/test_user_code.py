@@ -13,6 +13,7 @@ from engine.experiments.copies import copy_user_files
 from engine.experiments.plan import make_plan
 from engine.models.code_search import gather_user_code
 from engine.models.user_code import call_user_code, leave_namespace
+from engine.records.run import Run
 from engine.spec import Spec
 from engine.spec.reading import load_spec
 from engine.store.folder import RunFolder
@@ -43,7 +44,7 @@ def width_of(file):
 def copy_and_move_on(file, project, monkeypatch):
     """Return a run's copy of `file`, from a working folder whose files give other widths."""
     run = RunFolder(project.parent / "run")
-    copies = copy_user_files(run, Spec(), gather_user_code([file]))
+    copies = copy_user_files(run, Run(id="a", created=0, spec=Spec()), gather_user_code([file]))
     leave_namespace()
     shutil.rmtree(project)
     decoys = {"width.txt": "9", "sizes.py": "WIDTH = 9", "models/sizes.py": "WIDTH = 9"}

@@ -22,8 +22,9 @@ def test_the_main_screens_look_as_they_did(snap_compare, records, runs, user_of,
 
     async def settle(pilot):
         user = user_of(pilot)
-        await user.sees("cpu 50%")
+        meter = "" if name in ("phases", "search") else "cpu 50%"  # Their tabs fill the line.
+        await user.sees(meter)
         await user.press(*keys)
-        await user.sees(last_to_appear, "" if keys else "cpu 50%")
+        await user.sees(last_to_appear, "" if keys else meter)
 
     assert snap_compare(HsxApp(runs, run_id), run_before=settle)

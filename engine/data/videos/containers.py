@@ -65,10 +65,11 @@ def read_timing(path: Path) -> StreamTiming:
     Interlaced H.264 may give each field a packet, so its frames are counted by decoding them.
     """
     with opened_video(path) as (container, stream):
-        check_pixel_count(path, stream.width, stream.height)
-        layout = stream.codec_context.format
+        codec = stream.codec_context
+        check_pixel_count(path, codec.width, codec.height)
+        layout = codec.format
         grey, deep = bool(layout and layout.name.startswith("gray")), _is_deep(layout)
-        stored_sides = stream.height, stream.width
+        stored_sides = codec.height, codec.width
         stated_fps = float(stream.guessed_rate or stream.average_rate or 25)
         tick = float(stream.time_base or 0)
         is_h264 = stream.codec_context.name == "h264"
@@ -210,7 +211,7 @@ def _upright_sides(frame: VideoFrame) -> tuple[int, int]:
 
 
 def _decode(container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
-    stream.thread_type = "AUTO"
+    stream.codec_context.thread_type = "AUTO"
     stream.codec_context.thread_count = 4
     return container.decode(stream)
 
