@@ -107,7 +107,7 @@ def test_a_runs_network_is_a_backbone_unless_it_has_seen_the_test_videos(tmp_pat
     common = {key: value for key, value in SMALL.items() if not key.startswith("tcn.")}
     earlier = api.run("default", common | NEEDLE | x3d | {"train.epochs": 1})
     settings = SMALL | NEEDLE | {"model.backbone": earlier.id, "train.epochs": 1}
-    with pytest.raises(BadInput, match="trained or validated on .* holds out as test"):
+    with pytest.raises(BadInput, match=r"trained or validated on .* holds out as test"):
         api.run("default", settings | {"data.folds": 3})
 
     later = api.run("default", settings)
