@@ -39,7 +39,7 @@ def recipe_notes(train: Train) -> list[str]:
     used = {
         "balanced class weights": train.class_weights == "balanced",
         "square-root class weights": train.class_weights == "sqrt",
-        f"a moving average of the weights (decay {train.ema:g})": train.ema,
+        f"a moving average of the weights (decay {train.ema or 0:g})": train.ema,
         f"gradients clipped to a norm of {train.clip_gradients:g}": train.clip_gradients,
         f"{listed(frozen)} frozen": frozen,
         f"a smoothing loss of weight {train.smoothing_loss or 0:g}": train.smoothing_loss,

@@ -21,7 +21,8 @@ TEMPORAL_SETTINGS = {
 }
 """The settings that only temporal networks have, with their defaults."""
 TEMPORAL_OPTIMISERS = {"adamw": {"lr": 0.003, "weight_decay": 0.5}, "adam": {"lr": 0.003}}
-TEMPORAL_MIXUP = 0.5
+TEMPORAL_RECIPE = {"optimizer": "adamw", "mixup": 0.5, "ema": 0.998}
+"""A few videos choose an epoch poorly. With an average of the weights, any late epoch is good."""
 WITHOUT_PICTURES = {
     "batch_size": 1,
     "flip": False,
@@ -41,13 +42,13 @@ def with_defaults(spec: Spec, *, temporal: bool | None = None) -> Spec:
     `temporal` says for which kind of network, if that is not the spec's own.
     """
     if spec.is_temporal(spec.model.name) if temporal is None else temporal:
-        train = _filled(spec.train, optimizer="adamw", mixup=TEMPORAL_MIXUP, **TEMPORAL_SETTINGS)
+        train = _filled(spec.train, **TEMPORAL_RECIPE, **TEMPORAL_SETTINGS)
         train = _filled(train, **TEMPORAL_OPTIMISERS.get(optimizer_of(train), {}))
         return spec.model_copy(update={"train": train.model_copy(update=WITHOUT_PICTURES)})
     assert spec.data.size
     shift = min(sides_of(spec.data.size)) // 8
     is_mirrored = spec.data.source in MIRRORED_SOURCES
-    train = _filled(spec.train, optimizer="sgd", mixup=0.0, flip=is_mirrored, crop=shift)
+    train = _filled(spec.train, optimizer="sgd", mixup=0.0, ema=0.0, flip=is_mirrored, crop=shift)
     train = train.model_copy(update=dict.fromkeys(TEMPORAL_SETTINGS))
     if spec.model.weights != "none":
         train = for_fine_tuning(train)

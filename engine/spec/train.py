@@ -46,10 +46,10 @@ class Train(Section):
     clip_gradients: float = setting(
         0.0, "Scale the gradients down to this norm when it is larger, such as 1. 0 is off.", ge=0
     )
-    ema: float = setting(
-        0.0,
+    ema: float | None = setting(
+        None,
         "Validate, test and export a moving average of the weights, with this decay a step, such "
-        "as 0.999. 0 is off.",
+        "as 0.999. Auto: 0.998 for a temporal network, else 0, which is off.",
         ge=0,
         lt=1,
     )

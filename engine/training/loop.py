@@ -76,7 +76,7 @@ def train(trainer: Trainer) -> list[Epoch]:
     job, context, model, loader = trainer.job, trainer.context, trainer.model, trainer.loader
     recipe, precision = job.config.train, trainer.precision
     step = TrainingStep(model, loader, recipe, trainer.device, precision)
-    scaler, average = step.optimiser.scaler, WeightAverage(model, recipe.ema)
+    scaler, average = step.optimiser.scaler, WeightAverage(model, recipe.ema or 0)
     losses = LossReporter(
         job.id, context.send, loader.steps_per_epoch, recipe.epochs, skips_overflows=bool(scaler)
     )
