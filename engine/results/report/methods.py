@@ -100,6 +100,11 @@ def _choices(run: Run) -> str:
     if metric is not ACCURACY:
         direction = ", of which lower is better" * (not metric.higher_is_better)
         sentences.append(f"The score is {metric.label}{direction}.")
+    if run.spec.is_video:
+        sentences.append(
+            "A video's precision, recall and Jaccard are means over the phases that its labels "
+            "hold, with no relaxed boundaries, and are then averaged over videos."
+        )
     return " ".join([*sentences, *guess_notes(run)])
 
 
