@@ -161,7 +161,8 @@ def prepare(spec: Spec, progress: OnProgress, earlier: DataInfo | None = None) -
             info = _with_preparation(info, video_index.pictures, data.fit)
         info = info.model_copy(update={"rate_is_known": video_index.rate_is_known})
         info.notes_on_files = [x for x in video_index.notes if x not in video_index.split_notes]
-        examples = Examples([video.name for video in videos.videos], video_index.groups)
+        samples = [file.sample_digest() for file in video_index.video_files] or None
+        examples = Examples([video.name for video in videos.videos], video_index.groups, samples)
         return Prepared(entry, info, partition, examples, videos.records(partition))
 
     from engine.data.first_release import cache_images

@@ -54,23 +54,32 @@ def run_folder(spec: Spec) -> RunFolder | None:
 def refuse_seen_videos(spec: Spec, data: Outline) -> None:
     """Refuse a backbone that has learnt from the videos that the spec validates or tests on.
 
-    Videos are known by their names, in sets that share their place or a phase.
+    Videos are known by their content, and by their names in sets that share their place or a phase.
     """
     if data.videos is None or (folder := run_folder(spec)) is None:
         return
     run, index = load_run(folder), data.videos
     assert run.data
-    is_related = run.spec.data.source == spec.data.source or {*run.data.classes} & {*index.phases}
-    if not (run.spec.is_video and is_related):
+    if not run.spec.is_video:
         return
-    known = read_examples(folder.examples).names
+    known = read_examples(folder.examples)
+    by_content = dict(zip(known.samples or (), known.names or (), strict=False))
+    is_related = run.spec.data.source == spec.data.source or {*run.data.classes} & {*index.phases}
+    earlier_names = {
+        video.name: video.name
+        for video in index.videos
+        if is_related and (not known.names or video.name in known.names)
+    }
+    for video, file in zip(index.videos, index.video_files, strict=False):
+        if name := by_content.get(file.sample_digest()):
+            earlier_names[video.name] = name
     # With folds, every video but a given validation set's has trained some fold.
     held_out = {
         k: x.split for k, x in run.videos.items() if run.data.folds == 1 or x.split == "val"
     }
     for split, allowed in (("test", ["test"]), ("val", ["val", "test"])):
-        names = [video.name for video in index.of_split(split)]
-        seen = [x for x in names if held_out.get(x) not in allowed and (not known or x in known)]
+        names = [video.name for video in index.of_split(split) if video.name in earlier_names]
+        seen = [name for name in names if held_out.get(earlier_names[name]) not in allowed]
         if seen:
             raise BadInput(
                 f"model.backbone: run {run.id} trained or validated on "

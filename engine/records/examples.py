@@ -10,11 +10,13 @@ from engine.base.files import write_atomically
 
 @dataclass(frozen=True)
 class Examples:
-    """Both lists follow the numbers of the examples."""
+    """The lists follow the numbers of the examples."""
 
     names: list[str] | None = None
     """Each image's absolute path, or each video's name. A built-in image set has none."""
     groups: list[str] | None = None
+    samples: list[str] | None = None
+    """A digest of a little of each video's content, by which a renamed copy is known."""
 
     def name(self, example: int | None) -> str | None:
         return self.names[example] if self.names and example is not None else None

@@ -49,9 +49,9 @@ class NewVideo:
             write_images(path, frames, len(self._sampled), size)
             yield partial(np.load, path, mmap_mode="r"), Path(scratch)
 
-    def edges_and_times(self) -> tuple[np.ndarray, np.ndarray]:
+    def edges_and_times(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Each predicted frame's number in the file and then its length, and all frames' times."""
         count, times = self._file.clock.frames, self._file.clock.times
-        if times is None:
+        if times is None and self._choice.data.rate_is_known:
             times = np.arange(count + 1) / self._fps
         return np.append(self._sampled, count), times

@@ -21,8 +21,9 @@ class PredictedSegment:
     start_frame: int
     end_frame: int
     """Both frames are the file's own, counted from 0, and the end is included."""
-    start_seconds: float
-    end_seconds: float
+    start_seconds: float | None
+    end_seconds: float | None
+    """Both are None if neither the file nor the run has a frame rate."""
     phase: str
     confidence: float
     """The phase's mean probability over the segment, before smoothing."""
@@ -46,4 +47,5 @@ def predictions_table(found: Sequence[ImagePrediction | VideoPrediction]) -> Tab
         else:
             video = {"video": Path(each.file).name} if len(found) > 1 else {}
             rows += [video | vars(segment) for segment in each.segments]
-    return Table([Column(key, key) for key in rows[0]], rows)
+    known = [key for key in rows[0] if any(row[key] is not None for row in rows)]
+    return Table([Column(key, key) for key in known], rows)

@@ -172,6 +172,11 @@ def backbone_notes(networks: Sequence[Network]) -> list[str]:
                 f"{backbone.name} ({origin.get(backbone.weights, 'trained')}, frozen) turns {what} "
                 f"pixels into {network.features:,} features a frame: {kinds}."
             )
+            if backbone.run:
+                notes.append(
+                    f"If {backbone.name} learnt from re-encoded copies of the held-out videos, or "
+                    "from images cut from them, the scores measure memory; hsx cannot see that."
+                )
     if any(network.causal for network in networks):
         notes.append("Temporal networks and their features are causal: they read no later frame.")
     if any(network.features for network in networks):

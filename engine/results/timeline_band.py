@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from rich.color import Color
 
@@ -20,16 +22,23 @@ class TimelineBand:
     """It is two lines high. The strip is the second, and spans the width in proportion to time."""
 
     def __init__(
-        self, segments: Sequence[PredictedSegment], phases: Sequence[str], sides: tuple[int, int]
+        self,
+        segments: Sequence[PredictedSegment],
+        times: NDArray[np.float64],
+        phases: Sequence[str],
+        sides: tuple[int, int],
     ) -> None:
-        """`sides` are the height and width of the picture above it."""
+        """`times` are the frames' and then the end. `sides` are the height and width above it."""
         self.line = max(SMALLEST_LINE, min(sides) // LINES_IN_A_SIDE // 2 * 2)
         self._phases, self._width = phases, sides[1]
-        self._start, self._end = segments[0].start_seconds, segments[-1].end_seconds
+        self._start, self._end = times[0], times[-1]
         self._font = ImageFont.truetype(FONT, round(0.7 * self.line))
         self._strip = Image.new("RGB", (self._width, 2 * self.line))
         for segment in segments:
-            span = self.column(segment.start_seconds), self.column(segment.end_seconds)
+            span = (
+                self.column(times[segment.start_frame]),
+                self.column(times[segment.end_frame + 1]),
+            )
             self._draw_block(self._strip, segment.phase, *span, top=self.line)
 
     def column(self, seconds: float) -> int:

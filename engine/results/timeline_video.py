@@ -16,6 +16,7 @@ from engine.base.errors import BadInput
 from engine.base.files import replacing
 from engine.data.pixel_range import PixelRange
 from engine.data.videos.containers import decoded_frames, orientation_of
+from engine.data.videos.indexing import ASSUMED_FPS
 from engine.data.videos.video_file import VideoFile, inspect, scaled_frames
 from engine.results.playback import shown_sides
 from engine.results.predictions import VideoPrediction
@@ -49,9 +50,11 @@ def write_timeline_video(
     if prediction.segments[-1].end_frame != count - 1:
         raise BadInput(f"{prediction.file} has changed since it was read; predict on it again")
     if times is None:
-        times = np.linspace(0, prediction.segments[-1].end_seconds, count + 1)
+        times = np.linspace(
+            0, prediction.segments[-1].end_seconds or count / ASSUMED_FPS, count + 1
+        )
     sides = _output_sides(video_file)
-    band = TimelineBand(prediction.segments, phases, sides)
+    band = TimelineBand(prediction.segments, times, phases, sides)
     pictures = _pictures(video_file, sides, pixel_range)
     ticks = np.round(times / float(TICK)).astype(int)
     try:

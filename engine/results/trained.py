@@ -139,7 +139,11 @@ class Trained:
         return FeatureExtractor(choice.network, weights, choice.copies, self._device, precision)
 
     def _segments(
-        self, probabilities: Probabilities, decoder: Decoder, edges: np.ndarray, times: np.ndarray
+        self,
+        probabilities: Probabilities,
+        decoder: Decoder,
+        edges: np.ndarray,
+        times: np.ndarray | None,
     ) -> Iterator[PredictedSegment]:
         """`edges` holds each predicted frame's number in the file, and then the file's length."""
         transitions = None
@@ -151,8 +155,8 @@ class Trained:
                 yield PredictedSegment(
                     start_frame=first,
                     end_frame=after - 1,
-                    start_seconds=round(float(times[first]), 4),
-                    end_seconds=round(float(times[after]), 4),
+                    start_seconds=None if times is None else round(float(times[first]), 4),
+                    end_seconds=None if times is None else round(float(times[after]), 4),
                     phase=self.classes[phase],
                     confidence=round(float(probabilities[start:stop, phase].mean()), 4),
                 )

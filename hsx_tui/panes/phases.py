@@ -15,7 +15,7 @@ from engine.records.run import Run, Trial
 from engine.records.score_text import (
     name_suffix,
 )
-from engine.results.phases import decoder_text, leading_trial
+from engine.results.phases import decoder_text, known_fps, leading_trial
 from engine.results.shown_metrics import leading_metrics
 from engine.store.folder import RunFolder
 from hsx_tui.decodings import Decodings
@@ -90,7 +90,7 @@ class PhasesPane(Pane, can_focus=True):
         self._wants_test = True
         self.shown: Decodings | None = None
         self._heading = Drawing(self._draw_heading, id="heading")
-        self._videos = VideoRibbons(self._cursor_place, self._cursor_moved)
+        self._videos = VideoRibbons(lambda: known_fps(run), self._cursor_place, self._cursor_moved)
         self._legend = Drawing(self._draw_legend, id="legend")
         self._frame = FrameView(run, self._draw_caption, self._redraw_cursor)
         self._frame_size, self._enlarged = "small", False
@@ -182,7 +182,7 @@ class PhasesPane(Pane, can_focus=True):
     def _cursor_place(self) -> str:
         video, cursor = self._videos.video, self._videos.cursor
         assert cursor is not None
-        return frame_place(video, self._frame.numbering(video), cursor)
+        return frame_place(known_fps(self._run), self._frame.numbering(video), cursor)
 
     def _draw_heading(self, width: int, height: int) -> RenderableType:
         shown = self.shown
@@ -192,7 +192,7 @@ class PhasesPane(Pane, can_focus=True):
         trial, decoder = shown.trial, self.decoder
         seed = f" seed {trial.seed}" + ("" if trial.ended else f", {_reached(trial)}")
         which = Text.assemble(plain(trial.variant, "bold"), (seed, "dim"), self._videos.order.words)
-        fps = shown.videos[0].fps
+        fps = known_fps(self._run)
         is_chosen = decoder == shown.chosen
         how = Text(
             decoder_text(shown.result, fps) if is_chosen else decoder.describe(fps), "bold cyan"
@@ -326,6 +326,17 @@ class PhasesPane(Pane, can_focus=True):
 
     def action_video(self, step: int) -> None:
         self._videos.move(step)
+        self._cursor_moved()
+
+    def show_video(self, variant: str, video: str) -> None:
+        """Show this test video, as a finished seed of this variant labels it."""
+        own = [x for x in self._trials() if x.variant == variant and x.status == "finished"]
+        if not (self.shown and self.shown.trial in own):
+            self._trial_id = own[0].id
+        self._wants_test = True
+        self.update()
+        assert self.shown
+        self._videos.current = [each.name for each in self.shown.videos].index(video)
         self._cursor_moved()
 
     def action_worst(self) -> None:

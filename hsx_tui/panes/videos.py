@@ -1,10 +1,12 @@
 """A variant's test scores in tables that sort: by video, worst first, and by phase."""
 
 import asyncio
+from dataclasses import dataclass
 
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.message import Message
 
 from engine.base.text import counted, number
 from engine.records.events import EpochEnded
@@ -39,10 +41,18 @@ class VideosPane(Pane):
     VideosPane #about, VideosPane #weakest { height: 2; padding: 0 1; }
     """
     BINDINGS = [
+        bind("enter", "open", "This video's timeline", "enter timeline"),
         bind("m", "table", "By video or by phase", "m video/phase"),
         bind("v", "variant", "Next variant", "v variant"),
         bind("e", "export", "Export this table, for every variant", "e export"),
     ]
+
+    @dataclass
+    class Opened(Message):
+        """The user asked for a video's timeline."""
+
+        variant: str
+        video: str
 
     def __init__(self, folder: RunFolder, run: Run) -> None:
         super().__init__()
@@ -82,7 +92,14 @@ class VideosPane(Pane):
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self._table is not None
+        return self._table is not None and not (action == "open" and self._is_by_phase)
+
+    def action_open(self) -> None:
+        if not self._is_by_phase and (row := self.rows.current):
+            self.post_message(self.Opened(self._variant, row["name"]))
+
+    def on_rows_chosen(self) -> None:
+        self.action_open()
 
     def action_table(self) -> None:
         self.rows.display = False

@@ -1,7 +1,7 @@
 """One run, live or past."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.console import Group
 from rich.text import Text
@@ -23,6 +23,10 @@ from hsx_tui.views.meters import progress_bar
 from hsx_tui.views.run import lost_note, run_view
 from hsx_tui.views.text import plain, status_text
 
+if TYPE_CHECKING:
+    from hsx_tui.panes.phases import PhasesPane
+    from hsx_tui.panes.videos import VideosPane
+
 RESULT_HELP = "What `hsx show` prints."
 SPEC_HELP = "The settings that ran, and where they ran."
 
@@ -42,6 +46,10 @@ class RunScreen(TabbedScreen, RunActions):
     def run_changed(self) -> None:
         if self.is_attached:
             self.poll()
+
+    async def on_videos_pane_opened(self, message: "VideosPane.Opened") -> None:
+        await self.action_show(0)
+        cast("PhasesPane", self._panes[0]).show_video(message.variant, message.video)
 
     def title_parts(self, width: int) -> tuple[Text, Text]:
         run, progress = self._run, self._run.progress

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from engine.records.phases import Video
 from engine.records.segments import UNLABELLED
 from engine.results.footage import Numbering
 from hsx_tui.views.ribbons import frame_label
@@ -22,10 +21,10 @@ def player_time(seconds: float) -> str:
     return (f"{hours}:{minute:02}" if hours else f"{minute}") + f":{hundredths / 100:05.2f}"
 
 
-def frame_place(video: Video, numbering: Numbering | None, index: int) -> str:
+def frame_place(fps: float | None, numbering: Numbering | None, index: int) -> str:
     """Say where a predicted frame is in its file. Without the file, its time is rough."""
     if numbering is None:
-        return f"≈{player_time(index / video.fps)}"
+        return f"≈{player_time(index / fps)}" if fps else f"frame ≈{index:,}"
     about = "" if numbering.is_exact else "≈"
     frame = f"frame {about}{numbering.numbers[index]:,}"
     if numbering.seconds is None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from engine.phases.decoders import Decoder
-from engine.records.phases import Video
 from engine.records.segments import Labels, to_segments
 from engine.results.phases import phase_mark
 from hsx_tui.views.axes import round_ticks
@@ -46,7 +45,7 @@ def ribbon_width(width: int, *, cursor: bool) -> int:
 
 def timeline_lines(
     title: Text,
-    video: Video,
+    fps: float | None,
     tracks: Sequence[Track],
     phases: Sequence[str],
     span: FrameRange,
@@ -64,22 +63,24 @@ def timeline_lines(
             drawn.stylize("reverse", column, column + 1)
             note = frame_label(track.labels[span.cursor], phases)
         lines.append(Text.assemble((f" {track.name}".ljust(LABEL_WIDTH), "dim"), drawn, " ", note))
-    lines.append(Text(" " * LABEL_WIDTH) + _time_axis(span, video.fps, cells))
+    lines.append(Text(" " * LABEL_WIDTH) + _time_axis(span, fps, cells))
     for line in lines:
         line.no_wrap, line.overflow = True, "ellipsis"
     return lines
 
 
-def _time_axis(span: FrameRange, fps: float, width: int) -> Text:
-    """Draw the time axis on one line, where each label starts at its tick."""
-    start, stop = span.start / fps, span.stop / fps
-    unit = MINUTE if stop - start > 4 * MINUTE else 1
+def _time_axis(span: FrameRange, fps: float | None, width: int) -> Text:
+    """Draw the axis on one line, with each label at its tick. Without a rate it is in frames."""
+    rate = fps or 1
+    start, stop = span.start / rate, span.stop / rate
+    unit = MINUTE if fps and stop - start > 4 * MINUTE else 1
     line = ""
     for tick in round_ticks(start / unit, stop / unit, most=max(2, width // 9)):
         seconds = tick * unit
         whole_minutes = seconds >= MINUTE and seconds == int(seconds)
         label = "╵" + (clock(seconds) if whole_minutes else f"{seconds:g} s")
-        column = span.column(seconds * fps, width)
+        label = label if fps else f"╵{seconds:g}"
+        column = span.column(seconds * rate, width)
         if column >= len(line) and column + len(label) <= width + NOTE_WIDTH:
             line = line.ljust(column) + label
     if span.cursor is None:

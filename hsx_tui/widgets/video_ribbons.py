@@ -6,6 +6,7 @@ from math import ceil
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from engine.base.text import counted
 from engine.phases.decoders import RAW, Decoder
 from engine.records.phases import Video
 from hsx_tui.decodings import Decodings
@@ -21,10 +22,15 @@ from hsx_tui.zoom import Zoom
 class VideoRibbons(Drawing):
     """Videos are known by their indices in `Decodings.videos`. Its owner redraws it."""
 
-    def __init__(self, place: Callable[[], str], clicked: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        fps: Callable[[], float | None],
+        place: Callable[[], str],
+        clicked: Callable[[], object],
+    ) -> None:
         """`place` says where the cursor is. `clicked` is called when a click has moved it."""
         super().__init__(self._draw_videos, clicked=self._click)
-        self._place, self._after_click = place, clicked
+        self._fps, self._place, self._after_click = fps, place, clicked
         self._shown: Decodings | None = None
         self._decoder = RAW
         self._first_in_view = 0
@@ -112,11 +118,12 @@ class VideoRibbons(Drawing):
         here = order.index(self.current)
         first = min(here, max(self._first_in_view, here - room + 1))
         self._first_in_view = first = max(0, min(first, len(order) - room))
-        lines = []
+        lines, fps = [], self._fps()
         for place, index in enumerate(order[first : first + room], start=first + 1):
             video, is_current = self.shown.videos[index], index == self.current
             span = _frame_range(self.zoom if is_current else Zoom(), video.frames)
-            about = f"  {place}/{len(order)}  {clock(video.frames / video.fps)}"
+            length = clock(video.frames / fps) if fps else counted(video.frames, "frame")
+            about = f"  {place}/{len(order)}  {length}"
             if span.cursor is not None:
                 about += " · ".join(filter(None, [f" · ▲ {self._place()}", self.shown.fold(index)]))
             title = Text.assemble(
@@ -125,7 +132,7 @@ class VideoRibbons(Drawing):
                 (about, "dim"),
             )
             tracks = self.tracks(index)
-            lines += timeline.timeline_lines(title, video, tracks, self.shown.phases, span, width)
+            lines += timeline.timeline_lines(title, fps, tracks, self.shown.phases, span, width)
         return Group(*lines)
 
     def _click(self, x: int, y: int) -> None:

@@ -69,6 +69,7 @@ def test_new_features_are_segmented_at_their_true_boundaries(given, tmp_path):
     segments = given[0].load_model().segment(tmp_path / "features" / "new.npy").segments
     assert [segment.phase for segment in segments] == PHASES
     assert [segment.end_frame for segment in segments] == pytest.approx([11, 41, 50], abs=1)
+    assert {segment.end_seconds for segment in segments} == {None}
 
 
 def test_the_onnx_file_takes_any_length_and_the_metadata_give_its_input(given, tmp_path):

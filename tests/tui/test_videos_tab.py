@@ -10,7 +10,9 @@ async def test_eighty_videos_are_listed_worst_first_and_sort(tui, runs, tmp_path
         await user.press("v", "home")
         await user.sees("baseline 2 seeds", "▌case79", "Lowest Jaccard: [b]sew")
         assert user.line("▌case79").split()[-2:] == ["39.75", "39.75"]
-        await user.press("o", "home")
+        await user.press("enter")
+        await user.sees("baseline seed", "▌case79  80/80", "truth")
+        await user.press("shift+tab", "o", "home")
         await user.sees("▌case0 ")
         await user.press("m")
         await user.sees("mean ± sd over videos", "▌=cut", "Lowest Jaccard: case79")

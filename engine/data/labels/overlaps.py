@@ -76,9 +76,13 @@ def _refusal(annotation: Annotation, earlier: Span, later: Span) -> BadInput:
     included = one_frame and not annotation.ends_excluded and annotation.format != "one-hot table"
     reason = "a segment includes its end frame" if included else "a frame has one phase"
     prefix = annotation.choices.prefix
+    other_way = (
+        f"put the one that wins first in {prefix}priority, or leave one out with {prefix}ignore"
+    )
+    if plain(earlier.phase) == plain(later.phase):
+        other_way = f"or name the phase in {prefix}priority, which joins them"
     return annotation.error(
         later,
         f"'{later.phase}' overlaps '{earlier.phase}' ({earlier.place}); {reason}, so end the one "
-        f"before the other starts, put the one that wins first in {prefix}priority, or leave one "
-        f"out with {prefix}ignore",
+        f"before the other starts, {other_way}",
     )

@@ -13,6 +13,7 @@ Cue = tuple[float, float, str]
 
 _STAMP = r"(\d+:)?\d\d:\d\d[.,]\d{3}"
 _CUE_TIMES = re.compile(rf"{_STAMP} *--> *{_STAMP}( +\w+:\S+)*")
+_TWO_STAMPS = re.compile(rf"{_STAMP}\W+{_STAMP}")
 _STYLING = re.compile(r"<[^<>]*>|\{\\[^{}]*\}")
 
 
@@ -28,7 +29,7 @@ def read_subtitles(table: TextTable) -> list[Annotation] | None:
     if not is_webvtt and not any(map(_CUE_TIMES.fullmatch, table.opening[:2])):
         return None
     lines = enumerate(map(str.strip, table.text.split("\n")), 1)
-    cue_lines = {line: text for line, text in lines if "-->" in text}
+    cue_lines = {line: text for line, text in lines if "-->" in text or _TWO_STAMPS.match(text)}
     for line, text in cue_lines.items():
         if not _CUE_TIMES.fullmatch(text):
             raise table.error(line, "is no pair of times; write '00:00:01.000 --> 00:00:04.000'")

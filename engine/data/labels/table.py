@@ -42,7 +42,7 @@ def read_text(path: Path) -> str:
             )
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise BadInput(f"{path}: not UTF-8 text; save it as CSV UTF-8") from None
+        raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8 (in Excel, CSV UTF-8)") from None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}; check the path and its permissions") from None
     if text.count("\n") > limits.LABEL_ROWS:

@@ -282,7 +282,7 @@ def _find_labels(
     def missing(video: str) -> str:
         return (
             f"{paths[video]}: no label file; add {folder / video}.csv (or .txt or .json), "
-            "or leave the video out"
+            "rename its labels to match, or leave the video out"
         )
 
     return find_annotations(label_files(folder), paths, wanted, faults, missing, choices)

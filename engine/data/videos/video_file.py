@@ -1,5 +1,6 @@
 """One video on disk, as a file or as a folder of frames: its timing and its pictures."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -44,6 +45,7 @@ FRAMES_CHECKED = 32
 
 Frame = NDArray[np.uint8]
 """A frame is an RGB array of shape (height, width, 3)."""
+SAMPLED_BYTES = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,13 @@ class TimedFile:
     clock: Clock
     fps: float | None
     """This is the mean rate. Folders of frames and features have none unless it is given."""
+
+    def sample_digest(self) -> str:
+        """Hash the sizes of its files and the middle of its bytes, which is quick at any length."""
+        sizes, middle = [path.stat().st_size for path in self.files], len(self.files) // 2
+        with self.files[middle].open("rb") as file:
+            file.seek(max(0, sizes[middle] - SAMPLED_BYTES) // 2)
+            return hashlib.sha256(repr(sizes).encode() + file.read(SAMPLED_BYTES)).hexdigest()[:20]
 
 
 @dataclass(frozen=True, eq=False)
