@@ -59,6 +59,7 @@ class BlockSpace:
     def _kinds_for(self, place: int, shrinks: bool) -> Sequence[type[Block]]:
         if place == 0:
             fitting = [kind for kind in self.kinds if "stride" in kind.genes()]
+            fitting = [kind for kind in fitting if kind.suits_stem] or fitting
         elif shrinks:
             fitting = [kind for kind in self.kinds if can_shrink(kind)]
         else:

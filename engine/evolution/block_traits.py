@@ -63,6 +63,8 @@ def describe_network(genome: Genome, layers: Sequence[LayerPlan], side: int) -> 
         log2(genome.learning_rate or 1) / 1.5,
         log2(batch),
         4 * (genome.dropout or 0),
+        sum(log2(each.get("expansion", 1)) for each in genes) / len(layers),
+        sqrt(sum(bool(each.get("se_ratio")) for each in genes)),
     ]
     return Description(
         key=b"".join(digests),

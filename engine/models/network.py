@@ -20,9 +20,12 @@ def build_layer(layer: LayerPlan) -> nn.Module:
         return build_activation(str(options["name"]), Channels(layer.output.channels, axis=1))
     if layer.module == "Sequential":
         return nn.Sequential(*parts.values()) if parts else nn.Identity()
-    kind = getattr(wiring, layer.module, None) or getattr(nn, layer.module)
-    module: nn.Module = kind(**options, **parts)
-    return module
+    return module_class(layer)(**options, **parts)
+
+
+def module_class(layer: LayerPlan) -> type[nn.Module]:
+    kind: type[nn.Module] = getattr(wiring, layer.module, None) or getattr(nn, layer.module)
+    return kind
 
 
 def build_network(genome: Genome, shape: tuple[int, int, int], classes: int) -> nn.Sequential:

@@ -1,4 +1,7 @@
-"""How the parts of each block are joined. Maps are (batch, channels, height, width)."""
+"""How the parts of each block are joined. Maps are (batch, channels, height, width).
+
+The export to Python copies these classes into the user's file.
+"""
 
 from typing import Any, Self
 
@@ -19,6 +22,8 @@ class Wiring(nn.Module):
 
 
 class Add(Wiring):
+    """Adds a branch to its input."""
+
     branch: nn.Module
 
     def forward(self, x: Tensor) -> Tensor:
@@ -26,6 +31,8 @@ class Add(Wiring):
 
 
 class Append(Wiring):
+    """Appends the channels of a branch to those of its input."""
+
     branch: nn.Module
 
     def forward(self, x: Tensor) -> Tensor:
@@ -33,6 +40,8 @@ class Append(Wiring):
 
 
 class ResidualBlock(Wiring):
+    """ResNet's basic block."""
+
     branch: nn.Module
     shortcut: nn.Module
     activation: nn.Module
@@ -41,7 +50,57 @@ class ResidualBlock(Wiring):
         return self.activation(self.branch(x) + self.shortcut(x))
 
 
+class DepthwiseSeparable(Wiring):
+    """MobileNet's block: it filters each channel on its own, and then mixes the channels."""
+
+    depthwise: nn.Module
+    pointwise: nn.Module
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.pointwise(self.depthwise(x))
+
+
+class InvertedResidual(Wiring):
+    """MobileNetV2's block. With `skip`, the branch is added to the input."""
+
+    skip: bool
+    branch: nn.Module
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.branch(x) if self.skip else self.branch(x)
+
+
+class LayerNorm2d(nn.LayerNorm):
+    """Normalises the channels of each pixel."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class LayerScale(nn.Module):
+    """Multiplies each channel by a learnt scale."""
+
+    def __init__(self, channels: int, init: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.full((channels,), init))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Under autocast, a scale in fp32 would turn every later map into fp32 too.
+        return x * self.weight.view(-1, 1, 1).to(x.dtype)
+
+
+class HardSqueezeExcitation(Wiring):
+    """MobileNetV3's squeeze-and-excitation, whose gate ends in a hard sigmoid."""
+
+    gate: nn.Module
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.gate(x.mean((2, 3), keepdim=True))
+
+
 class SqueezeExcitation(Wiring):
+    """Gates each channel by the channels' means."""
+
     scores: nn.Module
 
     def forward(self, x: Tensor) -> Tensor:
@@ -49,6 +108,8 @@ class SqueezeExcitation(Wiring):
 
 
 class SqueezeMeanAndMax(Wiring):
+    """CBAM's gate on channels."""
+
     scores: nn.Module
 
     def forward(self, x: Tensor) -> Tensor:
@@ -57,6 +118,8 @@ class SqueezeMeanAndMax(Wiring):
 
 
 class PixelGate(Wiring):
+    """CBAM's gate on pixels."""
+
     scores: nn.Module
 
     def forward(self, x: Tensor) -> Tensor:
@@ -65,6 +128,8 @@ class PixelGate(Wiring):
 
 
 class SpatialReconstruction(Wiring):
+    """SCConv's spatial unit, the SRU."""
+
     norm: nn.GroupNorm
 
     def forward(self, x: Tensor) -> Tensor:
@@ -80,6 +145,8 @@ class SpatialReconstruction(Wiring):
 
 
 class ChannelReconstruction(Wiring):
+    """SCConv's channel unit, the CRU."""
+
     reduce_upper: nn.Module
     reduce_lower: nn.Module
     grouped: nn.Module
@@ -98,6 +165,8 @@ class ChannelReconstruction(Wiring):
 
 
 class PixelAttention(Wiring):
+    """Multi-head attention of each pixel over the pooled map."""
+
     heads: int
     queries: nn.Module
     pool: nn.Module
@@ -125,6 +194,8 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 
 
 class Sweeps(Wiring):
+    """Runs one recurrent cell along the columns, and then another along the rows."""
+
     columns: Any
     rows: Any
 
@@ -162,6 +233,8 @@ class GraphAverage(Wiring):
 
 
 class GraphAttention(Wiring):
+    """Attention of each pixel over itself and its eight neighbours."""
+
     heads: int
     scores: nn.Module
 
@@ -170,7 +243,7 @@ class GraphAttention(Wiring):
         scores = self.scores(x).permute(0, 2, 3, 1)
         own, offered = scores[..., 0::2], scores[..., 1::2]  # (batch, height, width, heads)
         links = own + torch.stack(_neighbours(offered, outside=-1e4))
-        # Written as a maximum because this LeakyReLU is a score, not a site to be swapped.
+        # Written as a maximum because this LeakyReLU is a score, not an activation to swap.
         weights = torch.maximum(links, 0.2 * links).softmax(dim=0).to(x.dtype).unsqueeze(-1)
         neighbours = _neighbours(x.permute(0, 2, 3, 1), outside=0.0)
         messages = [

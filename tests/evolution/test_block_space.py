@@ -86,3 +86,12 @@ def test_deepening_repeats_blocks_without_shrinking_the_map_again():
         "Pooling(MaxPooling)",
         *["SRU(4)"] * 2,
     ]
+
+
+def test_a_new_network_starts_with_a_full_convolution_if_the_search_has_one():
+    def first_blocks(*names):
+        space = replace(SPACE, kinds=[BLOCKS[name] for name in names])
+        return {space.sample(Random(seed)).body[0].type for seed in range(20)}
+
+    assert first_blocks("Conv", "InvertedResidual", "DepthwiseSeparable") == {"Conv"}
+    assert first_blocks("ConvNeXt", "InvertedResidual") == {"InvertedResidual"}

@@ -1,11 +1,19 @@
+import json
+from pathlib import Path
+
 import pytest
 import torch
+from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
+from torchvision.models import convnext, mobilenetv2, mobilenetv3
+from torchvision.ops import Conv2dNormActivation
 
 from engine.genomes.blocks import BLOCKS
 from engine.genomes.blocks.layers import Shape
-from engine.models.network import build_layer
+from engine.genomes.genome import parse_genome, plan_genome, total_cost
+from engine.models.network import build_layer, build_network
+from engine.models.site_naming import find_sites
 
 
 def built(name, shape, **genes):
@@ -108,3 +116,73 @@ def test_attention_gives_the_same_result_in_bfloat16():
     with torch.autocast("cpu", torch.bfloat16):
         mixed = attend(x)
     torch.testing.assert_close(mixed.float(), attend(x), atol=0.1, rtol=0.05)
+
+
+def mobilenet_v3(inputs, kernel, expanded, outputs, gated, activation, stride):
+    config = mobilenetv3.InvertedResidualConfig(
+        inputs, kernel, expanded, outputs, gated, activation, stride, dilation=1, width_mult=1
+    )
+    return mobilenetv3.InvertedResidual(config, nn.BatchNorm2d)
+
+
+@pytest.mark.parametrize(
+    ("name", "genes", "reference"),
+    [
+        (
+            "DepthwiseSeparable",
+            {"stride": 2},
+            lambda: nn.Sequential(
+                Conv2dNormActivation(24, 24, 3, 2, groups=24), Conv2dNormActivation(24, 32, 1)
+            ),
+        ),
+        (
+            "InvertedResidual",
+            {"filters": 24, "expansion": 6, "activation": "relu6"},
+            lambda: mobilenetv2.InvertedResidual(24, 24, 1, 6),
+        ),
+        (
+            "InvertedResidual",
+            {"expansion": 1, "activation": "relu6"},
+            lambda: mobilenetv2.InvertedResidual(24, 32, 1, 1),
+        ),
+        (  # A quarter of 72 channels is 18, which rounds up to 24.
+            "InvertedResidual",
+            {"filters": 24, "stride": 2, "expansion": 3, "se_ratio": 0.25},
+            lambda: mobilenet_v3(24, 3, 72, 24, True, "RE", 2),
+        ),
+        (
+            "InvertedResidual",
+            {"filters": 24, "kernel_size": 5, "se_ratio": 0.25, "activation": "hardswish"},
+            lambda: mobilenet_v3(24, 5, 96, 24, True, "HS", 1),
+        ),
+        ("ConvNeXt", {}, lambda: convnext.CNBlock(24, 1.0, 0.0)),
+    ],
+)
+def test_a_block_equals_torchvisions_with_the_same_weights(name, genes, reference):
+    (layer, ours), theirs = built(name, (24, 7, 6), **genes), reference()
+    weights = sorted(theirs.named_parameters(), key=lambda pair: pair[0] == "layer_scale")
+    for own, (_, other) in zip(ours.parameters(), weights, strict=True):
+        own.data.copy_(other.data.normal_(std=0.5).view_as(own))
+    x = torch.randn(3, 24, 7, 6)
+    with FlopCounterMode(display=False) as counter:
+        expected = theirs(x)
+    torch.testing.assert_close(ours(x), expected, atol=1e-4, rtol=1e-4)
+    assert layer.cost.flops == counter.get_total_flops() // 2 // 3
+    assert layer.cost.params == sum(weight.numel() for _, weight in weights)
+
+
+def test_the_activations_of_efficient_blocks_fall_into_bands():
+    blocks = [{"type": name} for name in ("Conv", "DepthwiseSeparable", "ConvNeXt")]
+    genome = parse_genome([*blocks, {"type": "InvertedResidual", "se_ratio": 0.25}])
+    sites = find_sites(build_network(genome, (3, 8, 8), 2), torch.zeros(1, 3, 8, 8))
+    assert [site.band for site in sites] == ["stem", "a", "b", "a", "a", "b", "se"]
+
+
+def test_the_manuals_resnet8_has_the_multiply_adds_of_its_definition():
+    manual = (Path(__file__).parents[2] / "docs/genomes.md").read_text()
+    example = manual.partition("## ResNet-8")[2].partition("```json")[2].partition("```")[0]
+    stem, first = 32 * 32 * 9 * 3 * 16, 2 * 32 * 32 * 9 * 16 * 16
+    second = 16 * 16 * (9 * 16 * 32 + 9 * 32 * 32 + 16 * 32)
+    third = 8 * 8 * (9 * 32 * 64 + 9 * 64 * 64 + 32 * 64)
+    cost = total_cost(plan_genome(parse_genome(json.loads(example)), (3, 32, 32), 10))
+    assert cost.flops == stem + first + second + third + 64 * 10

@@ -20,6 +20,7 @@ from engine.genomes.blocks.classic import (
     Pooling,
     Residual,
 )
+from engine.genomes.blocks.efficient import ConvNeXt, DepthwiseSeparable, InvertedResidual
 from engine.genomes.blocks.reconstruction import CRU, SRU, SCConv
 from engine.genomes.blocks.relational import GAT, GCN, GRU, LSTM
 
@@ -30,6 +31,7 @@ BLOCKS: dict[str, type[Block]] = {
         (SRU, CRU, SCConv),
         (SEBlock, CBAM, SelfAttention, DenseResidualAttention),
         (LSTM, GRU, GCN, GAT),
+        (DepthwiseSeparable, InvertedResidual, ConvNeXt),
     )
     for block in family
 }

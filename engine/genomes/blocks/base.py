@@ -23,6 +23,8 @@ class Block(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
     odds: ClassVar[float] = 1
     """How often a search draws this block, relative to the others."""
+    suits_stem: ClassVar[bool] = True
+    """A depthwise convolution does not: on the pixels, it has a few filters, each of one colour."""
 
     def plan(self, shape: Shape) -> LayerPlan:
         """Lay out the block's layers for an input of `shape`."""
