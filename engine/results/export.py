@@ -162,6 +162,12 @@ def _to_onnx(choice: Choice) -> bytes:
     return to_onnx(choice)
 
 
+def _python(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+    from engine.results.python_file import python_file
+
+    return python_file(folder, run, wanted)
+
+
 def _genome(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
     """By default, the network whose weights the other formats hold."""
     wanted = wanted or best_variant(run)
@@ -210,6 +216,7 @@ def _copies_of_edited_code(folder: RunFolder, run: Run) -> tuple[dict[str, Path]
 _PARTS: dict[str, Export] = {
     ".safetensors": _weights,
     ".onnx": _onnx,
+    ".py": _python,
     ".json": _genome,
     ".toml": _spec,
 }

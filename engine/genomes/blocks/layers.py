@@ -9,6 +9,10 @@ from typing import NamedTuple
 
 from engine.genomes.activations import parameter_count
 
+MOMENTUM = 0.3
+"""With torch's 0.1, the statistics of a short training are still mostly their starting values, and
+a good network scores at chance."""
+
 
 class Shape(NamedTuple):
     channels: int
@@ -133,10 +137,10 @@ def linear(units: int) -> LayerPlanner:
 
 
 def norm(shape: Shape) -> LayerPlan:
-    # With torch's momentum of 0.1, the statistics of a short training are still mostly their
-    # starting values, and a good network scores at chance.
     channels = shape.channels
-    return plain("BatchNorm2d", shape, params=2 * channels, num_features=channels, momentum=0.3)
+    return plain(
+        "BatchNorm2d", shape, params=2 * channels, num_features=channels, momentum=MOMENTUM
+    )
 
 
 def activate(name: str) -> LayerPlanner | None:
