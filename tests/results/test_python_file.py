@@ -2,22 +2,30 @@
 
 import ast
 import runpy
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
+import hsx
 from engine.base.errors import BadInput
 from engine.genomes.blocks import BLOCKS
 from engine.models import catalogue
 from engine.records.data import DataInfo
 from engine.records.network import Network
+from engine.results.export import export_run
 from engine.results.python_file import stock_code
-from engine.results.python_file.subject import Subject
+from engine.results.python_file.subject import Subject, choose_subject
 from engine.results.python_file.writing import checked_code
 from engine.spec import Spec
 from engine.spec.tcn import Tcn
+from engine.store.folder import RunFolder
+from engine.store.reading import load_run
 
+RELEASED = Path(__file__).parents[1] / "store/released"
 HOSTILE = ['"""\nraise SystemExit #', "it's \\", "\"'\\N{\x00\u2028é"]
 ACTS = """
 import math
@@ -178,3 +186,25 @@ def test_code_that_computes_something_else_is_refused(monkeypatch):
     monkeypatch.setattr(stock_code, "_CIFAR_STEM", stock_code._CIFAR_STEM[:2])
     with pytest.raises(BadInput, match="gives other outputs"):
         checked_code(subject_of(Network(model="resnet18_cifar"), (3, 8, 8)))
+
+
+@torch.no_grad()
+def test_a_runs_code_loads_its_exported_weights(runs, tmp_path):
+    folder = RunFolder(shutil.copytree(RELEASED / "format2-images", runs / "stored"))
+    for name in ("net.py", "net.safetensors"):
+        export_run(folder, tmp_path / name)
+    names, trained = runpy.run_path(tmp_path / "net.py"), hsx.open_run("stored").load_model()
+    model = names["build"]().eval()
+    model.load_state_dict(load_file(tmp_path / "net.safetensors"), strict=True)
+    pixels = torch.randint(256, (2, *trained.shape[1:], 3), dtype=torch.uint8)
+    x = ((pixels / 255 - torch.tensor(names["MEAN"])) / torch.tensor(names["STD"])).movedim(3, 1)
+    torch.testing.assert_close(model(x), trained.module(trained.normalise(pixels.numpy())))
+    assert names["CLASSES"] == trained.classes
+
+
+def test_a_candidate_without_weights_is_written_too(runs):
+    folder = RunFolder(shutil.copytree(RELEASED / "format2-search", runs / "stored"))
+    run = load_run(folder)
+    candidate = next(each for each in run.candidates.values() if not each.roles)
+    code = checked_code(choose_subject(folder, run, candidate.id))
+    assert "no weights" in code and f"{candidate.metrics['params']:,.0f} parameters" in code

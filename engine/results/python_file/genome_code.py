@@ -76,7 +76,7 @@ class GenomeCode:
             return None
         found: dict[str, Any] = dict(first.options)
         sizes = [found[name] for name in ("in_channels", "out_channels", "kernel_size")]
-        planned = conv(*sizes[1:], found["stride"], groups=found["groups"])
+        planned = conv(sizes[1], sizes[2], found["stride"], groups=found["groups"])
         if planned(Shape(sizes[0], 1, 1)).options != first.options:
             return None
         self._sources.define("conv_bn", _CONV_BN)

@@ -83,6 +83,9 @@ def _pixels(subject: Subject) -> str:
     if data.pixel_range:
         low, high = data.pixel_range
         text += f" Before that, map the values from {low:g} to {high:g} onto 0 to 255."
+    if subject.choice and subject.choice.fps:
+        rate = subject.choice.fps / subject.spec.phases.clip_stride
+        text += f" A clip has {rate:g} frames a second."
     if len(data.shape) == 4 and subject.network.head == "frame":
         return f"{text} The output is logits for CLASSES, of shape (N, classes, frames)."
     return f"{text} The output is logits for CLASSES."

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from engine.models.routing import PerCall
 from engine.models.tracing import FUNCTION_ATTRIBUTE
 from engine.results.python_file.expressions import INDENT, Bracketed, lines_of, literal
-from engine.results.python_file.sources import Sources, Unwritable
+from engine.results.python_file.sources import Sources, Unwritable, first_line
 
 Position = tuple[int, int]
 """A line of a file, and a column in bytes. A call goes by the position of its end."""
@@ -156,8 +156,7 @@ class _Text:
         return next(
             node
             for node in ast.walk(ast.parse(self._source))
-            if isinstance(node, ast.FunctionDef)
-            and line == min(each.lineno for each in [node, *node.decorator_list])
+            if isinstance(node, ast.FunctionDef) and line == first_line(node)
         )
 
     def replace(self, start: Position, stop: Position, new: str) -> None:

@@ -120,13 +120,17 @@ class Sources:
             return
         self._taken.add((module, statement))
         lines = inspect.getsource(module).split("\n")
-        first = min(x.lineno for x in [statement, *getattr(statement, "decorator_list", [])])
-        text = "\n".join(lines[first - 1 : statement.end_lineno])
+        text = "\n".join(lines[first_line(statement) - 1 : statement.end_lineno])
         if module is wiring:
             text = _with_constructor(text)
         _refuse_inner_imports(module, statement)
         self.take_names_in(text, module)
         self.definitions.append(text)
+
+
+def first_line(statement: ast.stmt) -> int:
+    """Where a statement starts, with any decorators."""
+    return min(x.lineno for x in [statement, *getattr(statement, "decorator_list", [])])
 
 
 def _with_constructor(text: str) -> str:

@@ -58,11 +58,12 @@ def _subject(folder: RunFolder, run: Run, name: str, spec: Spec, network: Networ
     if any(x.outcome and (folder.trial(x.id) / WEIGHTS).is_file() for x in trials):
         choice = choose(folder, run, name)
         return Subject(run.id, name, spec, choice.data, network, choice)
-    if not trials:
-        raise BadInput(f"{name} has no trial yet; see `hsx show {run.id}`")
     assert run.data
     mean, std = network.normalisation or (run.data.mean, run.data.std)
     seen = {"mean": mean, "std": std, "shape": network.input_shape(run.data.shape)}
-    if config := trials[0].config:
-        seen = config.input.model_dump(include={"mean", "std", "shape", "pixel_range"})
+    if name in run.variants:  # It may have an input of its own, which its trials record.
+        if not trials:
+            raise BadInput(f"{name} has no trial yet; see `hsx show {run.id}`")
+        if config := trials[0].config:
+            seen = config.input.model_dump(include={"mean", "std", "shape", "pixel_range"})
     return Subject(run.id, name, spec, run.data.model_copy(update=seen), network)

@@ -45,7 +45,7 @@ def _untrained(subject: Subject) -> nn.Module:
         torch.manual_seed(0)
         model = catalogue.build(subject.network, subject.data.shape, len(subject.data.classes))
         for weight in model.parameters():
-            weight += NOISE * torch.randn_like(weight)
+            weight.add_(torch.randn_like(weight), alpha=NOISE)
     return model.eval()
 
 
