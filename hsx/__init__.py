@@ -90,6 +90,7 @@ class Run:
         predictions: bool = False,
         split: str = "test",
         by: str | None = None,
+        int8: bool = False,
         force: bool = False,
     ) -> None:
         """Write what `hsx export` writes. `variant` may also name a search's candidate."""
@@ -104,6 +105,7 @@ class Run:
             labels=labels,
             split=split,
             by=by,
+            int8=int8,
             **flags,
         )
 
@@ -204,11 +206,14 @@ def verdicts(
     return dict(others)
 
 
-def find_sites(model: nn.Module, example: Tensor) -> list[Site]:
-    """Every activation call of `model(example)`, with its group, stage and band."""
+def find_sites(model: nn.Module, example: Tensor, *, gates: bool = False) -> list[Site]:
+    """Every activation call of `model(example)`, with its group, stage and band.
+
+    With `gates`, it also has the sigmoids and hard sigmoids that scale a map, in the band `gate`.
+    """
     from engine.models import site_naming
 
-    return site_naming.find_sites(model, example)
+    return site_naming.find_sites(model, example, gates=gates)
 
 
 def swap_activations(
@@ -232,7 +237,7 @@ def swap_activations(
 
     try:
         if isinstance(to, str):
-            selected, name = select(find_sites(model, example), where), canonical(to)
+            selected, name = select(find_sites(model, example, gates=True), where), canonical(to)
             swaps = {site.name: name for site in selected if site.activation != name}
             if not swaps:
                 raise BadInput(f"no site in '{where}' has another activation than {name}")

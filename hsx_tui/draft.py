@@ -200,5 +200,5 @@ def baseline_sites(draft: Draft) -> list[Site] | None:
         return None
     return [
         replace(site, activation=baseline.swaps.get(site.name, site.activation))
-        for site in found.sites
+        for site in found.with_gates
     ]

@@ -59,7 +59,8 @@ class Forecast:
         self.floor = 0.02 * np.median(all_losses, axis=0) + 1e-9
         self.exact = history.descriptions[0].costs.keys()
 
-        failed = [number for number, losses in history.results.items() if losses is None]
+        known = succeeded.keys() | history.over_the_limit()
+        failed = [number for number in history.results if number not in known]
         described = self._describe(self.numbers + failed[-MOST_FITTED // 8 :])
         self.encode = Encoder(described)
         self.first = self._fit_first(self.encode(described), np.log(all_losses[rows] + self.floor))

@@ -10,6 +10,7 @@ from engine.evolution.breeding import Breeder
 from engine.evolution.forecast import Forecast
 from engine.evolution.gain import Posterior
 from engine.evolution.history import Child
+from engine.evolution.limit import LimitForecast
 from engine.evolution.objectives import fitness
 from engine.evolution.operators import selection_odds
 from engine.evolution.pareto import front_of
@@ -22,6 +23,8 @@ REFINEMENTS = 2
 REFINED = 8
 MUTANTS_EACH = 8
 SCREENINGS_PER_PROMOTION = 3
+SAFE_MARGIN = 1.0
+"""In standard deviations of the forecast of a limited cost."""
 
 
 class GuidedStrategy(Generic[G]):
@@ -31,8 +34,13 @@ class GuidedStrategy(Generic[G]):
         self.settings = breeder.settings
 
     def child(self, random: Random) -> Child[G] | None:
-        if len(self.history.children) < RANDOM_STARTS or len(self.history.succeeded()) < 2:
-            return None
+        refused = len(self.history.over_the_limit())
+        limit = LimitForecast(self.history) if refused else None
+        if (
+            len(self.history.children) < RANDOM_STARTS + refused
+            or len(self.history.succeeded()) < 2
+        ):
+            return self._newcomer_within(limit, random) if limit else None
         forecast = Forecast(self.history, self.settings, random)
         # A candidate that is still training is taken to land where it is predicted to.
         rivals = forecast.estimated
@@ -51,9 +59,19 @@ class GuidedStrategy(Generic[G]):
                 return None
             children, described = zip(*unseen.values(), strict=True)
             worth = forecast.worth(forecast.predict(described), described, rivals)
+            worth = worth * limit.chance(described) if limit else worth
             best = [children[row] for row in np.argsort(-worth, kind="stable")[:REFINED]]
             brood = (self.breeder.mutant(child, True, random) for child in best * MUTANTS_EACH)
         return best[0]
+
+    def _newcomer_within(self, limit: LimitForecast, random: Random) -> Child[G] | None:
+        """The first random genome that will likely be within the limit, or else the likeliest."""
+        genomes = [self.breeder.space.sample(random) for _ in range(BROOD)]
+        new = [(x, found) for x in genomes if (found := self.breeder.describe_if_new(x))]
+        if not new:
+            return None
+        margins = limit.margin([found for _, found in new])
+        return Child(new[int(np.minimum(margins, SAFE_MARGIN).argmax())][0], (), ("random",))
 
     def _brood(self, forecast: Forecast, random: Random) -> Iterator[Child[G]]:
         """Breed children. Half of the parents come from the front, and half from selection."""

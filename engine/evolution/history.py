@@ -55,6 +55,11 @@ class History(Generic[G]):
     promoted: dict[int, Array | None] = field(default_factory=dict)
     """The losses of each promotion; None until they arrive, and for a failure."""
     pending: set[int] = field(default_factory=set)
+    shares_of_limit: dict[int, float] = field(default_factory=dict)
+    """Each candidate's measured cost over the limit on it. Above 1, it was not trained."""
+
+    def over_the_limit(self) -> set[int]:
+        return {number for number, share in self.shares_of_limit.items() if share > 1}
 
     def succeeded(self) -> dict[int, Array]:
         return {number: losses for number, losses in self.results.items() if losses is not None}

@@ -52,8 +52,15 @@ class SearchOptimiser(Generic[G]):
         history.descriptions.append(description)
         history.keys.add(description.key)
 
-    def tell(self, proposal: Proposal[G], scores: Measurements | None) -> None:
-        """Record a training's value for each objective, or None if it failed."""
+    def tell(
+        self,
+        proposal: Proposal[G],
+        scores: Measurements | None,
+        share_of_limit: float | None = None,
+    ) -> None:
+        """Record a training's value for each objective, or None if it failed or was refused."""
+        if share_of_limit:
+            self.history.shares_of_limit[proposal.candidate] = share_of_limit
         losses = None if scores is None else to_losses([scores], self.settings.objectives)[0]
         results = self.history.promoted if proposal.is_promotion else self.history.results
         results[proposal.candidate] = losses

@@ -92,7 +92,8 @@ def _seconds_an_epoch(
 def _durations(
     trials: list[Trial], sources: dict[str, Source], pace: float | None
 ) -> list[float | None]:
-    return [pace and pace * trial.planned_epochs for trial in trials if trial.id not in sources]
+    """A trial of no epochs still evaluates, which takes no longer than one epoch."""
+    return [pace and pace * max(1, x.planned_epochs) for x in trials if x.id not in sources]
 
 
 def _total(durations: list[float | None], workers: int) -> float | None:

@@ -20,7 +20,9 @@ from engine.records.examples import Examples
 from engine.records.run import Run, Variant
 from engine.spec import Spec
 from engine.spec.paths import relocated, short_name
+from engine.spec.runtimes import INT8
 from engine.spec.sizes import size_of
+from engine.system.environment import versions
 from engine.training.jobs import InputFiles
 
 
@@ -52,6 +54,8 @@ class RunInputs:
             digests["backbone code"] = self.code and self.code.of(backbone.network)
         if network.features:
             mean, std = [], []  # Each fold takes them from its own training videos.
+        if spec.runtime == INT8:
+            digests |= versions(("onnxruntime",))
         names = {"source": short_name(spec.data.source)}
         names |= {"groups": short_name(spec.data.groups)} if spec.data.groups else {}
         return TrialConfig(
@@ -76,6 +80,7 @@ class RunInputs:
             strict_viterbi=spec.is_video and data.is_format_1,
             metric=spec.metric,
             threads=spec.threads,
+            runtime=spec.runtime,
         ).model_copy(update=changes)
 
     def config_of(self, run: Run, variant: Variant) -> TrialConfig:

@@ -70,20 +70,21 @@ def channel_notes(networks: Iterable[Network], *, is_grey: bool) -> list[str]:
 def with_activations(spec: Spec, stock: Network, found: NetworkInfo) -> Network:
     swaps: dict[str, str] = {}
     for selector, activation in spec.model.activations.items():
-        selected = select(found.sites, selector, spec.swap.define)
+        selected = select(found.with_gates, selector, spec.swap.define)
         if not selected:
             raise BadInput(f"model.activations: {spec.model.name} has no site in '{selector}'")
         swaps = applied(swaps, selected, activation, found)
     return stock.model_copy(update={"swaps": swaps})
 
 
-def sites_of(spec: Spec, size: int | None = None) -> list[Site]:
+def sites_of(spec: Spec, size: int | None = None, *, gates: bool = False) -> list[Site]:
     """The stock sites of the spec's model, without a look at any data."""
     network = network_named(spec, spec.model.name)
     if network.tcn:
         network.features = 1
     side = size or (224 if network.genome is None else 32)
-    return inspect_network(network, [3, side, side], classes=10).sites
+    found = inspect_network(network, [3, side, side], classes=10)
+    return found.with_gates if gates else found.sites
 
 
 def network_named(spec: Spec, name: str) -> Network:

@@ -10,6 +10,7 @@ from engine.records.metrics import METRICS
 from engine.spec import Model, Spec
 from engine.spec.names import TCN, VIDEO_MODELS, holds, is_video_source
 from engine.spec.reading import BadSpec
+from engine.spec.runtimes import INT8
 
 
 def check_metric(spec: Spec, data: Outline) -> None:
@@ -64,6 +65,12 @@ def check_pairings(spec: Spec) -> None:
         problems["data.folds"] = (
             "is for studies: a search would choose networks on data that other folds test; "
             "search on one split, then export a pick and study it with folds"
+        )
+    if spec.kind == "search" and not spec.train.epochs:
+        problems["train.epochs"] = "0 is for studies, as a search ranks by training; raise it"
+    if video and spec.runtime == INT8:
+        problems["runtime"] = (
+            f'int8 is for images, but {spec.data.source} holds video; use "onnxruntime"'
         )
     if not video and spec.model.backbone:
         problems["model.backbone"] = f"is for video, but {spec.data.source} holds images"

@@ -18,7 +18,9 @@ from engine.experiments.networks import variant_of
 from engine.experiments.pairings import check_metric, check_pairings, check_variation
 from engine.experiments.squares import needs_the_square
 from engine.experiments.study.variants import VariantPlanner, Variation, count_asked_for, variations
+from engine.experiments.untrained import random_part, with_seeds_that_matter
 from engine.models.code_files import UserCode
+from engine.models.deployable import check_deployable
 from engine.models.descriptions import unfolded
 from engine.models.freezing_check import check_frozen
 from engine.models.inspection import built_digest, check_swaps, check_weights
@@ -27,6 +29,7 @@ from engine.records.run import Run, Variant
 from engine.spec import Spec, Train
 from engine.spec.names import WEIGHTS
 from engine.spec.recipe import with_defaults, without_effect
+from engine.spec.runtimes import TORCH, require_onnx
 from engine.spec.sizes import size_text
 from engine.spec.variations import grid_size
 
@@ -83,6 +86,8 @@ def make_plan(spec: Spec, outline_of: Callable[[Spec], Outline] = outline) -> Pl
     """A caller that plans often may give an `outline_of` that remembers its answers."""
     given = spec.model_copy(update={"model": unfolded(spec.model)}).with_backbone()
     check_pairings(given)
+    if given.runtime != TORCH:
+        require_onnx(f'runtime = "{given.runtime}"')
     if given.kind == "study":
         check_trial_count(given, count_asked_for(given))
     data = outline_of(given)
@@ -174,6 +179,9 @@ def _plan_networks(asked: list[Variation], classes: int) -> dict[str, Any]:
         networks = {variant.name: variant.network for variant in variants}
         for each in variants:
             check_frozen(each.network, each.recipes, variation_of[each.name].shape, classes)
+            if not any(recipe.epochs for recipe in each.recipes):
+                each.untrained = random_part(each, variation_of[each.name], classes)
+        spec = with_seeds_that_matter(spec, variants)
         for name in spec.labels:
             planner.named("labels", name)
         spec = spec.model_copy(update={"against": planner.named("against", spec.against)})
@@ -197,6 +205,8 @@ def _plan_networks(asked: list[Variation], classes: int) -> dict[str, Any]:
         for variant in (x for x in fields.get("variants", ()) if x.network.uses_code):
             variant.built = built_digest(variant.network, variation_of[variant.name].shape, classes)
         fields["code"] = gather_user_code(dict.fromkeys(named))
+    for shape, alike in by_shape.items() if spec.runtime != TORCH else ():
+        check_deployable(alike, list(shape), classes, spec.runtime)
     return fields
 
 

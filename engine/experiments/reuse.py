@@ -14,13 +14,14 @@ from engine.records.identity import LENGTH_IN_THE_INDEX, keyed_trials, pace_key,
 from engine.records.network import Network
 from engine.records.run import Run, Trial
 from engine.records.selection import best_trial
+from engine.spec.runtimes import INT8
 from engine.store.folder import RunFolder
 from engine.store.index import LIVE, RunIndex
 from engine.store.reading import load_run
 from engine.store.weights import is_damaged
 from engine.system.devices import Gpu
 from engine.system.environment import environment
-from engine.training.jobs import PREDICTIONS, PROBABILITIES, WEIGHTS
+from engine.training.jobs import INT8_GRAPH, PREDICTIONS, PROBABILITIES, WEIGHTS
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,14 @@ class Source:
         return self.folder.trial(self.trial.id)
 
     @property
+    def weights_files(self) -> list[str]:
+        is_quantised = self.trial.config is not None and self.trial.config.runtime == INT8
+        return [WEIGHTS, *[INT8_GRAPH] * is_quantised]
+
+    @property
     def has_weights(self) -> bool:
-        return (self.place / WEIGHTS).is_file() and not is_damaged(self.place / WEIGHTS)
+        is_whole = all((self.place / name).is_file() for name in self.weights_files)
+        return is_whole and not is_damaged(self.place / WEIGHTS)
 
     @property
     def needed_files(self) -> list[str]:
@@ -92,7 +99,7 @@ class Reuser:
         taken, sources = {}, self.find(trials)
         for trial in (each for each in trials if each.id in sources):
             source = sources[trial.id]
-            weights = [WEIGHTS] * (self._run.spec.keep != "none" and source.has_weights)
+            weights = source.weights_files * (self._run.spec.keep != "none" and source.has_weights)
             with suppress(FileNotFoundError, PermissionError):  # Its run may have gone since.
                 for name in (*source.needed_files, *weights):
                     folder.trial(trial.id).mkdir(parents=True, exist_ok=True)

@@ -7,9 +7,11 @@ from typing import Protocol
 from engine.experiments.inputs import RunInputs
 from engine.experiments.reuse import Reuser
 from engine.experiments.study.experiment import StudyExperiment
-from engine.records.events import TrialsAdded
+from engine.records.events import ProvenanceNoted, TrialsAdded
 from engine.records.run import Run, Trial, Variant
+from engine.spec.runtimes import TORCH, require_onnx
 from engine.store.journal import Journal
+from engine.system.environment import versions
 from engine.training.jobs import Job, LatencyJob, TrialJob
 
 
@@ -38,6 +40,9 @@ class Experiment(Protocol):
 class Scheduler:
     def __init__(self, journal: Journal, inputs: RunInputs, reuser: Reuser | None = None) -> None:
         self._journal, self._run, self._inputs = journal, journal.run, inputs
+        if (runtime := self._run.spec.runtime) != TORCH:
+            require_onnx(f'runtime = "{runtime}"')
+            journal.record(ProvenanceNoted(provenance=versions(("onnxruntime",))))
         self.experiment: Experiment
         if self._run.spec.kind == "search":
             from engine.experiments.search.experiment import SearchExperiment

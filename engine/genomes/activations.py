@@ -47,11 +47,12 @@ class Activation:
 
 _SLOPES = Option("num_parameters", 1, (1, CHANNELS), "; the first slope is set by init=0.1")
 
-# Sigmoid and tanh, written as functions, are gates or parts of some other formula.
+# The sigmoids and tanh, written as functions, are gates or parts of some other formula.
 ACTIVATIONS = {
     "relu": Activation("ReLU", "ReLU", "relu"),
     "relu6": Activation("ReLU6", "ReLU6", "relu6"),
     "sigmoid": Activation("Sigmoid", "Sigmoid", None),
+    "hardsigmoid": Activation("Hard-Sigmoid", "Hardsigmoid", None),
     "swish": Activation("Swish", "SiLU", "silu"),
     "hardswish": Activation("Hard-Swish", "Hardswish", "hardswish"),
     "gelu": Activation("GELU", "GELU", "gelu", (Option("approximate", "none", ("none", "tanh")),)),
@@ -64,9 +65,14 @@ ACTIVATIONS = {
     "tanh": Activation("Tanh", "Tanh", None),
 }
 
+GATES = ("sigmoid", "hardsigmoid")
+"""The activations that are gates where their result only scales a map. Torch's functions have the
+same names."""
+
 _OTHER_SPELLINGS = {
     "silu": "swish",
     "hswish": "hardswish",
+    "hsigmoid": "hardsigmoid",
     "hardsilu": "hardswish",
     "lrelu": "leakyrelu",
 }

@@ -74,7 +74,9 @@ class _Logits:
     def before(self, model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         # An exported graph must take any batch size, so it always pads.
         self.is_padded = self.adaptation.pads and (
-            torch.compiler.is_exporting() or inputs[0].shape[0] == 1
+            torch.compiler.is_exporting()
+            or torch.onnx.is_in_onnx_export()
+            or inputs[0].shape[0] == 1
         )
         return (torch.cat([inputs[0], inputs[0][:1]]),) if self.is_padded else inputs
 

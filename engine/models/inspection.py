@@ -7,7 +7,7 @@ import hashlib
 import importlib.util
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ from engine.base.errors import BadInput
 from engine.base.files import write_atomically
 from engine.models.sites import Site
 from engine.records.network import Adaptation, Backbone, Network
-from engine.spec.names import VIDEO_MODELS
+from engine.spec.names import GATE, VIDEO_MODELS
 from engine.spec.paths import LIBRARY_PREFIXES
 
 USUAL_SHAPE = [3, 224, 224]
@@ -35,6 +35,8 @@ class NetworkInfo:
     """Sites at which a swap would change nothing, as the network drops their result."""
     adaptation: Adaptation | None = None
     channels: int = 3
+    with_gates: list[Site] = field(default_factory=list)
+    """The sites, with the gates in their places."""
 
 
 def inspect_network(
@@ -70,6 +72,13 @@ def check_weights(network: Network, shape: Sequence[int], classes: int, file: Pa
     ask(_load_weights, network.model_copy(update={"swaps": {}}), shape, classes, file)
 
 
+def random_layers(
+    network: Network, shape: Sequence[int], classes: int, file: Path | None
+) -> list[str]:
+    """The layers that depend on the seed even once the weights in `file` are loaded."""
+    return ask(_random_layers, network, network.input_shape(shape), classes, file)
+
+
 def built_digest(network: Network, shape: Sequence[int], classes: int) -> str:
     """A digest of the network's layers, first weights and outputs, from one seed.
 
@@ -96,16 +105,18 @@ def _find_sites(network: Network, shape: list[int], classes: int, fit: bool) -> 
         network = fit_to_data(network, shape, classes)
     shape = network.input_shape(shape)
     model, example = build_stock(network, shape, classes), example_input(shape)
-    sites = find_sites(model, example)
+    sites = find_sites(model, example, gates=True)
     if network.model.startswith(LIBRARY_PREFIXES) and shape != USUAL_SHAPE:
         # On small input the last maps are all 1 x 1, which would merge stages that differ.
         with suppress(BadInput, RuntimeError, AssertionError):
             large = build_stock(network, USUAL_SHAPE, classes)
-            usual = {site.name: site for site in find_sites(large, example_input(USUAL_SHAPE))}
+            found = find_sites(large, example_input(USUAL_SHAPE), gates=True)
+            usual = {site.name: site for site in found}
             sites = [usual.get(site.name, site) for site in sites]
+    with_gates, sites = sites, [site for site in sites if site.band != GATE]
     placed = swap_sites(model, {site.name: "mish" for site in sites}, example)
     idle = idle_sites(model, placed, example) if placed else []
-    return NetworkInfo(sites, idle, network.adaptation, network.channels)
+    return NetworkInfo(sites, idle, network.adaptation, network.channels, with_gates)
 
 
 def _fit_backbone(backbone: Backbone) -> tuple[Backbone, int]:
@@ -155,6 +166,21 @@ def _load_weights(network: Network, shape: list[int], classes: int, file: Path) 
         build(network, network.input_shape(shape), classes, file)
     except BadInput as error:
         raise BadInput(f"{Path(network.model).name}: {error}") from None
+
+
+def _random_layers(
+    network: Network, shape: list[int], classes: int, file: Path | None
+) -> list[str]:
+    import torch
+
+    from engine.models.catalogue import build
+
+    states = []
+    for seed in (0, 1):
+        torch.manual_seed(seed)
+        states.append(build(network, shape, classes, file).state_dict())
+    drawn = (name for name, tensor in states[0].items() if not torch.equal(tensor, states[1][name]))
+    return list(dict.fromkeys(name.rpartition(".")[0] or name for name in drawn))
 
 
 def _timm_normalisation(name: str) -> tuple[list[float], list[float]]:

@@ -27,7 +27,11 @@ MOST_TRAINING_PASSES = 20
 
 def prove_swaps(model: nn.Module, swaps: Mapping[str, str], batch: Tensor) -> None:
     """Make and test the swaps, raising BadInput at a fault. `model` is unusable afterwards."""
-    located = locate_sites(model, batch[:1])
+    found = locate_sites(model, batch[:1], gates=True).items()
+    changed = {(call.owner, call.kind) for site, call in found if site.name in swaps}
+    located = {
+        x: call for x, call in found if not call.only_gates or (call.owner, call.kind) in changed
+    }
     aliased = [x.name for x, call in located.items() if x.name in swaps and call.input_read_again]
     # The order of a module's calls matters only where they come to compute different functions.
     chosen = defaultdict(set)

@@ -17,10 +17,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import checkpoint
 
 from engine.base.errors import BadInput
-from engine.models.tracing import activation_of_function, activation_of_module, function_name
+from engine.models.tracing import (
+    ACTIVATION,
+    activation_of_function,
+    activation_of_module,
+    function_name,
+)
 
-ACTIVATION = "activation"
-"""The key of the route that all activation functions share. Other functions go by their names."""
 ROUTES_ATTRIBUTE = "hsx_routes"
 
 

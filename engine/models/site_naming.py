@@ -9,18 +9,19 @@ from torch import Tensor, nn
 
 from engine.models.sites import Site
 from engine.models.tracing import Call, Trace, trace
+from engine.spec.names import GATE
 
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 _SQUEEZE_EXCITE = re.compile(r"Squeeze(Excit|AndExcit)|^SE([A-Z][a-z]|$)")
 STAGES_OF_A_UNIFORM_NETWORK = 4
 
 
-def find_sites(model: nn.Module, example: Tensor) -> list[Site]:
+def find_sites(model: nn.Module, example: Tensor, *, gates: bool = False) -> list[Site]:
     """Every site, in the order in which `model(example)` reaches them."""
-    return list(locate_sites(model, example))
+    return list(locate_sites(model, example, gates=gates))
 
 
-def locate_sites(model: nn.Module, example: Tensor) -> dict[Site, Call]:
+def locate_sites(model: nn.Module, example: Tensor, *, gates: bool = False) -> dict[Site, Call]:
     traced = trace(model, example)
     modules = dict(model.named_modules())
     calls = traced.calls
@@ -39,7 +40,19 @@ def locate_sites(model: nn.Module, example: Tensor) -> dict[Site, Call]:
             band = _band(call, block, modules, seen_in_block)
         name = _name(call, repeated=repeats[call.owner, call.functional] > 1)
         located[Site(name, group, stage, band, call.activation)] = call
-    return located
+    return _with_gates(located, traced) if gates else located
+
+
+def _with_gates(located: dict[Site, Call], traced: Trace) -> dict[Site, Call]:
+    """A gate joins the stage of the site before it, so gates change no other site."""
+    sites = {call: site for site, call in located.items()}
+    found: dict[Site, Call] = {}
+    group, stage = "initial", None
+    for call in traced.with_gates:
+        name = _name(call, repeated=call.total > 1)
+        site = sites.get(call) or Site(name, group, stage, GATE, call.activation)
+        found[site], group, stage = call, site.group, site.stage
+    return found
 
 
 def _name(call: Call, *, repeated: bool) -> str:

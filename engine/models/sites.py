@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from engine.base.errors import BadInput, suggest
-from engine.spec.names import BANDS, GROUPS
+from engine.spec.names import BANDS, GATE, GROUPS
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,17 @@ def select(
     """The sites that `GROUP` or `GROUP/BAND` names.
 
     GROUP is a standard or `defined` group, `stageN`, a module's path, or a glob on site names.
+    Gates count only if they are named: by their band, or by a glob that matches nothing else.
     """
     group, _, band = selector.partition("/")
     if band and band not in BANDS:
         raise BadInput(f"unknown band '{band}' in '{selector}'; {suggest(band, BANDS)}")
     defined = defined or {}
+    names_gates = band == GATE
     if group in defined:
-        members = {site for glob in defined[group] for site in select(sites, glob)}
+        globs = [f"{x}/{GATE}" if names_gates and "/" not in x else x for x in defined[group]]
+        members = {site for glob in globs for site in select(sites, glob)}
+        names_gates = True
         chosen = [site for site in sites if site in members]
     elif group in GROUPS:
         chosen = [site for site in sites if group in ("all", site.group)]
@@ -43,6 +47,8 @@ def select(
         if not chosen:
             known = [*GROUPS, *defined, *(site.name for site in sites)]
             raise BadInput(f"'{group}' is no group and matches no site; {suggest(group, known)}")
+        names_gates |= all(site.band == GATE for site in chosen)
+    chosen = [site for site in chosen if names_gates or site.band != GATE]
     return [site for site in chosen if band in ("", site.band)]
 
 

@@ -10,9 +10,16 @@ from torch import Tensor, nn
 from engine.base.errors import BadInput, describe_error, suggest
 from engine.genomes.activations import is_custom, may_learn
 from engine.models.activations import UnknownChannels, build_activation
-from engine.models.routing import ACTIVATION, ROUTES_ATTRIBUTE, PerCall, Route, routes_of, shield
+from engine.models.routing import ROUTES_ATTRIBUTE, PerCall, Route, routes_of, shield
 from engine.models.site_naming import locate_sites
-from engine.models.tracing import FUNCTION_ATTRIBUTE, NAME_ATTRIBUTE, Call, evaluating
+from engine.models.tracing import (
+    ACTIVATION,
+    FUNCTION_ATTRIBUTE,
+    GATE_ATTRIBUTE,
+    NAME_ATTRIBUTE,
+    Call,
+    evaluating,
+)
 from engine.spec.paths import short_name
 
 SITE_ATTRIBUTE = "hsx_site"
@@ -28,7 +35,7 @@ def swap_sites(model: nn.Module, swaps: Mapping[str, str], example: Tensor) -> d
     """
     if not swaps:
         return {}
-    located = {site.name: call for site, call in locate_sites(model, example).items()}
+    located = {site.name: call for site, call in locate_sites(model, example, gates=True).items()}
     by_owner: dict[tuple[str, bool], dict[str, Call]] = defaultdict(dict)
     for name in swaps:
         if name not in located:
@@ -45,7 +52,7 @@ def swap_sites(model: nn.Module, swaps: Mapping[str, str], example: Tensor) -> d
         is_whole = len(calls) == count and not others and (count == 1 or not may_learn(first))
         if functional:
             for name, call in calls.items():
-                _divert(model, owner, call, placed[name])
+                _divert(model, owner, name, call, placed[name])
         elif is_whole and not isinstance(owner, PerCall):
             placed |= dict.fromkeys(calls, placed[next(iter(calls))])
             replace_module(model, owner, placed[next(iter(calls))])
@@ -80,6 +87,8 @@ def _new_activation(name: str, site: str, call: Call, example: Tensor) -> nn.Mod
     if example.is_floating_point() and not is_custom(name):
         module.to(example.dtype)
     setattr(module, NAME_ATTRIBUTE, name)
+    if call.only_gates:
+        setattr(module, GATE_ATTRIBUTE, True)
     if may_learn(name):
         setattr(module, SITE_ATTRIBUTE, site)
     return module
@@ -123,16 +132,22 @@ def _first_call(model: nn.Module, custom: Mapping[nn.Module, Call], example: Ten
             raise fault(f"raises {describe_error(error)}") from error
 
 
-def _divert(model: nn.Module, owner: nn.Module, call: Call, new: nn.Module) -> None:
-    routes = routes_of(owner)
-    if (ACTIVATION, True) not in routes:
-        route = Route(f"{call.owner or 'forward()'} calls activation functions", call.total)
+def _divert(model: nn.Module, owner: nn.Module, site: str, call: Call, new: nn.Module) -> None:
+    routes, kind = routes_of(owner), call.kind or ACTIVATION
+    if routes.get((kind, True)) is not routes.get((kind, False)):
+        raise BadInput(
+            f"site {site} cannot be swapped: the same forward() also ends in a {kind}, which hsx "
+            "skips; return logits, or make the gate a module"
+        )
+    if (kind, True) not in routes:
+        route = Route(f"{call.owner or 'forward()'} calls {kind} functions", call.total)
         route.watch(model)
-        routes[ACTIVATION, True] = routes[ACTIVATION, False] = route
+        routes[kind, True] = routes[kind, False] = route
+    if not hasattr(owner, "swapped"):
         owner.swapped = nn.ModuleDict()
     setattr(new, FUNCTION_ATTRIBUTE, call.written_as)
-    routes[ACTIVATION, True].modules[call.index] = new
-    owner.get_submodule("swapped").add_module(str(call.index), new)
+    routes[kind, True].modules[call.index] = new
+    owner.get_submodule("swapped").add_module(f"{kind * (kind != ACTIVATION)}{call.index}", new)
 
 
 def _leave_fused_paths(model: nn.Module) -> None:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from engine.genomes.activations import ACTIVATIONS, recognise, spell
+from engine.genomes.activations import ACTIVATIONS, GATES, recognise, spell
 from engine.genomes.arguments import CHANNELS
 from engine.models.channels import Channels, ChannelTracker
 
@@ -20,6 +20,10 @@ NAME_ATTRIBUTE = "hsx_activation"
 """On a module that hsx put in place: the name of the activation that it computes."""
 FUNCTION_ATTRIBUTE = "hsx_function"
 """On a module that takes the place of a function: the activation that the function computes."""
+GATE_ATTRIBUTE = "hsx_gate"
+"""On a module that hsx put in the place of a gate."""
+ACTIVATION = "activation"
+"""The kind of call that all activation functions share. Other functions go by their names."""
 
 _FUNCTIONS = {each.function: name for name, each in ACTIVATIONS.items() if each.function}
 _OTHER_CLASSES = {"SELU", "CELU", "Softplus", "GELUTanh", "QuickGELU", "HardMish"}
@@ -54,13 +58,26 @@ class Call:
     """Of the input, if the layers before it show which axis holds them."""
     only_gates: bool = False
     """Whether it is a sigmoid or tanh that is no site, such as a gate or the network's output."""
+    scales: bool = False
+    """Whether it is a sigmoid or hard sigmoid whose result is a factor of a product."""
     input_read_again: bool = False
     """Whether it works in place, and the network then reads its input under the old name."""
+
+    @property
+    def kind(self) -> str | None:
+        """An owner's calls of each kind are counted apart. A module's own calls have none."""
+        return _kind(self.written_as) if self.functional else None
+
+
+def _kind(function: str) -> str:
+    return function if function in GATES else ACTIVATION
 
 
 @dataclass(frozen=True)
 class Trace:
     calls: list[Call]
+    with_gates: list[Call]
+    """The same, with the gates in their places."""
     output_sizes: dict[str, tuple[int, ...]]
     """The map size that each module returns, in the order in which they first return."""
 
@@ -70,6 +87,8 @@ def activation_of_module(module: nn.Module) -> str | None:
         return str(getattr(module, NAME_ATTRIBUTE))
     name = type(module).__name__
     kind = recognise(name)
+    if kind == "hardsigmoid" and not isinstance(module, nn.Hardsigmoid):
+        return None  # One that is written out has sites of its own, such as its ReLU6.
     if kind is None:
         return name.lower() if name in _OTHER_CLASSES else None
     values = dict(vars(module))
@@ -122,8 +141,10 @@ def trace(model: nn.Module, example: Tensor) -> Trace:
     with hooked(model, tracer.enter, tracer.leave), evaluating(model), torch.no_grad(), tracer:
         model(example)
     for call in tracer.calls:
-        call.total = tracer.counts[call.owner, call.functional]
-    return Trace([call for call in tracer.calls if not call.only_gates], tracer.output_sizes)
+        call.total = tracer.counts[call.owner, call.kind]
+    calls = [call for call in tracer.calls if not call.only_gates]
+    with_gates = [call for call in tracer.calls if not call.only_gates or call.scales]
+    return Trace(calls, with_gates, tracer.output_sizes)
 
 
 class _Tracer(TorchFunctionMode):
@@ -135,9 +156,10 @@ class _Tracer(TorchFunctionMode):
         self._open_call: Call | None = None
         self._open_module = ""
         self._overwritten: dict[Tensor, Call] = {}
-        self.counts: Counter[tuple[str, bool]] = Counter()
+        self.counts: Counter[tuple[str, str | None]] = Counter()
         self._last_sum: Tensor | None = None
         self._sigmoid_results: dict[Tensor, Call] = {}
+        self._no_gates: set[Call] = set()
         self._tanh_results: dict[Tensor, set[Call]] = {}
         self._channels = ChannelTracker(example)
 
@@ -146,8 +168,7 @@ class _Tracer(TorchFunctionMode):
         if activation and self._open_call is None and inputs:
             function = getattr(module, FUNCTION_ATTRIBUTE, None)
             owner = self._running[-1] if function else name
-            self._open_call = self._note(owner, bool(function), activation, inputs[0])
-            self._open_call.written_as = function or activation
+            self._open_call = self._note(owner, function, activation, inputs[0])
             self._open_module = name
         self._running.append(name)
 
@@ -159,7 +180,9 @@ class _Tracer(TorchFunctionMode):
         if call and self._open_module == name:
             self._open_call = None
             output = self._renamed_if_in_place(call, inputs[0], output)
-            if call.activation == "sigmoid" and not hasattr(module, NAME_ATTRIBUTE):
+            if hasattr(module, GATE_ATTRIBUTE):
+                call.only_gates = call.scales = True
+            elif call.activation in GATES and not hasattr(module, NAME_ATTRIBUTE):
                 call.only_gates = True
                 self._sigmoid_results[output] = call
             elif call.activation == "tanh" and not hasattr(module, NAME_ATTRIBUTE):
@@ -175,12 +198,19 @@ class _Tracer(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kind, kwargs = activation_of_function(func), kwargs or {}
-        call = None
-        if kind and self._open_call is None and self._running and args:
+        call = gate = None
+        if (
+            (name := function_name(func)) in GATES
+            and not self._open_call
+            and self._running
+            and args
+        ):
+            gate = self._note(self._running[-1], name, name, args[0])
+            gate.only_gates = True
+        elif kind and self._open_call is None and self._running and args:
             names = [option.name for option in ACTIVATIONS[kind].options]
             values = dict(zip(names, args[1:], strict=False)) | kwargs
-            call = self._note(self._running[-1], True, _with_arguments(kind, values), args[0])
-            call.written_as = kind
+            call = self._note(self._running[-1], kind, _with_arguments(kind, values), args[0])
         result = func(*args, **kwargs)
         operation = getattr(func, "__name__", "")
         flat = [item for arg in args for item in (arg if isinstance(arg, list | tuple) else [arg])]
@@ -188,6 +218,8 @@ class _Tracer(TorchFunctionMode):
         if isinstance(result, Tensor):
             self._follow(operation, tensors, result)
         result = self._renamed_if_in_place(call, args[0], result) if call else result
+        if gate:
+            self._sigmoid_results[result] = gate
         self._channels.follow(operation, tensors, result)
         return result
 
@@ -199,19 +231,21 @@ class _Tracer(TorchFunctionMode):
         self._overwritten[given] = call
         return view
 
-    def _note(self, owner: str, functional: bool, activation: str, given: Tensor) -> Call:
+    def _note(self, owner: str, function: str | None, activation: str, given: Tensor) -> Call:
+        """`function` is the activation that the code calls as a function, or None for a module."""
+        key = owner, function and _kind(function)
         call = Call(
             owner=owner,
-            functional=functional,
-            index=self.counts[owner, functional],
+            functional=bool(function),
+            index=self.counts[key],
             activation=activation,
-            written_as=activation,
+            written_as=function or activation,
             within=tuple(self._running),
             after_sum=given is self._last_sum,
             size=tuple(given.shape[2:]),
             channels=self._channels.of(given),
         )
-        self.counts[owner, functional] += 1
+        self.counts[key] += 1
         self.calls.append(call)
         return call
 
@@ -225,8 +259,15 @@ class _Tracer(TorchFunctionMode):
             call = self._sigmoid_results.get(tensor)
             if call and operation in RESHAPES:
                 self._sigmoid_results[result] = call
-            elif call and operation not in _PRODUCTS:
-                call.only_gates = False
+            elif call and operation in _PRODUCTS:
+                call.scales = call not in self._no_gates
+            elif call:
+                self._no_gates.add(call)
+                # Of these, only a sigmoid module becomes an ordinary site.
+                call.scales, call.only_gates = (
+                    False,
+                    call.functional or call.activation != "sigmoid",
+                )
         tanhs = {x for each in tensors for x in self._tanh_results.get(each, ()) if x.only_gates}
         if _LAYERS.fullmatch(operation):
             for call in tanhs:

@@ -26,7 +26,7 @@ def suspect_trials(run: Run) -> dict[str, str]:
 
 def warning_about(trial: Trial, run: Run) -> str | None:
     data = run.data
-    if trial.outcome is None or data is None:
+    if trial.outcome is None or data is None or not trial.planned_epochs:
         return None
     if trial.outcome.only_class is not None:
         example = "frame" if run.spec.is_video else "image"

@@ -7,6 +7,7 @@ from pydantic import model_validator
 from engine.records.base import Record
 from engine.records.network import Network
 from engine.spec import Data, Train
+from engine.spec.runtimes import TORCH, Runtime
 from engine.spec.sizes import earlier_fit
 from engine.spec.video import Phases
 
@@ -65,7 +66,10 @@ class TrialConfig(Setup):
     fold_recipes: list[Train] = []
     """Each fold's own recipe, if tuning gave them different ones."""
     digests: dict[str, str] = {}
-    """The digests of the starting `weights`, the user's `code` and what it `built`, if any."""
+    """The digests of the starting `weights`, the user's `code` and what it `built`, if any.
+
+    In int8 it also has the version of `onnxruntime`, which decides the scores.
+    """
     phases: Phases | None = None
     """The video settings, or None for images."""
     strict_viterbi: bool = False
@@ -75,6 +79,10 @@ class TrialConfig(Setup):
     measures: list[str] = []
     """The metrics to measure on the trained network, for a search."""
     attack: Attack | None = None
+    runtime: Runtime = TORCH
+    """Where its latency is measured. In int8, its scores are the quantised network's."""
+    max_latency_ms: float | None = None
+    """A slower network is not trained."""
 
     @property
     def recipes(self) -> list[Train]:

@@ -175,12 +175,14 @@ class TrialEnded(Record):
     status: TrialStatus
     error: str | None = None
     outcome: Outcome | None = None
+    refused_latency_ms: float | None = None
     phases: PhaseResult | None = None
 
     def apply(self, run: Run) -> None:
         trial = run.trials[self.trial]
         trial.status, trial.error, trial.outcome = self.status, self.error, self.outcome
         trial.phases = self.phases or trial.phases
+        trial.refused_latency_ms = self.refused_latency_ms
 
 
 class Compared(Record):

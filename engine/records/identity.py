@@ -9,6 +9,7 @@ from engine.records.config import TrialConfig
 from engine.records.network import Network
 from engine.records.run import Run, Trial
 from engine.spec.paths import short_name
+from engine.spec.runtimes import INT8
 
 LENGTH_IN_THE_INDEX = 8
 """The index only narrows down the runs to open, so it keeps the start of each digest."""
@@ -19,6 +20,7 @@ def trial_key(config: TrialConfig, environment: str) -> str:
     fields = config.model_dump(mode="json")
     fields["network"] |= _without_places(config.network)
     del fields["input"]["split"]["source"], fields["input"]["split"]["groups"]
+    fields["runtime"] = config.runtime == INT8  # The others differ only in a latency, timed anew.
     return _digest([fields, environment])
 
 
@@ -46,7 +48,7 @@ def keyed_trials(run: Run) -> Iterator[tuple[str, Trial]]:
         config, environment = trial.config, trial.environment
         if config and environment and not run.is_due(trial.id):
             yield trial_key(config, environment), trial
-            if trial.outcome:
+            if trial.outcome and trial.planned_epochs:
                 yield pace_key(config.network, config.input.shape, environment), trial
 
 

@@ -24,6 +24,8 @@ from engine.records.timing_errors import Cuts, Floats, TimingErrors, timing_erro
 Pair = tuple[Labels, Labels]
 """The true and the predicted labels of one video, or of all images."""
 
+FLOAT_SPLITS = {"val": "float_val", "test": "float_test"}
+"""Where the float network's predictions are, if a split's own are the int8 network's."""
 _BY_EXAMPLE = ("examples", "groups", "folds")
 
 

@@ -17,7 +17,7 @@ from engine.spec import Spec, Train
 from engine.spec.variations import with_changes
 
 Status = Literal["queued", "running", "finished", "stopped", "failed", "interrupted"]
-TrialStatus = Literal["queued", "running", "finished", "diverged", "failed"]
+TrialStatus = Literal["queued", "running", "finished", "diverged", "failed", "too slow"]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive", "unstable"]
 
 
@@ -38,8 +38,8 @@ class Comparison(Record):
     """Whether another seed, up to `max_seeds`, could settle the verdict."""
     test_set_limits: bool = False
     """Whether the test set is too small to settle the present estimate, however many seeds run."""
-    covers: Literal["seeds", "seeds and test set"] = "seeds"
-    """The sources of noise that the interval covers."""
+    covers: Literal["seeds", "seeds and test set", "test set"] = "seeds"
+    """The sources of noise that the interval covers. Without training, seeds may add none."""
     any_stopping: bool = False
     """Whether the interval holds however seeds are added. Earlier ones hold for a fixed number."""
 
@@ -70,6 +70,8 @@ class Variant(Setup):
     """Its values of those settings of the input in which the study's variants differ."""
     built: str | None = None
     """If it uses the user's code, a digest of the network that this built for the plan."""
+    untrained: str | None = None
+    """The part of its network that stays random, as it has no weights and trains for no epoch."""
     tuning: Tuning | None = None
     """Once a recipe is chosen, it is the variant's `train`."""
     comparison: Comparison = Comparison()
@@ -118,6 +120,8 @@ class Epoch(Record):
 class FoldOutcome(Record):
     val: Scores
     test: Scores = {}
+    float_val: Scores = {}
+    float_test: Scores = {}
     best_epoch: int
     """It is counted from the fold's first epoch."""
 
@@ -131,8 +135,11 @@ class Outcome(Record):
     val: Scores
     test: Scores = {}
     """It is empty for a search's candidates, which never see test data."""
+    float_val: Scores = {}
+    float_test: Scores = {}
+    """The float network's scores, if `val` and `test` are the int8 network's."""
     best_epoch: int
-    """With folds it is the kept fold's, counted as `Epoch.number` is."""
+    """With folds it is the kept fold's, counted as `Epoch.number` is. It is 0 without training."""
     folds: list[FoldOutcome] = []
     """It is empty if the data has one split."""
     kept_fold: int = 0
@@ -181,6 +188,8 @@ class Trial(Record):
     """The mean training loss over each stretch of steps."""
     epochs: list[Epoch] = []
     outcome: Outcome | None = None
+    refused_latency_ms: float | None = None
+    """Its latency, if that is `too slow` for it to train."""
     phases: PhaseResult | None = None
 
     @classmethod
@@ -296,7 +305,7 @@ class Run(Record):
     def is_due(self, trial_id: str) -> bool:
         """Whether a trial has yet to succeed. One that diverged would only diverge again."""
         known = self.trials.get(trial_id)
-        return known is None or known.status not in ("finished", "diverged")
+        return known is None or known.status not in ("finished", "diverged", "too slow")
 
     def final_trial(self, candidate: Candidate) -> Trial | None:
         """The trial in which a finalist is retrained and tested. It has its variant's name."""

@@ -22,6 +22,8 @@ class Measures(Record):
     """The budget behind the scores. Scores from different budgets are never compared."""
     metrics: Scores = {}
     """Its costs, and its scores on validation data."""
+    float_metrics: Scores = {}
+    """The float network's scores, if those in `metrics` are the int8 network's."""
 
     def score(self, metric: Metric) -> float:
         return self.metrics.get(metric.name, 0.0)
@@ -41,7 +43,7 @@ class Candidate(Measures):
     layers: list[LayerSummary] = []
     parents: list[str] = []
     operators: list[str] = []
-    status: Literal["queued", "finished", "failed"] = "queued"
+    status: Literal["queued", "finished", "failed", "too slow"] = "queued"
     """The status of its first training."""
     error: str | None = None
     arrival: int | None = None

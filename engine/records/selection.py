@@ -7,7 +7,7 @@ from engine.records.run import Run, Trial
 
 
 def mean_scores(trials: Iterable[Trial], split: str) -> dict[str, float]:
-    """The `val` or `test` scores that all finished trials have, as means over those trials."""
+    """The scores that all finished trials have on a split, such as `val`, as their means."""
     scores = [getattr(trial.outcome, split) for trial in trials if trial.outcome]
     shared = [name for name in next(iter(scores), ()) if all(name in each for each in scores)]
     return {name: fmean(each[name] for each in scores) for name in shared}

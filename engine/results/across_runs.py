@@ -16,6 +16,7 @@ from engine.records.score_text import (
 from engine.results.same_data import same_test_data, same_test_order
 from engine.results.study import variant_row
 from engine.results.tables import Row
+from engine.spec.runtimes import INT8
 from engine.spec.sections import FIRST_SEEDS
 
 
@@ -89,6 +90,10 @@ def _obstacle(member: Member, reference: Member | None) -> str:
         return "no finished seed"
     if reference is None or not _seeds(reference.trials) or reference.run.spec.kind != "study":
         return "the reference has no seeds to pair"
+    if run.variants[member.variant].untrained:
+        return "untrained, so its scores are chance"
+    if reference.run.variants[reference.variant].untrained:
+        return "the reference is untrained"
     if run.metric.name != reference.run.metric.name:
         return f"scored by {run.metric.label}"
     if run is not reference.run and not (same := same_test_data(run, reference.run)):
@@ -165,6 +170,8 @@ def _evidence(trials: list[tuple[Member, Trial]], reference: Run) -> Evidence:
         {seed: score for part in parts for seed, score in part.scores.items()},
         sum(part.diverged for part in parts),
         {seed: units for part in parts for seed, units in part.units.items()},
+        is_fixed=all(part.is_fixed for part in parts),
+        is_chance=any(part.is_chance for part in parts),
     )
 
 
@@ -206,4 +213,6 @@ def _notes(reference: Member, compared: list[Member]) -> list[str]:
     sizes = {member.run.data.counts["val"] for member in compared if member.run.data}
     if any(fold_count(member.run) > 1 for member in compared):
         notes.append("With folds, they do not cover the draw of the training sets.")
+    if quantised := sorted({x.run_name for x in compared if x.run.spec.runtime == INT8}):
+        notes.append(f"The scores of {listed(quantised)} are the int8 network's.")
     return notes + ["The runs have different validation sets."] * (len(sizes) > 1)

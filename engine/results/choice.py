@@ -20,6 +20,7 @@ from engine.records.score_text import score_text
 from engine.records.selection import best_trial, best_variant, mean_scores
 from engine.spec import Spec
 from engine.spec.paths import short_name
+from engine.spec.runtimes import INT8
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
 from engine.store.weights import is_damaged
@@ -61,12 +62,14 @@ class Choice:
             name += f", fold {self.fold} of {len(outcome.folds)}"
             scores = outcome.folds[outcome.kept_fold].val
         label = f"{metric.label} " * (metric is not ACCURACY)
+        label += "int8 " * (self.spec.runtime == INT8)
         data = "that fold's validation data" if self.fold else "validation"
         return f"{name} ({label}{score_text(metric, scores.get(metric.name))} on {data})"
 
-    def metadata(self) -> dict[str, str]:
+    def metadata(self, *, int8: bool = False) -> dict[str, str]:
         """What someone needs beside the weights. File formats want text, so each is JSON."""
-        test = mean_scores([self.trial], "test")
+        split = "float_test" if self.spec.runtime == INT8 and not int8 else "test"
+        test = mean_scores([self.trial], split)
         folds = self.trial.outcome.folds if self.trial.outcome else []
         facts = {
             "run": self.run,
@@ -86,10 +89,11 @@ class Choice:
             "folds": self.data.folds,
             "metric": self.spec.metric,
             "test_score": test.get(self.spec.metric),
-            "fold_test_score": folds[self.fold - 1].test.get(self.spec.metric)
+            "fold_test_score": getattr(folds[self.fold - 1], split).get(self.spec.metric)
             if self.fold
             else None,
             "test_accuracy": test["accuracy"],
+            "int8": int8,
         }
         return {key: json.dumps(value) for key, value in facts.items()}
 

@@ -43,6 +43,7 @@ def document(run: Run, name: str = "") -> dict[str, Any]:
         "name": name or run.spec.name,
         "kind": run.spec.kind,
         "metric": run.metric.name,
+        "runtime": run.spec.runtime,
         **run.model_dump(mode="json", include=_RUN_FIELDS),
         "variants": [
             _variant(run, each, trials[each.name], probes[each.name])
@@ -80,6 +81,8 @@ def _variant(
         "score_sd": row["sd"],
         "beats_guess": variant.name not in no_better_than_guess(run) if is_compared else None,
         "metrics": mean_scores(trials, "test"),
+        "float": _in_float(run, trials),
+        "untrained": variant.untrained,
         "classes": _classes(run, trials),
         **_by_video(run, trials),
         "train_seconds": row["train_seconds"],
@@ -124,6 +127,12 @@ def _scores(run: Run, val: Scores, test: Scores) -> dict[str, Any]:
     }
 
 
+def _in_float(run: Run, trials: list[Trial]) -> dict[str, Any] | None:
+    """The float network's scores, if the others are the int8 network's."""
+    val, test = mean_scores(trials, "float_val"), mean_scores(trials, "float_test")
+    return _scores(run, val, test) if val else None
+
+
 def _classes(run: Run, trials: list[Trial]) -> list[dict[str, Any]]:
     """Each class's test precision and recall, as means over the seeds that leave them defined."""
     outcomes = [trial.outcome for trial in trials if trial.outcome and trial.outcome.right]
@@ -148,6 +157,7 @@ def _trial(run: Run, trial: Trial) -> dict[str, Any]:
         "seed": trial.seed,
         "status": trial.status,
         **_scores(run, mean_scores([trial], "val"), mean_scores([trial], "test")),
+        "float": _in_float(run, [trial]),
         "classes": _classes(run, [trial]),
         "folds": [
             {"fold": number, **_scores(run, fold.val, fold.test), "best_epoch": fold.best_epoch}
@@ -172,6 +182,7 @@ def _trial(run: Run, trial: Trial) -> dict[str, Any]:
 def _search(run: Run) -> dict[str, Any]:
     """What a search adds to the document. A fitness compares only within one `epochs`."""
     from engine.experiments.search.ranking import effects, rank_run
+    from engine.results.search import finalist_row
 
     candidates, ranking = run.candidates.values(), rank_run(run)
     fitness = rank_run(run, first=True).fitness | ranking.fitness
@@ -180,10 +191,15 @@ def _search(run: Run) -> dict[str, Any]:
     entries = {
         found.id: {
             **_measures(run, found),
-            **found.model_dump(mode="json", exclude={"arrival", "clock", "metrics"}),
+            **found.model_dump(
+                mode="json", exclude={"arrival", "clock", "metrics", "float_metrics"}
+            ),
             "screening": found.screening and _measures(run, found.screening),
             "test_accuracy": _test_accuracy(run, found),
             "test_score": run.test_score(found),
+            "float_test_score": finalist_row(run, found).get("float_test_score")
+            if found.roles
+            else None,
             "fitness": fitness.get(found.id),
             "train_seconds": sum(e.seconds for x in trials.get(found.id, []) for e in x.epochs),
         }
@@ -210,4 +226,11 @@ def _test_accuracy(run: Run, found: Candidate) -> float | None:
 def _measures(run: Run, measures: Measures) -> dict[str, Any]:
     names = (name for name, metric in METRICS.items() if not metric.needs_video)
     score = measures.metrics.get(run.metric.name)
-    return {"epochs": measures.epochs, "score": score, **dict.fromkeys(names), **measures.metrics}
+    in_float = measures.float_metrics.get(run.metric.name)
+    return {
+        "epochs": measures.epochs,
+        "score": score,
+        "float_score": in_float,
+        **dict.fromkeys(names),
+        **measures.metrics,
+    }

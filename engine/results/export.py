@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from engine.base.child import in_child
-from engine.base.errors import BadInput, suggest
+from engine.base.errors import BadInput, describe_error, suggest
 from engine.base.files import replacing
 from engine.experiments.copies import edited_code
 from engine.models.descriptions import describe
@@ -23,9 +23,11 @@ from engine.results.table_exports.summary import Summary
 from engine.results.table_exports.table_files import TABLE_FORMATS
 from engine.results.table_exports.video_breakdown import breakdown_table
 from engine.results.tables import Table
+from engine.spec.runtimes import INT8, require_onnx
 from engine.spec.writing import to_toml
 from engine.store.folder import RunFolder
 from engine.store.reading import load_run
+from engine.training.jobs import INT8_GRAPH
 
 Export = Callable[[RunFolder, Run, str | None], tuple[bytes, str]]
 """From a run and the wanted variant or candidate, to a file's content and what that is."""
@@ -43,6 +45,7 @@ def export_run(
     predictions: bool = False,
     split: str = "test",
     by: str | None = None,
+    int8: bool = False,
     force: bool = False,
 ) -> str:
     """Returns a line that says what was written."""
@@ -51,6 +54,8 @@ def export_run(
     suffix, wanted = to.suffix.lower(), variant or candidate
     if suffix not in FORMATS:
         raise BadInput(f"cannot tell a format from the name {to.name}; {suggest(suffix, FORMATS)}")
+    if int8 and suffix != ".onnx":
+        raise BadInput(f"the int8 network is written as ONNX, but {to.name} does not end in .onnx")
     if fine and not curves:
         raise BadInput(
             "fine points belong to the curves; ask for those too (--curves, curves=True)"
@@ -79,7 +84,7 @@ def export_run(
         save(to, pieces)
         return f"wrote {what} to {to}"
     if suffix in _PARTS:
-        content, what = _PARTS[suffix](folder, run, wanted)
+        content, what = (_int8 if int8 else _PARTS[suffix])(folder, run, wanted)
         save(to, content)
         return f"wrote {what} to {to}"
     labels = choose_labels([run], labels or {})
@@ -150,9 +155,32 @@ def _weights(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, st
 
 
 def _onnx(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+    require_onnx("ONNX export")
     choice = choose(folder, run, wanted)
-    content = _to_onnx(choice)
-    return content, f"{choice.describe()}, checked against onnxruntime,"
+    remark = " in float (--int8 or int8=True writes the int8 network)" * (run.spec.runtime == INT8)
+    return _to_onnx(choice), f"{choice.describe()}{remark}, checked against onnxruntime,"
+
+
+def _int8(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str]:
+    """The very graph that was scored."""
+    if run.spec.runtime != INT8:
+        raise BadInput(
+            f'run {run.id} has no int8 network; that takes a run with runtime = "{INT8}". To '
+            "quantise without training again, give it exported weights and train.epochs = 0"
+        )
+    require_onnx("ONNX export")
+    import onnx
+
+    choice = choose(folder, run, wanted)
+    try:
+        model = onnx.load(choice.folder / INT8_GRAPH)
+    except Exception as error:
+        raise BadInput(
+            f"cannot read {choice.folder / INT8_GRAPH} ({describe_error(error)}); to quantise it "
+            "again, give a new run the exported weights and train.epochs = 0"
+        ) from error
+    onnx.helper.set_model_props(model, choice.metadata(int8=True))
+    return model.SerializeToString(), f"the int8 network of {choice.describe()}"
 
 
 @in_child

@@ -21,6 +21,7 @@ from engine.records.score_text import (
 from engine.records.search import Candidate, Generation
 from engine.results.shown_metrics import leading_metrics
 from engine.results.tables import Column, Note, Row, Table
+from engine.spec.runtimes import INT8, TITLES, Runtime
 
 MOST_GENERATIONS_SHOWN = 20
 
@@ -45,17 +46,23 @@ def _by(metric: Metric) -> str:
     return "" if metric is ACCURACY else f", by {metric.label}"
 
 
-def front_table(ranking: Ranking) -> Table:
+def front_table(ranking: Ranking, runtime: Runtime) -> Table:
     rows: list[Row] = []
     for found in ranking.front:
         roles = " ".join(role for role in ("fittest", "knee") if ranking.holder(role) is found)
-        own = {"id": found.id, "fitness": ranking.fitness[found.id], "roles": roles}
+        own: Row = {"id": found.id, "fitness": ranking.fitness[found.id], "roles": roles}
+        own["float_val"] = found.float_metrics.get(ranking.metric.name)
         rows.append({**found.metrics, **own, "style": "bold" if roles else ""})
     shown = (measures(ranking.metric)[name] for name in measured(ranking.front, ranking.metric))
     figures = [Column(each.name, each.heading, each.format) for each in shown]
+    if runtime == INT8:
+        figures.insert(1, Column("float_val", "float", ranking.metric.format))
     columns = [Column("id", "id"), *figures, Column("fitness", "fitness", "{:.3f}".format)]
     title = f"Front: {len(rows)} of {len(ranking.ranked)}, at {counted(ranking.epochs, 'epoch')}"
-    return Table([*columns, Column("roles", "")], rows, title + _by(ranking.metric))
+    title += _by(ranking.metric)
+    if runtime == INT8 or any(column.key == "latency_ms" for column in figures):
+        title += f"; {'scores and ' * (runtime == INT8)}ms in {TITLES[runtime]}"
+    return Table([*columns, Column("roles", "")], rows, title)
 
 
 def generations_table(generations: Sequence[Generation], metric: Metric) -> Table:
@@ -102,6 +109,8 @@ def finalist_row(run: Run, found: Candidate) -> Row:
             "val_score": trial.outcome.val.get(run.metric.name),
             "test_score": run.test_score(found),
         }
+        if trial.outcome.float_test:
+            row["float_test_score"] = trial.outcome.float_test.get(run.metric.name)
     return row | {"status": trial.status if trial else ""}
 
 
@@ -119,9 +128,11 @@ def finalists_table(run: Run) -> Table | None:
         Column("roles", "chosen as"),
         Column("val_score", f"val{unit}", metric.format),
         Column("test_score", f"test{unit}", show=tested),
+        *[Column("float_test_score", "float", metric.format)] * (run.spec.runtime == INT8),
         *(Column(f"test_{each.name}", each.heading, each.format) for each in others),
     ]
     title = f"Finalists, at {counted(run.spec.train.epochs, 'epoch')}{_by(metric)}"
+    title += ", in int8" * (run.spec.runtime == INT8)
     return Table(columns, rows, title) if rows else None
 
 
@@ -130,7 +141,8 @@ def search_conclusion(run: Run, ranking: Ranking) -> str:
     clauses = [f"The search found a front of {len(ranking.front)}"]
     clauses += [
         f"the {' and '.join(found.roles)}, {found.id}, reaches {score_text(run.metric, score)} "
-        f"test {run.metric.label} with {compact(found.metrics['params'])} parameters"
+        f"test {run.metric.label}{' in int8' * (run.spec.runtime == INT8)} with "
+        f"{compact(found.metrics['params'])} parameters"
         for found in run.candidates.values()
         if (score := run.test_score(found)) is not None
     ]
@@ -150,6 +162,9 @@ def tally(run: Run) -> Note:
     if first < full:
         promoted = sum(found.promotion == "finished" for found in candidates)
         words += f", {promoted} of them again for {full}"
-    if failed := [found for found in candidates if found.error]:
+    if too_slow := sum(found.status == "too slow" for found in candidates):
+        limit = f"{search.max_latency_ms:g} ms in {TITLES[run.spec.runtime]}"
+        words += f"; {too_slow} over the limit of {limit}, and not trained"
+    if failed := [found for found in candidates if found.error and found.status != "too slow"]:
         words += f"; {len(failed)} failed ({failed[0].id}: {failed[0].error})"
     return Note(words + ".")

@@ -8,6 +8,7 @@ from typing import Any
 from engine.base.text import counted, listed
 from engine.records.network import EXAMPLE_FRAMES, Adaptation, Backbone, Network
 from engine.records.run import Run, Variant, differences
+from engine.results.runtime_notes import runtime_notes, untrained_notes
 from engine.spec import Train
 from engine.spec.paths import short_name
 from engine.spec.train import ALL_BUT_CLASSIFIER
@@ -147,8 +148,14 @@ def run_notes(run: Run) -> list[str]:
 
 def method_notes(run: Run) -> list[str]:
     """The notes that bear on the method, without the troubles of the machine."""
+    measuring = [*runtime_notes(run.spec), *untrained_notes(run.spec, run.variants.values())]
     lost = [f"This hsx cannot follow the stored setting {x}." for x in dict.fromkeys(run.outdated)]
-    return [*(run.data.notes if run.data else ()), *network_notes(run.networks()), *lost]
+    return [
+        *(run.data.notes if run.data else ()),
+        *network_notes(run.networks()),
+        *measuring,
+        *lost,
+    ]
 
 
 def network_notes(networks: Sequence[Network]) -> list[str]:

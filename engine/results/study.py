@@ -30,6 +30,7 @@ from engine.results.shown_metrics import leading_metrics
 from engine.results.tables import Column, Note, Row, Table, note_of
 from engine.results.tuning import tuning_table, tuning_warnings
 from engine.results.verdict_notes import coverage_notes, outlook_notes
+from engine.spec.runtimes import INT8, TITLES
 
 
 def variant_row(run: Run, name: str, trials: list[Trial]) -> Row:
@@ -51,6 +52,8 @@ def variant_row(run: Run, name: str, trials: list[Trial]) -> Row:
         "val_accuracy": val.get(ACCURACY.name),
         "accuracy_sd": stdev(accuracies) if len(accuracies) > 1 else None,
         "test": comparison.score,
+        "float_val": mean_scores(trials, "float_val").get(run.metric.name),
+        "float_test": mean_scores(trials, "float_test").get(run.metric.name),
         "sd": stdev(scores.values()) if len(scores) > 1 else None,
         "delta": comparison.delta,
         "low": low,
@@ -61,6 +64,7 @@ def variant_row(run: Run, name: str, trials: list[Trial]) -> Row:
         "params": next((outcome.params for outcome in outcomes.values()), None),
         "flops": variant.flops,
         "latency_ms": variant.latency_ms,
+        "runtime": run.spec.runtime,
         "reference_ms": None if variant is reference else reference.latency_ms,
     }
 
@@ -96,6 +100,7 @@ _COLUMNS = [
     Column("seeds", "seeds", show=seeds_text),
     _figure("val", "val"),
     _figure("test", "test"),
+    _figure("float_test", "float"),
     _figure("sd", "sd"),
     Column("delta", "Δ", show=_delta),
     Column(
@@ -122,7 +127,12 @@ def study_table(run: Run) -> Table:
     facts = [f"Scores are {metric.label}"] * (metric is not ACCURACY or fold_count(run) > 1)
     facts += ["lower is better"] * (not metric.higher_is_better)
     facts += [f"a seed pools {fold_count(run)} folds"] * (fold_count(run) > 1)
-    table = Table(list(columns_for([metric]).values()), rows, "; ".join(facts))
+    is_quantised, runtime = run.spec.runtime == INT8, TITLES[run.spec.runtime]
+    facts += ["scores are int8's, but for the float network's test score"] * is_quantised
+    facts += [f"latency in {runtime}"] * any(row["latency_ms"] for row in rows)
+    title = "; ".join(facts)
+    table = Table(list(columns_for([metric]).values()), rows, title[:1].upper() + title[1:])
+    table = table.without([] if is_quantised else ["float_test"])
     return table.without(["delta", "interval", "verdict_text"] if len(run.variants) == 1 else [])
 
 
@@ -192,6 +202,7 @@ def trial_notes(run: Run) -> list[Note | None]:
         choice = (
             f"{trial.variant}, the best on validation{among} ({named_score(run.metric, score)})"
         )
+        choice += ", in float unless exported with --int8" * (run.spec.runtime == INT8)
         notes.append(Note(f"predict and export use {choice}, with {_network(trial)}.", "note"))
         if run.variants[trial.variant].comparison.verdict == "unstable" and not diverged:
             notes.append(Note(f"{trial.variant} diverged on a later seed.", "warning"))

@@ -23,6 +23,8 @@ def coverage_notes(run: Run) -> list[str]:
         ]
     narrow = [each for each in judged if each.comparison.covers == "seeds"]
     covered = "seed noise" + f" and the draw of the {_test_set(run)}" * (narrow != judged)
+    if all(each.comparison.covers == "test set" for each in judged):
+        covered = f"the draw of the {_test_set(run)}"
     margin = margin_text(run.metric, run.spec.margin)
     notes = [
         f"Intervals cover {covered}, and hold together at 95% however seeds are added. "

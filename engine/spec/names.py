@@ -28,7 +28,8 @@ METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auc", "top5", "log_loss
            "f1_50", "f1_50_per_video", "precision", "recall", "jaccard", "phase_f1",
            "boundary_error", "duration_error", "boundary_error_frames",
            "duration_error_frames")  # fmt: skip
-BANDS = ("stem", "a", "b", "c", "se", "out", "other", "head")
+GATE = "gate"
+BANDS = ("stem", "a", "b", "c", "se", "out", "other", "head", GATE)
 
 
 def is_video_source(source: str) -> bool:

@@ -109,6 +109,9 @@ class Search(Section):
     max_flops: int | None = setting(
         None, "Likewise for multiply-adds on one input. Auto: 2 billion for blocks.", ge=1
     )
+    max_latency_ms: float | None = setting(
+        None, "No network that is slower in the runtime is trained. Auto: no limit.", gt=0
+    )
     start: Several[str] = setting(
         [], "Genomes to try first: JSON files, or names in [model.genomes].", path=True
     )

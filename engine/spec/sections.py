@@ -11,6 +11,7 @@ from engine.spec import names
 from engine.spec.base import ACTIVATION_NAMES, ActivationName, Section, Several, one_of, setting
 from engine.spec.data import Data
 from engine.spec.paths import file_of
+from engine.spec.runtimes import TORCH, Runtime
 from engine.spec.search import Search
 from engine.spec.tcn import Tcn
 from engine.spec.train import Train
@@ -84,7 +85,7 @@ class Swap(Section):
     )
     bands: Several[Annotated[str, AfterValidator(one_of("band", names.BANDS))]] = setting(
         [],
-        "Positions within a block. None: every site in the group.",
+        "Positions within a block. None: every site in the group but its gates.",
         choices=names.BANDS,
         basic=True,
     )
@@ -148,6 +149,11 @@ class Spec(Section):
     )
     threads: int = setting(
         1, "CPU threads for each trial. Scores repeat exactly at a given number.", ge=1, le=1024
+    )
+    runtime: Runtime = setting(
+        TORCH,
+        "Where latency is measured. With onnxruntime-int8, scores and verdicts are the quantised "
+        "network's too.",
     )
     keep: Literal["best", "all", "none"] = setting(
         "best", "Whose weights to keep: each variant's best seed on validation, all or none."

@@ -10,7 +10,13 @@ ALL_BUT_CLASSIFIER = "all_but_classifier"
 class Train(Section):
     """The recipe. Variants share it, but for what they vary, tune or take from a genome."""
 
-    epochs: int = setting(10, "Passes over the training set.", basic=True, ge=1, le=100_000)
+    epochs: int = setting(
+        10,
+        "Passes over the training set. With 0, a study scores the starting weights.",
+        basic=True,
+        ge=0,
+        le=100_000,
+    )
     batch_size: int | None = setting(
         None,
         "Examples a step. Auto: a genome's own, else 128 images, 8 clips or one whole video.",

@@ -19,8 +19,9 @@ from engine.records.events import EpochEnded, Event, LossesSeen, TrialStarted
 from engine.records.learnt import Learnt
 from engine.records.metrics import METRICS
 from engine.records.network import Statistics
-from engine.records.predictions import pack_predictions, pool_folds, read_predictions
+from engine.records.predictions import FLOAT_SPLITS, pack_predictions, pool_folds, read_predictions
 from engine.records.run import Epoch, FoldOutcome
+from engine.spec.runtimes import INT8
 from engine.training.checkpoint import State, read_checked, write_checked
 from engine.training.jobs import FOLDS, WorkerContext
 from engine.training.loader import Evaluation
@@ -46,6 +47,8 @@ class FinishedFolds:
     evaluations: list[Evaluation] = field(default_factory=list)
     weights: State = field(default_factory=dict)
     """The weights of the kept fold, if the run keeps any."""
+    int8_graph: bytes = b""
+    """The same network as ONNX, if it was quantised."""
 
     @property
     def epochs(self) -> list[Epoch]:
@@ -107,6 +110,8 @@ class FinishedFolds:
             videos = each.probabilities
             packed = pack_probabilities(videos) if videos else pack_predictions(each.predictions)
             tensors[str(fold)] = torch.frombuffer(bytearray(packed), dtype=torch.uint8)
+        if self.int8_graph:
+            tensors["int8"] = torch.frombuffer(bytearray(self.int8_graph), dtype=torch.uint8)
         records = json.dumps([record.model_dump() for record in self.records])
         write_checked(context.folder / FOLDS, tensors, {"records": records})
         context.saved(FOLDS)
@@ -121,8 +126,11 @@ def finished_folds(config: TrialConfig, context: WorkerContext) -> FinishedFolds
         tensors, about = read_checked(path)
         records = [FoldRecord(**record) for record in json.loads(about["records"])]
         packed = [tensors.pop(str(fold)).numpy().tobytes() for fold in range(len(records))]
+        graph = tensors.pop("int8").numpy().tobytes() if "int8" in tensors else b""
         weights = {name.removeprefix("weights/"): tensor for name, tensor in tensors.items()}
-        return FinishedFolds(config, records, [_unpacked(x, config) for x in packed], weights)
+        return FinishedFolds(
+            config, records, [_unpacked(x, config) for x in packed], weights, graph
+        )
     except (safetensors.SafetensorError, ValueError, LookupError, BadZipFile) as error:
         log.warning("%s is damaged (%s); its trial starts again", path, describe_error(error))
         return FinishedFolds(config)
@@ -132,5 +140,6 @@ def _unpacked(packed: bytes, config: TrialConfig) -> Evaluation:
     """The loss is left out, since only a fold's own training needs it."""
     if config.phases:
         return Evaluation({}, np.nan, probabilities=unpack_probabilities(io.BytesIO(packed)))
-    splits = ("val", "test") if config.is_tested else ("val",)
+    splits = ["val", "test"] if config.is_tested else ["val"]
+    splits += [FLOAT_SPLITS[split] for split in splits if config.runtime == INT8]
     return Evaluation({x: read_predictions(io.BytesIO(packed), x) for x in splits}, np.nan)

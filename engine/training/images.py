@@ -66,6 +66,12 @@ class ImageLoader:
         rows = torch.from_numpy(self._splits["train"].rows[:2])
         return self.preprocessor.plain(self._fetch(self._images, rows))
 
+    def training_sample(self, count: int, at_once: int) -> Iterator[Tensor]:
+        """Inputs for up to `count` training images that the seed draws, without augmentation."""
+        rows = np.random.default_rng(self._seed).permutation(self._splits["train"].rows)[:count]
+        for part in torch.from_numpy(rows).split(at_once):
+            yield self.preprocessor.plain(self._fetch(self._images, part))
+
     def batches(self, name: str, count: int) -> Iterator[tuple[Tensor, Tensor]]:
         """A split in order, as uint8 images (N, H, W, 3) and their labels, on the device."""
         split, images = self._splits[name], self._store(name)

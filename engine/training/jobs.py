@@ -13,6 +13,7 @@ FOLDS = "folds.safetensors"
 WEIGHTS = "weights.safetensors"
 PROBABILITIES = "probabilities.npz"
 PREDICTIONS = "predictions.npz"
+INT8_GRAPH = "int8.onnx"
 UNFINISHED = (CHECKPOINT, FOLDS)
 """The files from which a trial continues."""
 

@@ -1,10 +1,11 @@
-"""Inference latency: one input at a time, in fp32, on the network as a user would deploy it."""
+"""Inference latency: one input at a time, on the network as a user would deploy it."""
 
 import gc
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -24,11 +25,28 @@ def timing_input(shape: list[int], device: torch.device | str) -> Tensor:
     return torch.randn(1, *shape[1:], shape[0], device=device).movedim(-1, 1)
 
 
+class Pass(Protocol):
+    """A network's pass over one input in some runtime, ready to be timed."""
+
+    device: torch.device
+    is_one_thread: bool
+    most_rounds: int
+
+    @property
+    def eager(self) -> Callable[[], object]: ...
+
+    @property
+    def replay(self) -> Callable[[], object] | None:
+        """The same pass without the network's Python, if there is one."""
+
+
 class ForwardPass:
-    """A network's pass over one input, ready to be timed."""
+    """A pass in torch, in fp32."""
+
+    most_rounds = MOST_ROUNDS
 
     def __init__(self, name: str, model: nn.Module, example: Tensor) -> None:
-        self.device = example.device
+        self.device, self.is_one_thread = example.device, torch.get_num_threads() == 1
         self.eager: Forward = partial(model.eval(), example)
         self.replay: Forward | None = None
         try:
@@ -41,7 +59,7 @@ class ForwardPass:
 def latencies_beside(
     reference: str,
     others: Iterable[str],
-    prepare: Callable[[str], ForwardPass],
+    prepare: Callable[[str], Pass],
     timing_lock: TimingLock,
 ) -> dict[str, float]:
     """Milliseconds for each network, with only the reference and one other in memory at a time.
@@ -59,7 +77,7 @@ def latencies_beside(
 
 
 def measure_latencies(
-    passes: Sequence[ForwardPass], timing_lock: TimingLock, seconds_each: float = 0.1
+    passes: Sequence[Pass], timing_lock: TimingLock, seconds_each: float = 0.1
 ) -> list[float]:
     """Milliseconds for each pass. They run in turn, so that drift hits all alike.
 
@@ -68,7 +86,9 @@ def measure_latencies(
     """
     device = passes[0].device
     forwards = [each.replay for each in passes if each.replay]
-    stopwatch = _time_on_gpu if device.type == "cuda" else _time_on_cpu
+    # Where one thread does all the work, its own clock leaves out the turns of other programs.
+    clock = time.thread_time if passes[0].is_one_thread else time.perf_counter
+    stopwatch = _time_on_gpu if device.type == "cuda" else partial(_time_on_cpu, clock=clock)
     fastest = [float("inf")] * len(passes)
     with torch.inference_mode(), without_tf32(device):
         if len(forwards) < len(passes):
@@ -78,7 +98,7 @@ def measure_latencies(
                 forward()  # The first pass chooses kernels and allocates.
         with timing_lock.alone():
             deadline = time.perf_counter() + seconds_each * len(passes)
-            for done in range(MOST_ROUNDS):
+            for done in range(passes[0].most_rounds):
                 if done >= FEWEST_ROUNDS and time.perf_counter() > deadline:
                     break
                 for index, forward in enumerate(forwards):
@@ -87,15 +107,13 @@ def measure_latencies(
     return fastest
 
 
-def _time_on_cpu(forward: Forward) -> float:
-    # Where one thread does all the work, its own clock leaves out the turns of other programs.
-    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
+def _time_on_cpu(forward: Callable[[], object], clock: Callable[[], float]) -> float:
     started = clock()
     forward()
     return 1000 * (clock() - started)
 
 
-def _time_on_gpu(forward: Forward) -> float:
+def _time_on_gpu(forward: Callable[[], object]) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     forward()  # While the GPU works on this pass, the host launches the one that is timed.
     start.record()

@@ -134,7 +134,8 @@ def train(trainer: Trainer) -> list[Epoch]:
                 state, holds_best = step.optimiser.state | average.state, is_best and not recipe.ema
                 writer.write(_checkpoint(model, state, epochs, best, holds_best, setting))
 
-    model.load_state_dict(best)
+    if epochs:
+        model.load_state_dict(best)
     model.zero_grad()  # Gradients would keep the memory of the step's graph from being freed.
     return epochs
 

@@ -10,7 +10,7 @@ from engine.data.images import open_splits
 from engine.training.augment import Preprocessor
 from engine.training.batch_sizes import BatchSizes
 from engine.training.footprint import multiply_adds, peak_memory
-from engine.training.latency import ForwardPass, measure_latencies, timing_input
+from engine.training.latency import timing_input
 from engine.training.loop import Trainer
 from engine.training.robustness import robust_accuracy
 from engine.training.tf32 import without_tf32
@@ -20,21 +20,14 @@ MOST_ATTACKED_CLIPS = 64
 
 
 def measure_objectives(trainer: Trainer, deployed: nn.Module) -> dict[str, float]:
-    """Measure the metrics that the config asks for. Costs are those of the `deployed` network."""
+    """Measure what the config asks for, but latency. Costs are those of the `deployed` network."""
     example = timing_input(trainer.job.config.input.shape, trainer.device)
     measurements = {
-        "latency_ms": lambda: _latency(trainer, deployed, example),
         "memory_mb": lambda: peak_memory(deployed, example) / 1e6,
         "flops": lambda: multiply_adds(deployed, example),
         "robustness": lambda: _robustness(trainer, deployed),
     }
     return {k: measure() for k, measure in measurements.items() if k in trainer.job.config.measures}
-
-
-def _latency(trainer: Trainer, deployed: nn.Module, example: Tensor) -> float:
-    trainer.timing_lock.give_way()
-    forward = ForwardPass(trainer.job.id, deployed, example)
-    return measure_latencies([forward], trainer.timing_lock)[0]
 
 
 def _robustness(trainer: Trainer, deployed: nn.Module) -> float:

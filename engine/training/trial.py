@@ -23,15 +23,23 @@ from engine.records.events import LatencyMeasured, TrialEnded, TrialPreparing
 from engine.records.metrics import score
 from engine.records.predictions import Predictions, pack_predictions
 from engine.records.run import FoldOutcome, Outcome
+from engine.spec.runtimes import INT8, TITLES, TORCH
 from engine.system.timing_lock import TimingLock, machine_wide_name
 from engine.training import jobs
 from engine.training.batch_sizes import BatchSizes
 from engine.training.checkpoint import snapshot, write_tensors
+from engine.training.deployment import evaluate_int8, session_pass
 from engine.training.folds import FinishedFolds, FoldRecord, finished_folds
 from engine.training.footprint import multiply_adds
 from engine.training.images import ImageLoader
 from engine.training.jobs import InputFiles, Job, LatencyJob, TrialJob, WorkerContext
-from engine.training.latency import ForwardPass, latencies_beside, timing_input
+from engine.training.latency import (
+    ForwardPass,
+    Pass,
+    latencies_beside,
+    measure_latencies,
+    timing_input,
+)
 from engine.training.learnt import initial_means, read_learnt
 from engine.training.loader import Evaluation, Loader
 from engine.training.loop import Trainer, best_epoch, train
@@ -60,17 +68,36 @@ def execute_job(job: Job, context: WorkerContext) -> None:
 def _measure_costs(job: LatencyJob, device: str, timing_lock: TimingLock) -> LatencyMeasured:
     flops = {}
 
-    def prepare(name: str) -> ForwardPass:
+    def prepare(name: str) -> Pass:
         config = job.configs[name]
         timing_lock.give_way()
         model, example = _build(config, job.files, device), timing_input(config.input.shape, device)
         flops[name] = multiply_adds(model, example)
-        timing_lock.give_way()
-        return ForwardPass(name, model, example)
+        del model
+        return _pass(name, config, job.files, device, timing_lock)
 
     reference, *others = job.configs
     milliseconds = latencies_beside(reference, others, prepare, timing_lock)
     return LatencyMeasured(milliseconds=milliseconds, flops=flops)
+
+
+def _pass(
+    name: str, config: TrialConfig, files: InputFiles, device: str, timing_lock: TimingLock
+) -> Pass:
+    """The network as it would be deployed in the config's runtime, without training's rewrites."""
+    timing_lock.give_way()
+    if config.runtime != TORCH:
+        return session_pass(name, config, files, timing_lock)
+    model = _build(config, replace(files, weights={}), device)
+    return ForwardPass(name, model, timing_input(config.input.shape, device))
+
+
+def _too_slow(job: TrialJob, latency: float) -> TrialEnded:
+    error = (
+        f"{latency:.3g} ms in {TITLES[job.config.runtime]} is over search.max_latency_ms, "
+        f"{job.config.max_latency_ms:g}"
+    )
+    return TrialEnded(trial=job.id, status="too slow", error=error, refused_latency_ms=latency)
 
 
 def _build(config: TrialConfig, files: InputFiles, device: str) -> nn.Module:
@@ -90,6 +117,16 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
         stock = catalogue.build_stock(network, shape, config.input.classes)
         prove_swaps(stock, network.swaps, catalogue.random_batch(shape))
 
+    measured = {}
+    if "latency_ms" in config.measures:
+        passes = [_pass(job.id, config, job.files, context.device, timing_lock)]
+        [latency] = measure_latencies(passes, timing_lock)
+        if config.max_latency_ms and latency > config.max_latency_ms:
+            context.send(_too_slow(job, latency))
+            return
+        measured["latency_ms"] = latency
+        del passes  # Training needs its memory.
+
     folds, started = finished_folds(config, context), time.perf_counter()
     while (fold := len(folds.records)) < config.input.folds:
         if fold:
@@ -103,6 +140,7 @@ def _run_trial(job: TrialJob, context: WorkerContext, timing_lock: TimingLock) -
 
     final = folds.pooled()
     outcome = _outcome(folds, final)
+    outcome.measured = outcome.measured | measured
     if config.is_tested:
         _save_results(folds, final, context)
     if (seconds := time.perf_counter() - started) >= outcome.train_seconds:
@@ -130,7 +168,7 @@ def _train_fold(trainer: Trainer, folds: FinishedFolds) -> None:
     job, config, model = trainer.job, trainer.job.config, trainer.model
     params = sum(parameter.numel() for parameter in model.parameters())
     initial = initial_means(model)
-    if config.train.rewrites:
+    if config.train.rewrites and config.train.epochs:
         trim = decays_in_proportion(config.train)
         for line in rewrite(model, trainer.loader.example(), trim=trim):
             log.info("%s: %s", job.id, line)
@@ -140,9 +178,13 @@ def _train_fold(trainer: Trainer, folds: FinishedFolds) -> None:
     final = trainer.evaluate("fp32", test=config.is_tested)
     if not math.isfinite(final.val_loss):
         raise Diverged("the trained network's outputs are not finite; try a lower train.lr")
+    graph = b""
+    if config.runtime == INT8:
+        final, graph = evaluate_int8(trainer, final)
     scores = {split: score(predictions) for split, predictions in final.predictions.items()}
+    best = best_epoch(epochs, config.metric).number if epochs else 0
     record = FoldRecord(
-        outcome=FoldOutcome(**scores, best_epoch=best_epoch(epochs, config.metric).number),
+        outcome=FoldOutcome(**scores, best_epoch=best),
         epochs=[folds.numbered_on(epoch) for epoch in epochs],
         params=params,
         learnt=read_learnt(model, initial) if config.is_tested else [],
@@ -158,18 +200,17 @@ def _train_fold(trainer: Trainer, folds: FinishedFolds) -> None:
     folds.records.append(record)
     folds.evaluations.append(final)
     if config.is_tested and job.keeps_weights and folds.kept == trainer.fold:
-        folds.weights = snapshot(stock_state(model))
+        folds.weights, folds.int8_graph = snapshot(stock_state(model)), graph
 
 
 def _outcome(folds: FinishedFolds, final: Evaluation) -> Outcome:
     kept, is_pooled = folds.records[folds.kept], len(folds.records) > 1
-    scores = {"val": kept.outcome.val, "test": kept.outcome.test}
+    scores = kept.outcome.model_dump(exclude={"best_epoch"})
     if is_pooled:
         scores = {split: score(predictions) for split, predictions in final.predictions.items()}
     outcome = Outcome(
-        val=scores["val"],
-        test=scores.get("test", {}),
-        best_epoch=kept.epochs[kept.outcome.best_epoch - 1].number,
+        **scores,
+        best_epoch=kept.epochs[kept.outcome.best_epoch - 1].number if kept.epochs else 0,
         folds=[record.outcome for record in folds.records] if is_pooled else [],
         kept_fold=folds.kept,
         train_seconds=sum(epoch.seconds for epoch in folds.epochs),
@@ -197,7 +238,9 @@ def _save_results(folds: FinishedFolds, final: Evaluation, context: WorkerContex
         statistics = zip(("mean", "std"), folds.records[folds.kept].statistics or (), strict=False)
         about = {name: json.dumps(values) for name, values in statistics}
         write_tensors(context.folder / jobs.WEIGHTS, folds.weights, about or None)
-    for name in (jobs.PREDICTIONS, jobs.PROBABILITIES, jobs.WEIGHTS):
+    if folds.int8_graph:
+        write_atomically(context.folder / jobs.INT8_GRAPH, folds.int8_graph)
+    for name in (jobs.PREDICTIONS, jobs.PROBABILITIES, jobs.INT8_GRAPH, jobs.WEIGHTS):
         if (context.folder / name).exists():
             context.saved(name)
 

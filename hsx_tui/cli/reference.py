@@ -47,6 +47,9 @@ def sites(
         int | None,
         Option(min=4, max=2048, help="The input's side. Default: 32 for a genome, else 224."),
     ] = None,
+    gates: Annotated[
+        bool, Option("--gates", help="Also list the gates, which swap only where they are named.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """List a network's activation sites, by group, stage and band."""
@@ -54,7 +57,7 @@ def sites(
     from engine.spec.reading import build_spec
     from hsx_tui.views.plan import sites_view
 
-    found = sites_of(build_spec({"model": {"name": model}}), size)
+    found = sites_of(build_spec({"model": {"name": model}}), size, gates=gates)
     if as_json:
         print_json([asdict(site) for site in found])
     else:

@@ -131,6 +131,9 @@ def export(
         str | None,
         Option(metavar="video|phase", help="Write the test scores of each video or each phase."),
     ] = None,
+    int8: Annotated[
+        bool, Option("--int8", help="Write the quantised network of an int8 run, as .onnx.")
+    ] = False,
     force: Force = False,
     runs: Runs = None,
 ) -> None:
@@ -142,12 +145,20 @@ def export(
     if not others:
         flags = {"curves": curves, "fine": fine, "predictions": predictions, "force": force}
         done = export_run(
-            folders[0], to, variant, candidate, labels=labels, split=split, by=by, **flags
+            folders[0],
+            to,
+            variant,
+            candidate,
+            labels=labels,
+            split=split,
+            by=by,
+            int8=int8,
+            **flags,
         )
         print_note(done)
-    elif variant or candidate or curves or fine or predictions or by or split != "test":
+    elif variant or candidate or curves or fine or predictions or by or int8 or split != "test":
         raise BadInput(
-            "--variant, --candidate, --by, --predictions and --curves take one run; "
+            "--variant, --candidate, --by, --int8, --predictions and --curves take one run; "
             "export each on its own"
         )
     else:

@@ -7,6 +7,7 @@ from typing import Any
 from textual.app import App
 
 from engine.base.errors import BadInput
+from engine.spec.runtimes import INT8
 from engine.store.folder import RunFolder
 from hsx_tui.dialogs.questions import Ask, confirm
 
@@ -23,6 +24,7 @@ RESULT_FORMATS = {
     ".toml": "the spec, which repeats the run",
 }
 NETWORK_FORMATS = {".safetensors": "trained weights", ".onnx": "the trained network"}
+INT8_NETWORK = "int8.onnx"
 
 
 async def export(
@@ -33,9 +35,15 @@ async def export(
     candidate: str | None = None,
 ) -> None:
     from engine.results.export import export_run
+    from engine.store.reading import load_run
 
     part = variant or candidate
     stem = f"{folder.id}-{part}".replace("/", "-") if part else folder.id
+    has_int8 = (
+        ".onnx" in formats and (await asyncio.to_thread(load_run, folder)).spec.runtime == INT8
+    )
+    if has_int8:
+        formats = formats | {".onnx": "the float network", f"-{INT8_NETWORK}": "the int8 network"}
     names = {stem + suffix: content for suffix, content in formats.items()}
     question = f"Export {part or 'the run'} to (the name's ending chooses what is written)"
     if path := await ask_where_to_write(app, question, names):
@@ -52,6 +60,7 @@ async def export(
             fine=ends_in(FINE_CURVES),
             predictions=ends_in(PREDICTIONS),
             split="val" if ends_in(f"-{VAL_PREDICTIONS}") else "test",
+            int8=ends_in(INT8_NETWORK),
             force=True,
         )
         app.notify(done)

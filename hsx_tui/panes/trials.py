@@ -113,7 +113,7 @@ def _cause(run: Run, trial: Trial) -> Text:
         return plain(warning, "yellow")
     if trial.reused_from:
         return plain(f"Taken from run {trial.reused_from}, which had the same trial.", "dim")
-    return plain(trial.error or "", "red")
+    return plain(trial.error or "", "dim" if trial.status == "too slow" else "red")
 
 
 def _folds(run: Run, trial: Trial) -> Text:

@@ -12,7 +12,16 @@ from engine.store.index import LIVE, RunRow
 from hsx_tui.views.text import status_text
 
 LONGEST_NAME = 32
-STATUS_ORDER = ("running", "queued", "failed", "diverged", "interrupted", "stopped", "finished")
+STATUS_ORDER = (
+    "running",
+    "queued",
+    "failed",
+    "diverged",
+    "interrupted",
+    "stopped",
+    "finished",
+    "too slow",
+)
 NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e-\d+)?)")
 
 

@@ -16,6 +16,7 @@ from engine.records.score_text import (
 )
 from engine.records.search import Candidate, Generation
 from engine.results.search import measured, measures
+from engine.spec.runtimes import TITLES
 from hsx_tui.views.flow import flow
 from hsx_tui.views.plot import Axis, Plot, score_axis, short
 from hsx_tui.views.text import plain
@@ -83,7 +84,10 @@ def candidate_view(run: Run, found: Candidate, ranking: Ranking, width: int) -> 
         ("◆ ", "bold magenta"), plain(found.id, "bold"), "  ", (roles, "yellow")
     )
     shown = (measures(run.metric)[name] for name in measured([found], run.metric))
-    figures = [(each.format(found.metrics[each.name]), each.heading) for each in shown]
+    headings = {"latency_ms": f"ms in {TITLES[run.spec.runtime]}"}
+    figures = [(x.format(found.metrics[x.name]), headings.get(x.name, x.heading)) for x in shown]
+    if (in_float := found.float_metrics.get(run.metric.name)) is not None:
+        figures.insert(1, (run.metric.format(in_float), "in float"))
     if (score := run.test_score(found)) is not None:
         figures.append((run.metric.format(score), f"test{unit_suffix(run.metric)}, retrained"))
     pieces = [Text.assemble(value, (f" {title}", "dim")) for value, title in figures]

@@ -17,6 +17,7 @@ from engine.records.score_text import margin_text
 from engine.results.choice import weights_notes
 from engine.results.document import differences_document
 from engine.results.forest import reference_text
+from engine.results.runtime_notes import int8_notes, latency_text, untrained_notes
 from engine.results.setup_notes import (
     augmentations,
     changes,
@@ -81,6 +82,8 @@ def plan_notes(plan: Plan) -> list[str]:
         *channel_notes(networks, is_grey=plan.data.pictures.is_grey),
         *network_notes(networks),
         *weights_notes(plan.spec, networks),
+        *int8_notes(plan.spec),
+        *untrained_notes(plan.spec, plan.variants),
     ]
 
 
@@ -149,6 +152,10 @@ def _recipe_view(plan: Plan) -> Table:
         )
         or "none",
     }
+    if recipes and not any(x.epochs for each in plan.variants for x in each.recipes):
+        facts["recipe"] = f"from {start.get(weights, Path(weights).name)}, without training"
+        del facts["augmentation"]
+    facts["latency"] = latency_text(spec)
     if tcn := next((network.tcn for network in plan.networks()[:1]), None):
         size = f"{counted(tcn.stages, 'stage')} of {counted(tcn.layers, 'layer')}, {tcn.width} wide"
         facts["network"] = f"{size}; a stage sees {2 ** (tcn.layers + 1) - 1:,} frames"
@@ -240,6 +247,7 @@ def plan_document(plan: Plan, forecast: Forecast | None = None) -> dict[str, Any
         "data": data,
         "metric": plan.spec.metric,
         "margin": plan.spec.margin,
+        "runtime": plan.spec.runtime,
         "variants": [
             {
                 "name": x.name,

@@ -9,6 +9,7 @@ from engine.experiments.search.ranking import rank_run
 from engine.records.run import Run
 from engine.results import search
 from engine.results.study import other_metrics_table
+from engine.spec.runtimes import TITLES
 from hsx_tui.views.tables import spaced
 from hsx_tui.views.text import facts_table
 
@@ -28,7 +29,7 @@ def search_view(run: Run, width: int) -> RenderableType:
         search.tally(run),
         search.generations_table(run.generations, run.metric) if run.generations else None,
         search.effects_table(run, ranking),
-        search.front_table(ranking).without([] if has_room else spare),
+        search.front_table(ranking, run.spec.runtime).without([] if has_room else spare),
         facts_table({found.id: found.label for found in ranking.front}),
         search.finalists_table(run),
         other_metrics_table(run),
@@ -52,10 +53,12 @@ def search_plan_view(plan: Plan) -> Table:
         choices += search.blocks[1:]
     finalists = f"{' and '.join(search.finalists)}, for {counted(epochs, 'epoch')}"
     weights = search.weights.by_measure(plan.spec.metric)
+    limit = search.max_latency_ms
     facts = {
         "strategy": search.strategy,
         search.space: ", ".join(choices),
         "objectives": ", ".join(f"{name} {weight:g}" for name, weight in weights.items()),
+        **({"limit": f"{limit:g} ms in {TITLES[plan.spec.runtime]}"} if limit else {}),
         "candidates": schedule,
         "ends after": " or ".join(end for end in ends if not end.startswith("0 ")),
         "finalists": finalists if search.finalists else "none",

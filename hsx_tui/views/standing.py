@@ -16,6 +16,7 @@ from engine.records.score_text import (
     score_text,
 )
 from engine.results.tuning import choices, chosen_edges, chosen_text, values_text
+from engine.spec.runtimes import INT8
 from hsx_tui.views.text import plain
 
 
@@ -49,6 +50,8 @@ def standing(run: Run, variant: Variant, trials: Sequence[Trial], probes: Sequen
     if diverged and comparison.delta is None:  # With a difference, its bar has the verdict.
         verdict = "unstable, " * (comparison.verdict == "unstable")
         return Text(f"✗ {verdict}{diverged} of {len(trials)} diverged", "red")
+    if variant.untrained:
+        return Text("untrained", "yellow")
     if comparison.verdict != "inconclusive" or comparison.interval is None:
         return Text()
     if comparison.test_set_limits:
@@ -72,7 +75,7 @@ def probe_values(run: Run, probe: Trial) -> str:
 
 def yardsticks(run: Run) -> list[str]:
     """Short facts that put the scores in their place, with the most needed first."""
-    facts = []
+    facts = ["test scores are int8's"] * (run.spec.runtime == INT8)
     if (guess := guess_score(run)) is not None:
         facts.append(f"{guess_text(run)}: {score_text(run.metric, guess)}")
     return facts + [f"a seed pools {fold_count(run)} folds"] * (fold_count(run) > 1)

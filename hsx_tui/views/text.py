@@ -16,6 +16,7 @@ _STATUS = {
     "interrupted": ("!", "yellow"),
     "failed": ("✗", "red"),
     "diverged": ("∞", "red"),
+    "too slow": ("–", "dim"),
 }
 
 

@@ -30,6 +30,10 @@ MAX_FLOPS = 2_000_000_000
 RATE_FACTORS = (0.5, 1, 2, 4, 8)
 BATCH_SIZES = (32, 64, 128, 256)
 DROPOUTS = (0.0, 0.1, 0.2, 0.3)
+NO_NETWORK = (
+    "found no network within search.max_params, max_flops and min_depth; "
+    "raise the caps, or allow fewer or other blocks"
+)
 OWN = "own"
 """In the activations space, the choice that leaves a place as the model has it."""
 
@@ -83,10 +87,7 @@ def plan_search(
     random = Random(spec.seed)
     samples = (domain.space.sample(random) for _ in range(SAMPLING_ATTEMPTS))
     if not domain.starts() and not any(map(domain.space.describe, samples)):
-        raise BadInput(
-            "found no network within search.max_params, max_flops and min_depth; "
-            "raise the caps, or allow fewer or other blocks"
-        )
+        raise BadInput(NO_NETWORK)
     return None, {}
 
 

@@ -4,12 +4,14 @@ import time
 from typing import Any
 
 from engine.base import limits
+from engine.base.errors import BadInput
+from engine.base.text import counted
 from engine.evolution.history import Child, Proposal, Settings
 from engine.evolution.optimiser import SearchOptimiser
 from engine.experiments.inputs import RunInputs
 from engine.experiments.networks import variant_of
 from engine.experiments.search import generations
-from engine.experiments.search.domains import open_domain
+from engine.experiments.search.domains import NO_NETWORK, open_domain
 from engine.experiments.search.ranking import objectives_of, rank_run
 from engine.records.config import Attack, TrialConfig
 from engine.records.events import (
@@ -22,12 +24,15 @@ from engine.records.metrics import METRICS
 from engine.records.run import Comparison, Trial
 from engine.records.search import Candidate, Measures
 from engine.spec import Spec
+from engine.spec.runtimes import TITLES
 from engine.store.journal import Journal
 
 CLOSING_SHARE = 0.85
 """Past this share of the budget, promising candidates are promoted before new ones are bred."""
 HOPELESS = 12
 """If this many candidates fail before any succeeds, the fault is not in the candidates."""
+MOST_TOO_SLOW = 50
+"""If this many candidates in a row are over the limit on latency, the search ends."""
 
 
 def candidate_id(number: int) -> str:
@@ -66,6 +71,8 @@ class SearchExperiment:
         self._history = self._optimiser.history
         self._open: dict[str, tuple[Proposal[Any], list[str]]] = {}
         """The proposals that await a result, each with its trials' ids, by the candidate's id."""
+        self._twins: list[Trial] = []
+        """The scaled twins of candidates that have just been found within the limit on latency."""
         self._is_concluded = False
         self._headline: str | None = None
         self._needs_a_result = False
@@ -82,6 +89,9 @@ class SearchExperiment:
     def ask(self) -> list[Trial]:
         if self._began is None:
             self._began = time.monotonic()
+        if self._twins:
+            twins, self._twins = self._twins, []
+            return twins
         if not (self._is_concluded or self._needs_a_result or self._is_spent()):
             proposal = self._optimiser.ask(is_closing=self._share_spent(more=1) > CLOSING_SHARE)
             if proposal:
@@ -95,7 +105,11 @@ class SearchExperiment:
     def tell(self, trial: Trial) -> None:
         self._headline, self._needs_a_result = None, False
         if trial.role != "finalist":
-            self._settle(trial.variant)
+            proposal, ids = self._open[trial.variant]
+            if trial.outcome and len(ids) < 1 + bool(self._search.scaling):
+                self._twins += self._open_proposal(proposal)
+            else:
+                self._settle(trial.variant)
             self._close_generations()
         elif trial.outcome:
             tested = Comparison(score=trial.outcome.test[self._run.metric.name])
@@ -139,14 +153,17 @@ class SearchExperiment:
     def _share_spent(self, more: int = 0) -> float:
         """The share spent of the trainings or of the minutes, whichever is larger."""
         trainings = len(self._history.children) + len(self._history.promoted) + more
+        trainings -= len(self._history.over_the_limit())
         share = trainings / (self._search.trainings or limits.SEARCH_TRAININGS)
         if self._search.minutes and self._history.children:
             share = max(share, self._clock() / (60 * self._search.minutes))
         return share
 
     def _is_spent(self) -> bool:
-        is_hopeless = len(self._history.results) >= HOPELESS and not self._history.succeeded()
-        return self._share_spent() >= 1 or is_hopeless
+        results, too_slow = list(self._history.results), self._history.over_the_limit()
+        is_hopeless = len(results) - len(too_slow) >= HOPELESS and not self._history.succeeded()
+        is_stuck = len(results) >= MOST_TOO_SLOW and too_slow.issuperset(results[-MOST_TOO_SLOW:])
+        return self._share_spent() >= 1 or is_hopeless or is_stuck
 
     def _replay(self) -> list[Proposal[Any]]:
         """Tell the optimiser all that the record holds, and return the open proposals."""
@@ -167,9 +184,8 @@ class SearchExperiment:
             else:
                 told.append((found.arrival, proposal, found))
         for _, proposal, found in sorted(told, key=lambda entry: entry[0]):
-            self._optimiser.tell(
-                proposal, found.first.metrics if found.status == "finished" else None
-            )
+            metrics = found.first.metrics if found.status == "finished" else None
+            self._optimiser.tell(proposal, metrics, self._share_of_limit(found))
             if found.promoted_in is None:
                 continue
             promotion = Proposal(proposal.candidate, proposal.child, found.promoted_in, True)
@@ -197,11 +213,14 @@ class SearchExperiment:
         """Return those of the proposal's trials that are still to run."""
         run, candidate = self._run, self._run.candidates[candidate_id(proposal.candidate)]
         first = candidate.id + "-full" * proposal.is_promotion
+        # A twin waits until its candidate is known to be within the limit.
+        is_unproven = self._search.max_latency_ms and not proposal.is_promotion
+        is_unproven = is_unproven and not (first in run.trials and run.trials[first].outcome)
         trials = [
             Trial.of(
                 first + "-scaled" * scaled, candidate.id, self._config(proposal, scaled), scaled
             )
-            for scaled in ([False, True] if self._search.scaling else [False])
+            for scaled in ([False, True] if self._search.scaling and not is_unproven else [False])
         ]
         self._open[candidate.id] = proposal, [trial.id for trial in trials]
         # While nothing has ever succeeded, a failure says nothing about its candidate.
@@ -225,12 +244,17 @@ class SearchExperiment:
         wanted = set(search.weights.by_measure()) - {"flops"}
         wanted |= {"flops"} if search.space == "activations" else set()
         wanted |= {"latency_ms"} if "scaled_cost_change" in wanted else set()
+        limit = None if scaled or proposal.is_promotion else search.max_latency_ms
+        wanted |= {"latency_ms"} if limit else set()
+        if proposal.is_promotion and search.max_latency_ms:
+            wanted -= {"latency_ms"}  # It keeps the reading that let it train.
         return (self._inputs.enlarged or self._inputs if scaled else self._inputs).config(
             spec,
             setup,
             train=setup.train.model_copy(update={"epochs": schedule(spec.train.epochs)}),
             role="promotion" if proposal.is_promotion else "screening",
             measures=sorted(wanted),
+            max_latency_ms=limit,
             attack=Attack(method=search.attack, epsilon=search.epsilon, steps=search.attack_steps),
         )
 
@@ -246,14 +270,23 @@ class SearchExperiment:
         if not error:
             metrics = candidate.metrics | generations.metrics_of(trials, self._run.metric)
             changes |= {"epochs": trials[0].planned_epochs, "metrics": metrics}
+            changes["float_metrics"] = trials[0].outcome and trials[0].outcome.float_val
         status = "failed" if error else "finished"
+        if latency := trials[0].refused_latency_ms:
+            status = "too slow"
+            changes["metrics"] = candidate.metrics | {"latency_ms": latency}
         if not proposal.is_promotion:
             changes |= {"status": status, "arrival": len(self._history.results)}
         else:
-            screening = Measures(epochs=candidate.epochs, metrics=candidate.metrics)
+            screening = Measures(**candidate.model_dump(include=set(Measures.model_fields)))
             changes |= {"promotion": status, "screening": None if error else screening}
         self._update(candidate, **changes)
-        self._optimiser.tell(proposal, changes.get("metrics"))
+        share = self._share_of_limit(self._run.candidates[name])
+        self._optimiser.tell(proposal, None if error else changes["metrics"], share)
+
+    def _share_of_limit(self, candidate: Candidate) -> float | None:
+        latency, limit = candidate.metrics.get("latency_ms"), self._search.max_latency_ms
+        return latency / limit if latency and limit else None
 
     def _update(self, candidate: Candidate, **changes: Any) -> None:
         changes["clock"] = self._clock()
@@ -269,12 +302,28 @@ class SearchExperiment:
             summary = generations.summarise_generation(self._run, index)
             self._journal.record(GenerationEnded(generation=summary))
 
+    def _nothing_trained(self) -> Exception:
+        candidates = list(self._run.candidates.values())
+        if not candidates:
+            return BadInput(NO_NETWORK)
+        if failed := [found for found in candidates if found.status != "too slow"]:
+            others = " or was too slow" * (len(failed) < len(candidates))
+            return RuntimeError(
+                f"every candidate failed{others}; {failed[0].id}: {failed[0].error}"
+            )
+        fastest = min(candidates, key=lambda found: found.metrics["latency_ms"])
+        return BadInput(
+            f"no network is within search.max_latency_ms = {self._search.max_latency_ms:g}: the "
+            f"fastest of {counted(len(candidates), 'candidate')}, {fastest.id}, takes "
+            f"{fastest.metrics['latency_ms']:.3g} ms in {TITLES[self._run.spec.runtime]}; raise "
+            "the limit, or search among smaller networks"
+        )
+
     def _conclude(self) -> list[Trial]:
         """Choose the finalists on validation data. Only their trials see test data."""
         run, trials = self._run, []
         if not self._history.succeeded():
-            first = next(iter(run.candidates.values()))
-            raise RuntimeError(f"every candidate failed; {first.id}: {first.error}")
+            raise self._nothing_trained()
         self._close_generations(last_too=True)
         self._is_concluded = True
         ranking = rank_run(run)

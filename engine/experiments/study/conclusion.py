@@ -16,12 +16,13 @@ from engine.records.score_text import (
     named_score,
     score_text,
 )
+from engine.spec.runtimes import INT8
 from engine.spec.sections import BASELINE, FIRST_SEEDS
 
 
 def conclusion(run: Run) -> str:
     """State the study's result in one sentence."""
-    sentence = _result(run)
+    sentence = "in int8, " * (run.spec.runtime == INT8 and _any_score(run)) + _result(run)
     tested = run.data.class_counts.get("test", []) if run.data else []
     if 0 in tested and _any_score(run):
         sentence += f" (the test set lacks {tested.count(0):,} of the {len(tested):,} classes)"
@@ -45,7 +46,17 @@ def headline(run: Run) -> str:
     """State the study's result in a few words, for the list of runs."""
     weak = len(no_better_than_guess(run))
     guessing = f"{weak} " * (len(run.variants) > 1) + "no better than guessing"
-    return ", ".join(filter(None, [_short_result(run), guessing * bool(weak), _doubt(run)]))
+    return ", ".join(
+        filter(
+            None,
+            [
+                _short_result(run),
+                "int8" * (run.spec.runtime == INT8 and _any_score(run)),
+                guessing * bool(weak),
+                _doubt(run),
+            ],
+        )
+    )
 
 
 def _doubt(run: Run) -> str:
@@ -82,6 +93,8 @@ def _result(run: Run) -> str:
     score = run.variants[run.reference].comparison.score
     if score is None:
         return f"{name} has no finished trial to compare with"
+    if part := run.variants[run.reference].untrained:
+        return f"{part} is untrained in {name}, so the scores are chance and only latency counts"
     if len(run.variants) == 1:
         seeds = sum(trial.outcome is not None for trial in run.trials_by_variant()[BASELINE])
         tested = f"{score_text(run.metric, score)} test {run.metric.label}"
@@ -93,6 +106,8 @@ def _result(run: Run) -> str:
     words = {"worse": "worse", "unstable": "unstable"}
     words["equivalent"] = f"equivalent within {margin_text(run.metric, run.spec.margin)}"
     rest = [f"{_names(x)} {words[key]}" for key in words if (x := _with_verdict(run, key))]
+    if not (better or rest or open_ones) and any(x.untrained for x in run.variants.values()):
+        return f"{name} reaches {named_score(run.metric, score)}, and no variant has a verdict"
     if not better and not rest:
         return _nothing_settled(open_ones, reference)
     rest += [f"{_names(open_ones)} inconclusive"] if open_ones else []

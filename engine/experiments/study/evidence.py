@@ -9,6 +9,7 @@ from engine.experiments.study.variance import Floats
 from engine.records.predictions import read_predictions
 from engine.records.run import Comparison, Run, Trial
 from engine.records.units import scores_by_unit
+from engine.spec.runtimes import INT8
 from engine.store.folder import RunFolder
 from engine.training.jobs import PREDICTIONS
 
@@ -22,14 +23,16 @@ class EvidenceReader:
 
     def of(self, trials: Iterable[Trial]) -> Evidence:
         """The evidence from one variant's seeds."""
-        scores, units, diverged = {}, {}, 0
+        scores, units, diverged, is_fixed, is_chance = {}, {}, 0, False, False
         for trial in sorted(trials, key=lambda trial: trial.seed):
             diverged += trial.status == "diverged"
+            is_chance = bool(self._run.variants[trial.variant].untrained)
+            is_fixed = not (trial.planned_epochs or is_chance or self._run.spec.runtime == INT8)
             if trial.outcome:
                 scores[trial.seed] = trial.outcome.test[self._run.metric.name]
                 if (own := self._units_of(trial)) is not None:
                     units[trial.seed] = own
-        return Evidence(scores, diverged, units)
+        return Evidence(scores, diverged, units, is_fixed, is_chance)
 
     def _units_of(self, trial: Trial) -> Floats | None:
         """A trial that has no predictions, as one of format 1, counts only towards seed noise."""

@@ -60,6 +60,8 @@ class StudyExperiment:
         for name, own in run.trials_by_variant().items():
             unasked += max(0, expected.get(name, 0) - len(own)) * run.variants[name].train.epochs
         planned = sum(trial.planned_epochs for trial in trials) + unasked * self._inputs.data.folds
+        if not planned:
+            return sum(trial.ended for trial in trials), len(trials)
         return sum(trial.epochs_done for trial in trials), planned
 
     def headline(self) -> str:

@@ -37,6 +37,10 @@ class Evidence:
     """The number of its other seeds, which diverged."""
     units: Mapping[int, Floats] = field(default_factory=dict)
     """By seed, each test image's, group's or video's share of the score, where that is known."""
+    is_fixed: bool = False
+    """Whether every seed gives the same predictions, since nothing is trained or drawn."""
+    is_chance: bool = False
+    """Whether a part of its network is random and untrained, so that its scores mean nothing."""
 
     @property
     def tried(self) -> int:
@@ -84,11 +88,14 @@ def compare(
     variants: Mapping[str, Evidence], reference: str, rules: Rules
 ) -> dict[str, Comparison]:
     """Compare each variant with `reference`, so that all intervals hold together at 95%."""
-    pool = pool_variance({name: each.scores for name, each in variants.items()})
+    trained = {k: x.scores for k, x in variants.items() if not (x.is_fixed or x.is_chance)}
+    pool = pool_variance(trained)
     base, found = variants[reference], {}
     for name, own in variants.items():
-        if name == reference:
+        if name == reference or own.is_chance or base.is_chance:
             found[name] = Comparison()
+        elif own.is_fixed and base.is_fixed and own.units.keys() & base.units.keys():
+            found[name] = _compare_fixed(own, base, len(variants) - 1, rules)
         else:
             shared = pool if {name, reference} <= pool.members else None
             found[name] = _compare(own, base, shared, len(variants) - 1, rules)
@@ -134,6 +141,22 @@ def _compare(
         found.verdict, found.seeds_needed, found.test_set_limits = "unstable", None, False
     is_open = found.verdict in (None, "inconclusive")
     found.wants_seed = is_open and has_hope and own.tried < rules.max_seeds
+    return found
+
+
+def _compare_fixed(own: Evidence, base: Evidence, family: int, rules: Rules) -> Comparison:
+    """One seed says all, and only the draw of the test set is left: a paired t interval."""
+    shared = own.units.keys() & base.units.keys()
+    seed = min(shared)
+    delta, differences = own.scores[seed] - base.scores[seed], own.units[seed] - base.units[seed]
+    found = Comparison(delta=delta, pairs=len(shared), verdict="inconclusive", covers="test set")
+    if (units := len(differences)) > 1:
+        # Agreement on every example is no proof that none could differ, so one is taken to.
+        error = max(float(differences.std(ddof=1)) / math.sqrt(units), rules.resolution)
+        half_width = _t_quantile(ERROR_RATE / family, units - 1) * error
+        found.interval = (delta - half_width, delta + half_width)
+        found.verdict = _verdict(rules.sign * delta, half_width, rules.margin)
+    found.test_set_limits = found.verdict == "inconclusive"
     return found
 
 

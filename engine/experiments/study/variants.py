@@ -131,7 +131,7 @@ class VariantPlanner:
             for selector in _selectors(base.spec):
                 name = f"{parent}+" * (not is_first) + f"{label_of(activation)}@{selector}"
                 try:
-                    selected = select(found.sites, selector, swap.define)
+                    selected = select(found.with_gates, selector, swap.define)
                 except BadInput:
                     if is_first:
                         raise
@@ -155,7 +155,9 @@ class VariantPlanner:
             raise BadInput(f"variant {variation.name}: {error}") from None
         baseline = self.variants[BASELINE].network
         before = baseline.swaps if baseline.model == network.model else {}
-        sites = [x.name for x in found.sites if network.swaps.get(x.name) != before.get(x.name)]
+        sites = [
+            x.name for x in found.with_gates if network.swaps.get(x.name) != before.get(x.name)
+        ]
         self._add(variation.name, variation, network, sites=sites)
 
     def _add(self, name: str, variation: Variation, network: Network, **fields: Any) -> str | None:

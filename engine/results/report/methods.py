@@ -10,12 +10,14 @@ from engine.records.guessing import (
 )
 from engine.records.metrics import ACCURACY
 from engine.records.run import Run
+from engine.results.runtime_notes import latency_note
 from engine.results.search import measures
 from engine.results.setup_notes import augmentations, difference_notes, method_notes, recipe_notes
 from engine.results.tuning import tuning_warnings
 from engine.results.verdict_notes import coverage_notes
 from engine.spec.paths import short_name
 from engine.spec.recipe import optimizer_of
+from engine.spec.runtimes import TORCH
 from engine.spec.writing import as_typed
 
 _SCHEDULES = {
@@ -31,7 +33,13 @@ def methods(run: Run) -> str:
     private = run.data.notes_on_files if run.data else []
     sentences += [*(note for note in method_notes(run) if note not in private), _choices(run)]
     sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
+    sentences += [latency_note(run.spec)] * (run.spec.runtime == TORCH and _has_latency(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
+
+
+def _has_latency(run: Run) -> bool:
+    timed = any("latency_ms" in found.metrics for found in run.candidates.values())
+    return timed or any(variant.latency_ms for variant in run.variants.values())
 
 
 def _data(run: Run) -> str:
@@ -72,6 +80,8 @@ def _recipe(run: Run) -> str:
     if first and first.network.features:
         starts["pretrained"] = starts["none"]
     start = starts.get(spec.model.weights, f"from {Path(spec.model.weights).name}")
+    if not train.epochs:
+        return f"{subject} was scored as it starts {start}, without training."
     optimisers = {"sgd": f"SGD (momentum {train.momentum:g})", "adamw": "AdamW", "adam": "Adam"}
     optimiser = optimisers[optimizer_of(train)]
     settings = {
@@ -97,6 +107,7 @@ def _choices(run: Run) -> str:
     if run.spec.is_video and (swept := decoder_metric(metric)) is not metric:
         by += f" and by {swept.label}, respectively,"
     sentences = [f"Each {owner}'s {chosen} chosen{by} on validation data; test data only reports."]
+    sentences *= any(trial.planned_epochs for trial in run.trials.values()) or not run.trials
     if metric is not ACCURACY:
         direction = ", of which lower is better" * (not metric.higher_is_better)
         sentences.append(f"The score is {metric.label}{direction}.")
@@ -148,11 +159,15 @@ def _search(run: Run) -> str:
         search.full_epochs(run.spec.train.epochs),
     )
     promoted = f", and the promising ones again for {full}" if first < full else ""
+    too_slow = sum(found.status == "too slow" for found in run.candidates.values())
+    limit = (
+        f" Another {too_slow} took over {search.max_latency_ms or 0:g} ms, and were not trained."
+    )
     return (
         f"The {search.strategy} strategy searched the {search.space} space with a population of "
         f"{search.population} over {counted(len(run.generations), 'generation')}. It trained "
-        f"{counted(len(run.candidates), 'candidate')} for {counted(first, 'epoch')}{promoted}. "
-        f"The fitness weighed {weights}."
+        f"{counted(len(run.candidates) - too_slow, 'candidate')} for {counted(first, 'epoch')}"
+        f"{promoted}.{limit * bool(too_slow)} The fitness weighed {weights}."
     )
 
 

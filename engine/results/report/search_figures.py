@@ -21,9 +21,10 @@ from engine.results.report.drawing import (
 )
 from engine.results.report.page import SavedFigure
 from engine.results.search import measures
+from engine.spec.runtimes import TITLES, Runtime
 
 
-def front(ranking: Ranking) -> SavedFigure:
+def front(ranking: Ranking, runtime: Runtime) -> SavedFigure:
     """Draw the run's metric against each other objective."""
     metric = ranking.metric
     others = [goal.name for goal in ranking.objectives if goal.name != metric.name] or ["params"]
@@ -54,7 +55,8 @@ def front(ranking: Ranking) -> SavedFigure:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.xaxis.set_minor_formatter(NullFormatter())
         axes.xaxis.set_major_formatter(FuncFormatter(_tick))
-        axes.set_xlabel(measures(metric)[name].title)
+        where = f" in {TITLES[runtime]}" * (name == "latency_ms")
+        axes.set_xlabel(measures(metric)[name].title + where)
         axes.grid()
     for axes in panels[::columns]:
         axes.set_ylabel(f"validation {metric.title}")

@@ -59,7 +59,7 @@ def _phases(run: Run) -> list[Part | None]:
 
 
 def _search(run: Run) -> Draft:
-    ranking = rank_run(run)
+    ranking, runtime = rank_run(run), run.spec.runtime
     if not ranking.front:
         return [("", [search.tally(run)])]
     finalists = [found for found in run.candidates.values() if found.roles]
@@ -68,7 +68,7 @@ def _search(run: Run) -> Draft:
     scores = [search.finalists_table(run), study.other_metrics_table(run)]
     return [
         ("", [Note(search.search_conclusion(run, ranking), "lead"), search.tally(run)]),
-        ("Front", [search_figures.front(ranking), search.front_table(ranking)]),
+        ("Front", [search_figures.front(ranking, runtime), search.front_table(ranking, runtime)]),
         ("Finalists", [*scores, *study.trial_notes(run), *drawn]),
         ("Search", [progress, search.effects_table(run, ranking)]),
     ]

@@ -15,9 +15,11 @@ from engine.records.guessing import (
 from engine.records.metrics import METRICS, main_metrics, phase_metrics
 from engine.records.run import Run
 from engine.results.document import document
+from engine.results.runtime_notes import int8_notes, latency_note
 from engine.results.search import finalist_row
 from engine.results.table_exports.summary import Summary, caveats
 from engine.results.tables import Column, Row, Table
+from engine.spec.runtimes import INT8
 
 _HEADINGS = {name: metric.title for name, metric in METRICS.items()} | {
     "roles": "chosen as",
@@ -42,6 +44,7 @@ def study_results(run: Run, summary: Summary) -> Table:
     keys += ["sd", "label", "params", "flops", "tuned", "caveats", *scores]
     keys += ["score", "val_score", "score_sd", *_about_scores(run)]
     keys += [each.name for each in phase_metrics(key for row in rows for key in row)]
+    keys += ["runtime", *["float_val", "float_test"] * (run.spec.runtime == INT8)]
     return flat_table(keys, rows)
 
 
@@ -53,22 +56,25 @@ def search_results(run: Run, *, flat: bool) -> Table:
     whole, metric = document(run), run.metric
     listed = {each["id"]: each for each in [*whole["front"], *whole["finalists"]]}
     finals = {name: finalist_row(run, run.candidates[name]) for name in listed}
-    rows = [each | finals[name] | _about_scores(run) for name, each in listed.items()]
-    retrained = [key for row in finals.values() for key in row if key != "status"]
+    about = _about_scores(run) | {"runtime": run.spec.runtime}
+    rows = [each | finals[name] | about for name, each in listed.items()]
+    in_float = ["float_score", "float_test_score"] * (run.spec.runtime == INT8)
+    retrained = [key for row in finals.values() for key in row if key not in ("status", *in_float)]
     keys = ["id", "roles", "epochs", "accuracy", "test_accuracy", "params", "flops"]
     keys += ["latency_ms", "memory_mb", "robustness", "fitness", "label"]
     keys += sorted(retrained, key=lambda key: key.partition("_")[2] in ("score", *_LAST_SCORES))
     headings = {"accuracy": "val accuracy (%)", "final_epochs": "retrained: epochs"}
     headings["score"] = f"val {metric.title}"
+    headings |= {"float_score": "float: val", "float_test_score": "retrained, float: test"}
     for name, each in (METRICS | {"score": metric}).items():
         for split in ("val", "test"):
             headings[f"{split}_{name}"] = f"retrained: {split} {each.title}"
     if flat:
-        return flat_table([*keys, "score", *_about_scores(run)], rows, headings)
+        return flat_table([*keys, "score", *about, *in_float], rows, headings)
 
     # The run's metric takes the places that accuracy has in the flat table.
     places = {"accuracy": "score", "test_accuracy": "test_score", "val_accuracy": "val_score"}
-    keys = [places.get(key, key) for key in keys] + ["test_accuracy"]
+    keys = [places.get(key, key) for key in keys] + ["test_accuracy", *in_float]
     filled = {key for row in rows for key, value in row.items() if value is not None}
     keys = [key for key in keys if key in filled - {f"test_{metric.name}"}]
     formats = {f"test_{name}": each.format for name, each in METRICS.items()}
@@ -76,7 +82,8 @@ def search_results(run: Run, *, flat: bool) -> Table:
     table = flat_table(keys or ["id"], rows, headings)
     columns = [replace(x, format=formats.get(x.key, x.format)) for x in table.columns]
     warnings = [f"Warning: {name} is no better than that." for name in no_better_than_guess(run)]
-    return Table(columns, rows, notes=[*guess_notes(run), *warnings])
+    measuring = [latency_note(run.spec)] * ("latency_ms" in keys) + int8_notes(run.spec)
+    return Table(columns, rows, notes=[*guess_notes(run), *warnings, *measuring])
 
 
 def _about_scores(run: Run) -> Row:

@@ -29,7 +29,6 @@ _OVER_PHASES = (
 )
 _DETAIL_NOTES = {
     "flops": "MACs are the multiply-adds for one input.",
-    "latency_ms": "Latency is at batch size 1.",
     "tuned": "Tuned values were chosen on validation data.",
 }
 
@@ -40,6 +39,7 @@ def paper_table(summary: Summary) -> Table:
     columns = [
         Column("label", "variant"),
         Column("test", summary.score + UNFINISHED * bool(summary.unfinished), str),
+        Column("float_test", "float", summary.figure),
         Column("seeds", "seeds", str),
         Column("delta", "Δ", str),
         AttachedColumn("low", "95% interval", str),
@@ -71,6 +71,7 @@ def _heading(metric: Metric) -> str:
 def _cells(summary: Summary, row: Row) -> Row:
     return {
         "label": Cell(row["label"], marks=caveat_marks(row)),
+        "float_test": row.get("float_test"),
         "seeds": Cell(seeds_text(row)),
         "delta": None if row["delta"] is None else summary.figure(row["delta"], "+"),
         "low": summary.interval(row),
@@ -89,6 +90,7 @@ def _notes(summary: Summary, shown: set[str]) -> list[str]:
     sentences += [*summary.context, *summary.coverage]
     sentences += [_OVER_PHASES] * bool(phase_metrics(shown))
     sentences += [note for key, note in _DETAIL_NOTES.items() if key in shown]
+    sentences += [summary.latency] * ("latency_ms" in shown)
     notes = [" ".join(sentences), *footnotes([(row["label"], row) for row in summary.rows])]
     if summary.unfinished:
         notes.append(f"{UNFINISHED} The run has not finished ({summary.unfinished}).")

@@ -16,6 +16,7 @@ from engine.records.score_text import (
     decimals,
 )
 from engine.results.fold_scores import pooling_notes
+from engine.results.runtime_notes import int8_notes, latency_note, untrained_notes
 from engine.results.study import interval_text, variant_row
 from engine.results.table_exports.labels import with_labels
 from engine.results.tables import Cell, Row
@@ -48,6 +49,8 @@ class Summary:
     """Scores from other training code have none."""
     context: Sequence[str] = ()
     """Sentences on the folds, and on what guessing scores."""
+    latency: str = ""
+    """A sentence on where the latency was measured."""
 
     def figure(self, value: float, sign: str = "") -> str:
         return f"{value:{sign}.{self.digits}f}"
@@ -105,7 +108,13 @@ def summarise(run: Run, labels: Mapping[str, str]) -> Summary:
         lower_is_better=not run.metric.higher_is_better,
         digits=decimals(run.metric),
         metric=run.metric,
-        context=[*pooling_notes(run), *guess_notes(run)],
+        context=[
+            *pooling_notes(run),
+            *guess_notes(run),
+            *int8_notes(run.spec),
+            *untrained_notes(run.spec, labelled.variants.values()),
+        ],
+        latency=latency_note(run.spec),
     )
 
 
