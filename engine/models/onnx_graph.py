@@ -24,14 +24,11 @@ ONLY_FATAL_ERRORS = 4
 Exporter = Callable[[nn.Module, Tensor, dict[int, str]], bytes]
 
 
-def open_session(graph: bytes, *, batch: int | None = None) -> onnxruntime.InferenceSession:
-    """With a fixed `batch` size, ONNX Runtime works out all shapes in advance."""
+def open_session(graph: bytes) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = ONLY_FATAL_ERRORS
-    if batch:
-        options.add_free_dimension_override_by_name(BATCH, batch)
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
@@ -59,8 +56,8 @@ def convert(model: nn.Module, example: Tensor, probe: Tensor, *, quick: bool = T
             gap = float((found - expected).abs().max())
         except Exception as error:
             cause = (
-                f"{describe_error(error.__cause__ or error)}. If its code says len(x), which fixes "
-                "the batch size, write x.size(0); and let no `if` depend on a tensor's values"
+                f"{describe_error(error.__cause__ or error).rstrip('.')}. The usual causes are an "
+                "operation that ONNX lacks, len(x) in place of x.size(0), and an `if` on a tensor"
             )
             continue
         if gap <= TOLERANCE * max(1.0, float(expected.abs().max())):

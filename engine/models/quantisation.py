@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch import Tensor
 
 from engine.base.errors import describe_error
 from engine.models.conversion_errors import NotConvertible
-from engine.models.onnx_graph import ONLY_FATAL_ERRORS, as_feed, open_session
+from engine.models.onnx_graph import ONLY_FATAL_ERRORS, as_feed, logits_of, open_session
 
 
 class _Batches(CalibrationDataReader):
@@ -30,21 +31,23 @@ def quantise(graph: bytes, calibration: Iterable[Tensor]) -> bytes:
     """Weights get a scale for each channel, and each map the range that it has on `calibration`."""
     with tempfile.TemporaryDirectory() as scratch, _without_advice():
         simplified, quantised = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
+        batches = iter(calibration)
+        first = next(batches)
         try:
             quantize_static(
                 _simplified(graph, simplified),
                 quantised,
-                _Batches(calibration),
+                _Batches(chain([first], batches)),
                 per_channel=True,
                 activation_type=QuantType.QUInt8,
                 weight_type=QuantType.QInt8,
             )
             content = quantised.read_bytes()
-            open_session(content)
+            logits_of(open_session(content), first[:1])
         except (OSError, MemoryError):
             raise
         except Exception as error:
-            raise NotConvertible(f"its quantisation raises {describe_error(error)}") from error
+            raise NotConvertible(f"in int8 it raises {describe_error(error)}") from error
     return content
 
 

@@ -32,7 +32,7 @@ class SessionPass:
     def __init__(self, graph: bytes, example: Tensor) -> None:
         from engine.models.onnx_graph import OUTPUT, as_feed, open_session
 
-        self._session, self._feed = open_session(graph, batch=1), as_feed(example)
+        self._session, self._feed = open_session(graph), as_feed(example)
         self._binding = self._session.io_binding()
         for name, array in self._feed.items():
             self._binding.bind_cpu_input(name, array)
