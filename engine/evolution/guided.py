@@ -23,6 +23,7 @@ REFINEMENTS = 2
 REFINED = 8
 MUTANTS_EACH = 8
 SCREENINGS_PER_PROMOTION = 3
+CHEAPEST_PARENTS = 2
 SAFE_MARGIN = 1.0
 """In standard deviations of the forecast of a limited cost."""
 
@@ -65,13 +66,20 @@ class GuidedStrategy(Generic[G]):
         return best[0]
 
     def _newcomer_within(self, limit: LimitForecast, random: Random) -> Child[G] | None:
-        """The first random genome that will likely be within the limit, or else the likeliest."""
-        genomes = [self.breeder.space.sample(random) for _ in range(BROOD)]
-        new = [(x, found) for x in genomes if (found := self.breeder.describe_if_new(x))]
+        """Take a random genome that will likely be within the limit.
+
+        If none will, mutants of the cheapest candidates lead toward it, and the likeliest is taken.
+        """
+        shares = self.history.shares_of_limit
+        brood = [Child(self.breeder.space.sample(random), (), ("random",)) for _ in range(BROOD)]
+        cheapest = sorted(shares, key=shares.__getitem__)[:CHEAPEST_PARENTS]
+        for parent in random.choices(cheapest, k=BROOD):
+            brood.append(self.breeder.mutant(self.breeder.mate([parent], random), True, random))
+        new = [(x, found) for x in brood if (found := self.breeder.describe_if_new(x.genome))]
         if not new:
             return None
         margins = limit.margin([found for _, found in new])
-        return Child(new[int(np.minimum(margins, SAFE_MARGIN).argmax())][0], (), ("random",))
+        return new[int(np.minimum(margins, SAFE_MARGIN).argmax())][0]
 
     def _brood(self, forecast: Forecast, random: Random) -> Iterator[Child[G]]:
         """Breed children. Half of the parents come from the front, and half from selection."""

@@ -219,3 +219,51 @@ def test_a_start_genome_comes_first_and_can_become_a_study(tmp_path):
 def test_a_search_that_cannot_run_is_refused_before_it_starts(tmp_path, setting, message):
     with pytest.raises(BadInput, match=message):
         new_run(tmp_path, setting)
+
+
+def within_the_limit(job):
+    """A worker that reads a millisecond for a million multiply-adds, and keeps to the limit."""
+    latency, limit = cost_of(job).flops / 1e6, job.config.max_latency_ms
+    if limit and latency > limit:
+        return TrialEnded(trial=job.id, status="too slow", error="slow", refused_latency_ms=latency)
+    return measure(job)
+
+
+@pytest.mark.parametrize("events", [10**6, 17, 40])
+def test_neither_a_candidate_over_the_latency_limit_nor_its_twin_trains(tmp_path, events):
+    settings = ["search.max_latency_ms=0.2", "search.weights.scalability=0.1", "search.trainings=8"]
+    folder = new_run(tmp_path, *settings, "search.generations=auto")
+    conduct(folder, workers=2, events=events, measure=within_the_limit)
+    conduct(folder, workers=2, measure=within_the_limit)
+    run = load_run(folder)
+    slow = {name for name, found in run.candidates.items() if found.metrics["flops"] > 200_000}
+    assert slow == {name for name, found in run.candidates.items() if found.status == "too slow"}
+    assert slow and all(len(run.trials_by_variant()[name]) == 1 for name in slow)
+    assert run.variants and slow.isdisjoint(each.candidate for each in run.variants.values())
+    assert sum(not x.scaled and x.role != "finalist" for x in run.trials.values()) == 8 + len(slow)
+
+
+def test_guided_learns_to_keep_within_the_latency_limit(tmp_path):
+    refused = {}
+    for strategy in ("guided", "random"):
+        settings = ["search.max_latency_ms=0.05", "search.generations=6"]
+        folder = new_run(tmp_path / strategy, *settings, f"search.strategy={strategy}")
+        with suppress(BadInput):  # Random draws may never meet it.
+            conduct(folder, measure=within_the_limit)
+        refused[strategy] = sum(x.status == "too slow" for x in load_run(folder).trials.values())
+    assert refused["guided"] < refused["random"] / 2
+
+
+def test_a_latency_limit_that_nothing_meets_names_the_fastest_candidate(tmp_path):
+    folder = new_run(tmp_path, "search.max_latency_ms=1e-9")
+    with pytest.raises(BadInput, match="no network is within") as refusal:
+        conduct(folder, measure=within_the_limit)
+    fastest = min(load_run(folder).candidates.values(), key=lambda found: found.metrics["flops"])
+    assert fastest.id in str(refusal.value)
+
+
+def test_a_search_that_finds_no_network_says_so(tmp_path, monkeypatch):
+    folder = new_run(tmp_path)
+    monkeypatch.setattr("engine.evolution.breeding.SAMPLING_ATTEMPTS", 0)
+    with pytest.raises(BadInput, match="found no network"):
+        conduct(folder)
