@@ -82,6 +82,7 @@ def test_selectors_take_groups_stages_paths_globs_and_bands(resnet):
         "relu": lambda x: x.clamp(min=0),
         "relu6": lambda x: x.clamp(0, 6),
         "sigmoid": lambda x: 1 / (1 + (-x).exp()),
+        "hardsigmoid": lambda x: (x + 3).clamp(0, 6) / 6,
         "swish": lambda x: x / (1 + (-x).exp()),
         "hardswish": lambda x: x * (x + 3).clamp(0, 6) / 6,
         "gelu": lambda x: x * (1 + (x / 2**0.5).erf()) / 2,

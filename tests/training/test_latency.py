@@ -25,6 +25,7 @@ from engine.training.latency import ForwardPass, latencies_beside, measure_laten
 from engine.training.replay import NotReplayable, record
 from tests.accelerate.test_capture import SimulatedGraph
 
+ONE_ROUND = {"is_one_thread": True, "most_rounds": 1}
 X = torch.randn(1, 6, generator=torch.Generator().manual_seed(0))
 
 
@@ -107,7 +108,7 @@ def test_if_one_network_has_no_replay_both_run_eagerly_and_the_log_says_so(monke
     assert "odd: its latency includes the time in Python" in caplog.text
     assert "plain" not in caplog.text
     times = {passes[0].replay: 1, passes[0].eager: 2, passes[1].eager: 3}
-    monkeypatch.setattr(latency, "_time_on_cpu", times.get)
+    monkeypatch.setattr(latency, "_time_on_cpu", lambda forward, clock: times[forward])
     assert measure_latencies(passes, MagicMock()) == [2, 3]
     assert measure_latencies(passes[:1], MagicMock()) == [1]
 
@@ -121,9 +122,9 @@ def test_two_networks_are_held_at_a_time_and_drift_leaves_their_ratios_alone(mon
         alive.add(model)
         most.append(len(alive))
         slowdown.append(len(slowdown))
-        return SimpleNamespace(device=X.device, replay=(costs[name], model))
+        return SimpleNamespace(device=X.device, replay=(costs[name], model), **ONE_ROUND)
 
-    monkeypatch.setattr(latency, "_time_on_cpu", lambda forward: forward[0] * slowdown[-1])
+    monkeypatch.setattr(latency, "_time_on_cpu", lambda forward, clock: forward[0] * slowdown[-1])
     gc.collect()
     assert latencies_beside("ref", "abc", prepare, MagicMock()) == costs
     assert max(most) == 2
@@ -162,9 +163,8 @@ def test_a_failed_capture_is_a_reason_and_no_crash():
 def test_a_gpu_is_timed_by_events_around_the_replay(monkeypatch):
     gpu = MagicMock()
     gpu.start.elapsed_time.return_value = 0.25
-    monkeypatch.setattr(latency, "MOST_ROUNDS", 1)
     monkeypatch.setattr(torch.cuda, "Event", MagicMock(side_effect=[gpu.start, gpu.end]))
-    timed = SimpleNamespace(device=torch.device("cuda"), replay=lambda: gpu.replay())
+    timed = SimpleNamespace(device=torch.device("cuda"), replay=lambda: gpu.replay(), **ONE_ROUND)
     assert measure_latencies([timed], MagicMock()) == [0.25]
     order = ["start.record", "replay", "end.record", "end.synchronize", "start.elapsed_time"]
     assert [call[0] for call in gpu.mock_calls] == ["replay", *order]
