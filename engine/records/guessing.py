@@ -24,7 +24,7 @@ def no_better_than_guess(run: Run) -> list[str]:
     """The names of the variants, or finalists, whose mean test score does not beat the guess."""
     if (guess := guess_score(run)) is None:
         return []
-    scores = {name: variant.comparison.score for name, variant in run.variants.items()}
+    scores = {name: x.comparison.score for name, x in run.variants.items() if not x.untrained}
     leads = {name: run.metric.sign * (x - guess) for name, x in scores.items() if x is not None}
     return [name for name, lead in leads.items() if lead <= ROUNDING]
 

@@ -70,6 +70,7 @@ def _variant(
 ) -> dict[str, Any]:
     row = variant_row(run, variant.name, trials)
     is_compared = guess_score(run) is not None and row["test"] is not None
+    is_compared &= not variant.untrained
     return {
         "name": variant.name,
         "accuracy": row.get(ACCURACY.name),

@@ -1,6 +1,6 @@
 """What a run's runtime, and a schedule of no epochs, mean for its figures."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from engine.base.text import listed
 from engine.records.run import Variant
@@ -36,11 +36,12 @@ def runtime_notes(spec: Spec) -> list[str]:
     return [latency_note(spec)] * (spec.runtime != TORCH) + int8_notes(spec)
 
 
-def untrained_notes(spec: Spec, variants: Iterable[Variant]) -> list[str]:
+def untrained_notes(spec: Spec, variants: Collection[Variant]) -> list[str]:
     idle = [each for each in variants if not any(recipe.epochs for recipe in each.recipes)]
     notes = []
     for part in dict.fromkeys(each.untrained for each in idle):
-        names = listed([each.name for each in idle if each.untrained == part])
+        alike = [each.name for each in idle if each.untrained == part]
+        names = "every variant" if len(alike) == len(variants) > 1 else listed(alike)
         if part:
             notes.append(
                 f"With 0 epochs {part} stays random in {names}, so the scores are chance and get "

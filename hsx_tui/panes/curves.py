@@ -175,7 +175,7 @@ class CurvesPane(Pane):
     @property
     def epochs(self) -> int:
         groups = self.drawn_groups()
-        return max((max(fold_lengths(x)) for each in groups for x in each.trials), default=1)
+        return max([1, *(max(fold_lengths(x)) for each in groups for x in each.trials)])
 
     @property
     def metrics(self) -> list[Metric]:
@@ -271,6 +271,9 @@ class CurvesPane(Pane):
         return series
 
     def _chart(self, loss: bool, width: int, height: int) -> RenderableType:
+        trials = [trial for group in self.drawn_groups() for trial in group.trials]
+        if trials and not any(trial.planned_epochs for trial in trials):
+            return Text(" With 0 epochs there are no curves." * loss, "dim")
         metric = self.loss if loss else "val_score"
         epochs, cursor, log = self.epochs, self.cursor, "log" in self.options
         x = Axis(self.zoom.start * epochs, self.zoom.stop * epochs)
@@ -301,6 +304,8 @@ class CurvesPane(Pane):
         return " " + ", ".join(filter(None, [by_epoch, *remarks]))
 
     def _point(self, loss: bool, x: int, y: int) -> None:
+        if loss not in self._plots:
+            return
         plot, epochs = self._plots[loss], self.epochs
         start, stop = plot.x.share([self.zoom.start * epochs, self.zoom.stop * epochs]).tolist()
         self.zoom.point(((x + 0.5 - MARGIN) / plot.canvas.width - start) / (stop - start))

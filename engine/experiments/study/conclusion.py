@@ -69,6 +69,8 @@ def _doubt(run: Run) -> str:
 def _short_result(run: Run) -> str:
     if not _any_score(run):
         return ""
+    if run.variants[run.reference].untrained:
+        return "untrained, so only latency counts"
     if better := _with_verdict(run, "better"):
         delta = difference_text(run.metric, better[0].comparison.delta or 0)
         return f"{better[0].name} {delta}{name_suffix(run.metric)}, better"
