@@ -42,7 +42,14 @@ def plan_network(
         _check_genome(network, shape, classes)
     found = NetworkInfo([], [])
     if with_sites or network.genome is None:
-        found = inspect_network(network, shape, classes)
+        try:
+            found = inspect_network(network, shape, classes)
+        except BadInput as error:
+            if spec.is_video and ".py:" in network.model and not network.features:
+                raise BadInput(
+                    f"{error}. If it is a temporal network, set model.backbone"
+                ) from None
+            raise
     network = network.model_copy(
         update={"adaptation": found.adaptation, "channels": found.channels}
     )

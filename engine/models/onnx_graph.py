@@ -44,6 +44,8 @@ def convert(model: nn.Module, example: Tensor, probe: Tensor, *, quick: bool = T
     """
     # A temporal network takes videos of any length, too.
     axes = {0: BATCH} | ({2: "frames"} if example.ndim == 3 else {})
+    if example.ndim == 3:  # An exporter reads the outer signature before a hook gives the mask.
+        model = nn.Sequential(model)
     with torch.no_grad():
         expected = model.eval()(probe.clone())
     exporters: list[Exporter] = [_traced, _exported] if quick else [_exported]

@@ -207,6 +207,11 @@ def _genome(folder: RunFolder, run: Run, wanted: str | None) -> tuple[bytes, str
     else:
         name = choose_variant(run, wanted)
         network = run.variants[name].network
+    if network.tcn:
+        raise BadInput(
+            f"{name} is a tcn, whose size and backbone a .json file cannot hold; export it as "
+            "code (.py), or the spec (.toml)"
+        )
     copies, remark = _copies_of_edited_code(folder, run)
     content = json.dumps(describe(network.relocated(copies)), indent=2).encode() + b"\n"
     return content, f"the genome of {name}{remark}"

@@ -11,6 +11,7 @@ from engine.records.run import Run, Variant, differences
 from engine.results.runtime_notes import runtime_notes, untrained_notes
 from engine.spec import Train
 from engine.spec.paths import short_name
+from engine.spec.tcn import Tcn
 from engine.spec.train import ALL_BUT_CLASSIFIER
 from engine.spec.writing import as_typed
 
@@ -46,6 +47,11 @@ def recipe_notes(train: Train) -> list[str]:
         f"a smoothing loss of weight {train.smoothing_loss or 0:g}": train.smoothing_loss,
     }
     return [name for name, is_on in used.items() if is_on]
+
+
+def tcn_size(tcn: Tcn) -> str:
+    layers = f"{counted(tcn.stages, 'stage')} of {counted(tcn.layers, 'layer')}"
+    return f"{layers}, {tcn.width} wide, with dropout {tcn.dropout:g}"
 
 
 def run_facts(run: Run) -> str:

@@ -7,7 +7,7 @@ from engine.records.config import TESTED_ROLES
 from engine.records.run import Run, Trial
 from engine.records.selection import best_trial
 from engine.store.folder import RunFolder
-from engine.training.jobs import UNFINISHED, WEIGHTS
+from engine.training.jobs import INT8_GRAPH, UNFINISHED, WEIGHTS
 
 
 def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
@@ -21,7 +21,7 @@ def tidy(folder: RunFolder, run: Run, trials: list[Trial]) -> None:
             unwanted = [place / name for name in UNFINISHED]
             unwanted += [*place.glob(".*.partial"), *place.glob(".tmp*")]
             if run.spec.keep == "best" and trial is not best:
-                unwanted.append(place / WEIGHTS)
+                unwanted += [place / WEIGHTS, place / INT8_GRAPH]
             for path in unwanted:
                 path.unlink(missing_ok=True)
             with suppress(OSError):

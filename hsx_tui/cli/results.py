@@ -98,8 +98,8 @@ def export(
     to: Annotated[
         Path,
         Option(
-            help="Weights (.safetensors, .onnx), a genome (.json), the spec (.toml), "
-            "or the results (.csv, .md, .tex)."
+            help="Weights (.safetensors, .onnx), PyTorch code (.py), a genome (.json), "
+            "the spec (.toml), or the results (.csv, .md, .tex)."
         ),
     ],
     others: Annotated[

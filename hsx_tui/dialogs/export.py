@@ -23,7 +23,8 @@ RESULT_FORMATS = {
     f"-{VAL_PREDICTIONS}": "the validation predictions",
     ".toml": "the spec, which repeats the run",
 }
-NETWORK_FORMATS = {".safetensors": "trained weights", ".onnx": "the trained network"}
+CODE_FORMAT = {".py": "the network as PyTorch code"}
+NETWORK_FORMATS = {".safetensors": "trained weights", ".onnx": "the trained network"} | CODE_FORMAT
 INT8_NETWORK = "int8.onnx"
 
 

@@ -17,7 +17,7 @@ from engine.records.run import Run
 from engine.records.search import Candidate
 from engine.results.search import measured, measures
 from engine.store.folder import RunFolder
-from hsx_tui.dialogs.export import NETWORK_FORMATS, export
+from hsx_tui.dialogs.export import CODE_FORMAT, NETWORK_FORMATS, export
 from hsx_tui.keys import bind
 from hsx_tui.panes.pane import Pane
 from hsx_tui.requests import OpenSpec
@@ -228,7 +228,7 @@ class FrontPane(Pane):
         found = self.rows.current
         assert found
         formats = {".json": "the genome"} if self._run.spec.search.space == "blocks" else {}
-        formats |= {".toml": "a study of it"} | (NETWORK_FORMATS if found.roles else {})
+        formats |= {".toml": "a study of it"} | (NETWORK_FORMATS if found.roles else CODE_FORMAT)
         await export(self.app, self._folder, formats, candidate=found.id)
 
 

@@ -24,6 +24,7 @@ from engine.results.setup_notes import (
     network_notes,
     normalisation_text,
     recipe_notes,
+    tcn_size,
 )
 from engine.results.study import left_out_note, reused_text
 from engine.spec import Spec
@@ -157,8 +158,7 @@ def _recipe_view(plan: Plan) -> Table:
         del facts["augmentation"]
     facts["latency"] = latency_text(spec)
     if tcn := next((network.tcn for network in plan.networks()[:1]), None):
-        size = f"{counted(tcn.stages, 'stage')} of {counted(tcn.layers, 'layer')}, {tcn.width} wide"
-        facts["network"] = f"{size}; a stage sees {2 ** (tcn.layers + 1) - 1:,} frames"
+        facts["network"] = f"{tcn_size(tcn)}; a stage sees {2 ** (tcn.layers + 1) - 1:,} frames"
     if spec.tune:
         lists = (f"{key}: {', '.join(map(as_typed, xs))}" for key, xs in spec.tune.items())
         facts["tuning"] = "\n".join([*lists, "each variant picks its own, on validation data"])

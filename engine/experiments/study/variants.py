@@ -21,6 +21,7 @@ from engine.records.network import Network
 from engine.records.run import Tuning, Variant
 from engine.spec import Spec
 from engine.spec.fields import settings
+from engine.spec.names import WEIGHTS
 from engine.spec.paths import short_name, with_each_text
 from engine.spec.recipe import with_defaults
 from engine.spec.sections import BASELINE
@@ -173,7 +174,8 @@ class VariantPlanner:
 
         # A genome is the same network under any name.
         unnamed = {"network": {"model"}} if network.genome is not None else {}
-        setup = variant.model_dump_json(exclude={"name": True, "sites": True, **unnamed})
+        idle = {"settings": _idle_inputs(spec, network)}
+        setup = variant.model_dump_json(exclude={"name": True, "sites": True, **unnamed, **idle})
         if twin := self._by_setup.get(setup):
             self._twins[name] = twin
             what = "same as" if variation.changes else "same network as"
@@ -186,6 +188,15 @@ class VariantPlanner:
         self._by_setup[setup] = variant.name
         self.variants[variant.name], self.variation_of[variant.name] = variant, variation
         return variant.name
+
+
+def _idle_inputs(spec: Spec, network: Network) -> set[str]:
+    """The settings of the input that tell this network from no other, beyond its own fields."""
+    if not network.features:
+        return set()
+    idle = {"phases.head", "phases.clip_length", "phases.clip_stride"}
+    idle |= {"model.weights"} if network.tcn and spec.model.weights in WEIGHTS else set()
+    return idle if network.backbone else idle | {"data.size", "data.fit"}
 
 
 def _selectors(spec: Spec) -> list[str]:

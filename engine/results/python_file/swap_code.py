@@ -43,7 +43,8 @@ class SwapCode:
         self._needs_a_pass = False
         self._subclasses = subclasses(model, example, sources)
         self._channels = {
-            site.name: found.channels for site, found in locate_sites(model, example).items()
+            site.name: found.channels
+            for site, found in locate_sites(model, example, gates=True).items()
         }
         self.replaced: dict[str, Expression] = {}
         """The new module at each path whose whole module is replaced."""
