@@ -40,7 +40,9 @@ def check_variation(variation: Variation, base: Spec) -> None:
 
 def check_pairings(spec: Spec) -> None:
     video = is_video_source(spec.data.source)
-    problems = {}
+    problems, source = {}, Path(spec.data.source)
+    if not video and source.name in ("videos", "features") and is_video_source(str(source.parent)):
+        raise BadSpec({"data.source": f"is one part of a set of videos; give {source.parent}"})
     for name in spec.model_names:
         if video != (name in (*VIDEO_MODELS, TCN)) and ".py:" not in name:
             kind, way_out = ("videos", "tcn or x3d_m") if video else ("images", "resnet18")

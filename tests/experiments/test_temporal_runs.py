@@ -12,6 +12,8 @@ from safetensors import safe_open
 
 import hsx as api
 from engine.base.errors import BadInput
+from engine.experiments.plan import make_plan
+from engine.spec import Spec
 
 PHASES = ["idle", "cut", "sew"]
 SMALL = {
@@ -85,6 +87,14 @@ def test_the_onnx_file_takes_any_length_and_the_metadata_give_its_input(given, t
         with torch.no_grad():
             expected = trained.module(trained.normalise(features))
         np.testing.assert_allclose(session.run(None, inputs)[0], expected, atol=1e-3)
+
+
+def test_settings_that_a_temporal_network_cannot_follow_make_no_variants(given):
+    idle = {"model.weights": ["pretrained"], "phases.clip_length": [4], "data.size": [32]}
+    sections = {"data": {"source": str(given[1])}, "model": {"name": "tcn"}}
+    plan = make_plan(Spec.model_validate(sections | {"vary": idle | {"tcn.stages": [1]}}))
+    assert [variant.name for variant in plan.variants] == ["baseline", "tcn.stages=1"]
+    assert len(plan.left_out) == 3
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,13 @@ from engine.records.metrics import ACCURACY
 from engine.records.run import Run
 from engine.results.runtime_notes import latency_note
 from engine.results.search import measures
-from engine.results.setup_notes import augmentations, difference_notes, method_notes, recipe_notes
+from engine.results.setup_notes import (
+    augmentations,
+    difference_notes,
+    method_notes,
+    recipe_notes,
+    tcn_size,
+)
 from engine.results.tuning import tuning_warnings
 from engine.results.verdict_notes import coverage_notes
 from engine.spec.paths import short_name
@@ -74,6 +80,8 @@ def _recipe(run: Run) -> str:
     spec, first = run.spec, next(iter(run.variants.values()), None)
     train = first.train if first else spec.train
     subject = next(map(short_name, spec.model_names), first.name if first else "Each finalist")
+    if first and first.network.tcn:
+        subject = f"A multi-stage temporal convolutional network ({tcn_size(first.network.tcn)})"
     starts = {"none": "from scratch", "pretrained": "from pretrained weights"}
     if first and first.network.loads_weights:
         starts["none"] = "from the weights that its code loads"
