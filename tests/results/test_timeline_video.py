@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from engine.base.errors import BadInput
+from engine.data.videos.video_file import inspect
 from engine.results import choice, timeline_video
 from engine.results.new_files import gather_files
 from engine.results.predictions import PredictedSegment, VideoPrediction
@@ -41,11 +42,12 @@ def test_every_frame_keeps_its_time_upright_above_its_phase_and_the_cursor(tmp_p
     write_timeline_video(halves(source, times), PHASES, tmp_path / "out.mp4")
     frames = frames_of(tmp_path / "out.mp4")
     assert [time for time, _ in frames] == pytest.approx(times[:-1])
+    end = inspect(source).clock.times[-1]
     for number, (time, pixels) in enumerate(frames):
         assert pixels.shape == (160 + BAND, 320, 3) and number_in(pixels[:-BAND]) == number
         assert pixels[140, 160].tolist() == pytest.approx([200, 100, 40], abs=8)
         assert pixels[-30, 2].tolist() == pytest.approx(BLUE if number < 10 else GREEN, abs=30)
-        assert pixels[-3].min(axis=1).argmax() == pytest.approx(320 * time / 0.8, abs=2)
+        assert pixels[-3].min(axis=1).argmax() == pytest.approx(320 * time / end, abs=2)
         assert pixels[-BAND:-20, 26:].max() > 200
     strip = frames[15][1][-4]
     assert [*strip[20], *strip[300]] == pytest.approx([*BLUE, *GREEN], abs=8)
