@@ -15,9 +15,10 @@ FILES = "files"
 
 
 def copy_user_files(folder: RunFolder, run: Run, code: UserCode | None) -> dict[str, str]:
-    """Copy the code, all files of weights and a search's first genomes. Returns `Run.copies`."""
+    """Copy the code, all files of weights and a search's genomes. Returns `Run.copies`."""
     spec, copies = run.spec, _copy_code(code, folder.path / CODE) if code else {}
-    genomes = [name for name in spec.search.start if name not in spec.model.genomes]
+    rivals = [name for name in spec.search.rivals if name.lower().endswith(".json")]
+    genomes = [x for x in dict.fromkeys(spec.search.start + rivals) if x not in spec.model.genomes]
     weights = dict.fromkeys([spec.model.weights, *spec.varied_texts("model.weights")])
     weights |= dict.fromkeys(each.backbone.weights for each in run.networks() if each.backbone)
     files = [name for name in (*weights, *genomes) if name.startswith("/")]

@@ -99,7 +99,8 @@ def gather(run: Run, folder: Path, progress: OnProgress) -> tuple[RunInputs, Dat
     earlier = run.data if has_trained else None
     groups = _by_input(run)
     models = [x.network.model for x in groups.pop(spec.model_dump_json(), [])]
-    names = list(dict.fromkeys([*spec.model_names, *models]))
+    rivals = [rival.network.model for rival in run.rivals.values()]
+    names = list(dict.fromkeys([*spec.model_names, *models, *rivals]))
     copy = CodeCopy.around(folder / CODE)
     code = CodeDigests(copy, copies) if copy else None
     backbones = _backbone_weights(run, copies, progress)

@@ -43,10 +43,10 @@ def check_pairings(spec: Spec) -> None:
     problems, source = {}, Path(spec.data.source)
     if not video and source.name in ("videos", "features") and is_video_source(str(source.parent)):
         raise BadSpec({"data.source": f"is one part of a set of videos; give {source.parent}"})
-    for name in spec.model_names:
+    for name in spec.model_names + spec.search.rivals:
         if video != (name in (*VIDEO_MODELS, TCN)) and ".py:" not in name:
             kind, way_out = ("videos", "tcn or x3d_m") if video else ("images", "resnet18")
-            problems["model.name"] = (
+            problems["model.name" if name in spec.model_names else "search.rivals"] = (
                 f"{Path(name).name} does not take {kind}, which {spec.data.source} holds; "
                 f"choose a model such as {way_out}, or other data"
             )
@@ -82,11 +82,11 @@ def check_pairings(spec: Spec) -> None:
 
 def _temporal_problems(spec: Spec) -> dict[str, str]:
     source, problems = spec.data.source, {}
-    others = [name for name in spec.model_names if not spec.is_temporal(name)]
+    others = [name for name in spec.model_names + spec.search.rivals if not spec.is_temporal(name)]
     if spec.reads_features and not holds(source, "features"):
         problems["model.backbone"] = f"none reads features/, which {source} lacks; name a backbone"
     elif spec.reads_features and others:
-        problems["model.name"] = (
+        problems["model.name" if others[0] in spec.model_names else "search.rivals"] = (
             f"{Path(others[0]).name} takes pictures, but the data is {source}/features; choose "
             f"{TCN} or a temporal network of your own"
         )

@@ -25,7 +25,7 @@ from engine.models.descriptions import unfolded
 from engine.models.freezing_check import check_frozen
 from engine.models.inspection import built_digest, check_swaps, check_weights
 from engine.records.network import Network
-from engine.records.run import Run, Variant
+from engine.records.run import Rival, Run, Variant
 from engine.spec import Spec, Train
 from engine.spec.names import WEIGHTS
 from engine.spec.recipe import with_defaults, without_effect
@@ -43,6 +43,7 @@ class Plan:
     left_out: list[str] = field(default_factory=list)
     searched: Network | None = None
     """The stock network whose activations a search evolves."""
+    rivals: list[Rival] = field(default_factory=list)
     code: UserCode | None = None
     shapes: dict[str, list[int]] = field(default_factory=dict)
     """The shape of each variant's input, by the variant's name."""
@@ -50,7 +51,8 @@ class Plan:
     """Whole sentences on what the networks made hsx choose."""
 
     def networks(self) -> list[Network]:
-        return [self.searched] if self.searched else [x.network for x in self.variants]
+        own = [self.searched] if self.searched else [x.network for x in self.variants]
+        return own + [rival.network for rival in self.rivals]
 
     @property
     def probes(self) -> int:
@@ -79,6 +81,7 @@ class Plan:
             variants={variant.name: variant for variant in self.variants},
             left_out=self.left_out,
             searched=self.searched,
+            rivals={rival.name: rival for rival in self.rivals},
         )
 
 
@@ -90,6 +93,8 @@ def make_plan(spec: Spec, outline_of: Callable[[Spec], Outline] = outline) -> Pl
         require_onnx(f'runtime = "{given.runtime}"')
     if given.kind == "study":
         check_trial_count(given, count_asked_for(given))
+    elif given.search.rivals:
+        check_trial_count(given, len(given.search.finalists) + len(given.search.rivals))
     data = outline_of(given)
     check_metric(given, data)
     asked = variations(given, data.pictures.automatic_size)
@@ -126,7 +131,9 @@ def _notes_on_idle_settings(given: Spec, plan: Plan) -> list[str]:
 def _shared_recipe(plan: Plan, given: Spec) -> Train:
     """The recipe to write into the spec. A setting stays open where variants fill it in unalike."""
     networks, train = plan.networks(), plan.spec.train
-    if len({x.loads_weights for x in networks}) == 1 and not any(x.genome for x in networks):
+    # A search for blocks names no network, and what it leaves open evolves.
+    is_given = given.model_names and not any(x.genome for x in networks)
+    if is_given and len({x.loads_weights for x in networks}) == 1:
         train = variant_of(plan.spec, "", networks[0]).train
     recipes = [each for x in plan.variants for each in x.recipes]
     automatic = (name for name, value in given.train if value is None)
@@ -166,10 +173,15 @@ def _plan_networks(asked: list[Variation], classes: int) -> dict[str, Any]:
     fields: dict[str, Any]
     if spec.kind == "search":
         from engine.experiments.search.domains import plan_search
+        from engine.experiments.search.rivals import plan_rivals
 
         searched, networks = plan_search(spec, asked[0].shape, classes)
+        rivals = plan_rivals(asked[0].spec, asked[0].shape, classes)
+        for rival in rivals:
+            check_frozen(rival.network, [rival.train], asked[0].shape, classes)
+            networks[f"the rival {rival.name}"] = rival.network
         variation_of = dict.fromkeys(networks, asked[0])
-        fields = {"spec": spec, "searched": searched}
+        fields = {"spec": spec, "searched": searched, "rivals": rivals}
         if searched:
             check_frozen(searched, [spec.train], asked[0].shape, classes)
     else:

@@ -52,7 +52,7 @@ class Scheduler:
             self.experiment = StudyExperiment(journal, inputs, reuser)
         self._waiting: deque[str] = deque()
         self._enqueue(self.experiment.unfinished())
-        self._untimed = any(x.latency_ms is None for x in _comparable(self._run))
+        self._has_timed = False
 
     def next_job(self) -> Job | None:
         """Return the next job, or None if there is none until a running job ends."""
@@ -65,8 +65,8 @@ class Scheduler:
             own = inputs.enlarged if trial.scaled else inputs.varied.get(trial.variant)
             files = (own or inputs).files
             return TrialJob(trial.id, trial.config, files, keeps_weights=run.spec.keep != "none")
-        if self._untimed:
-            self._untimed = False
+        if not self._has_timed and any(x.latency_ms is None for x in _comparable(run)):
+            self._has_timed = True
             configs = {each.name: inputs.config_of(run, each) for each in _comparable(run)}
             return LatencyJob("latency", configs, replace(inputs.files, weights={}))
         return None
@@ -90,12 +90,12 @@ class Scheduler:
 
 
 def _comparable(run: Run) -> list[Variant]:
-    """A study's reference, and then the variants whose latency can be set beside it.
+    """A study's reference or a search's first rival, and then those that can be timed beside it.
 
     A temporal network is timed without its backbone, so it compares only with those that share it.
     """
-    if run.spec.kind != "study":
+    reference = run.reference if run.spec.kind == "study" else next(iter(run.rivals), "")
+    if (first := run.variants.get(reference)) is None:
         return []
-    first = run.variants[run.reference]
     rest = (x for x in run.variants.values() if x is not first)
     return [first, *(x for x in rest if x.network.backbone == first.network.backbone)]

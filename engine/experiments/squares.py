@@ -15,7 +15,7 @@ def needs_the_square(asked: list[Variation], squares: list[Variation], classes: 
     tried = set()
     for own, square in zip(asked, squares, strict=True):
         model = own.spec.model
-        for name in own.spec.model_names[: 1 if own.changes else None]:
+        for name in own.spec.model_names[: 1 if own.changes else None] + own.spec.search.rivals:
             if own.shape == square.shape or (name, model.weights) in tried:
                 continue
             tried.add((name, model.weights))

@@ -11,10 +11,10 @@ from engine.spec.runtimes import TORCH, Runtime
 from engine.spec.sizes import earlier_fit
 from engine.spec.video import Phases
 
-TrialRole = Literal["seed", "probe", "screening", "promotion", "finalist"]
+TrialRole = Literal["seed", "probe", "screening", "promotion", "finalist", "rival"]
 """A study has seeds, and probes that tune them. A search has candidates' first and full
-schedules, and then finalists."""
-TESTED_ROLES = ("seed", "finalist")
+schedules, and then finalists. Its rivals have probes, and then seeds of their own role."""
+TESTED_ROLES = ("seed", "finalist", "rival")
 
 
 class Setup(Record):

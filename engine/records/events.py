@@ -16,6 +16,7 @@ from engine.records.run import (
     Epoch,
     Outcome,
     Progress,
+    Rival,
     Run,
     Status,
     Trial,
@@ -219,7 +220,7 @@ class LatencyMeasured(Record):
 
 
 class VariantAdded(Record):
-    """A search's finalist. A study's variants are in its record from the start."""
+    """A search's finalist or rival. A study's variants are in its record from the start."""
 
     event: Literal["variant"] = "variant"
     variant: Variant
@@ -234,6 +235,14 @@ class CandidateChanged(Record):
 
     def apply(self, run: Run) -> None:
         run.candidates[self.candidate.id] = self.candidate
+
+
+class RivalChanged(Record):
+    event: Literal["rival"] = "rival"
+    rival: Rival
+
+    def apply(self, run: Run) -> None:
+        run.rivals[self.rival.name] = self.rival
 
 
 class GenerationEnded(Record):
@@ -276,6 +285,7 @@ Event = (
     | LatencyMeasured
     | VariantAdded
     | CandidateChanged
+    | RivalChanged
     | GenerationEnded
 )
 

@@ -1,6 +1,7 @@
 """The record of a run. Scores are percentages."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
@@ -12,7 +13,7 @@ from engine.records.learnt import Learnt
 from engine.records.metrics import METRICS, Metric
 from engine.records.network import Network
 from engine.records.phases import PhaseResult, Video
-from engine.records.search import Candidate, Generation
+from engine.records.search import Candidate, Generation, LayerSummary, Measures
 from engine.spec import Spec, Train
 from engine.spec.variations import with_changes
 
@@ -59,7 +60,7 @@ class Tuning(Record):
 
 
 class Variant(Setup):
-    """A named setup of a study, or a finalist of a search."""
+    """A named setup of a study, or a finalist or rival in a search's last stage."""
 
     name: str
     candidate: str | None = None
@@ -87,6 +88,32 @@ class Variant(Setup):
     @property
     def awaits_tuning(self) -> bool:
         return self.tuning is not None and self.tuning.chosen is None
+
+
+class Rival(Setup, Measures):
+    """A network that a search sets out to beat, with the measures of its best probe.
+
+    It is no candidate, so nothing that breeds, ranks or chooses ever sees it.
+    """
+
+    name: str
+    label: str = ""
+    layers: list[LayerSummary] = []
+    twin: Network | None = None
+    """Its scaled-up twin, if the search weighs scalability and it can be scaled."""
+    choices: dict[str, list[int | float]] = {}
+    """The values that it may pick for each gene of its recipe. It starts from the first."""
+    recipe: dict[str, int | float] | None = None
+    """The values that it has picked, which `train` and its genome then hold too."""
+    comparisons: dict[str, Comparison] = {}
+    """Each finalist's comparison with it, by the variant's name."""
+
+    def as_candidate(self) -> Candidate:
+        """What stands for it in the charts and tables of a front."""
+        shared = self.model_dump(include={*Measures.model_fields, "label", "layers"})
+        genes = {"learning_rate": self.train.lr, "batch_size": self.train.batch_size}
+        genome = (self.network.genome or {}) | genes
+        return Candidate(id=self.name, generation=0, genome=genome, roles=["rival"], **shared)
 
 
 def differences(base: Variant, other: Variant) -> dict[str, tuple[Any, Any]]:
@@ -259,6 +286,7 @@ class Run(Record):
     trials: dict[str, Trial] = {}
     videos: dict[str, Video] = {}
     candidates: dict[str, Candidate] = {}
+    rivals: dict[str, Rival] = {}
     generations: list[Generation] = []
     events_read: int = 0
     """How many bytes of the event log this record holds the effect of."""
@@ -307,18 +335,21 @@ class Run(Record):
         known = self.trials.get(trial_id)
         return known is None or known.status not in ("finished", "diverged", "too slow")
 
-    def final_trial(self, candidate: Candidate) -> Trial | None:
-        """The trial in which a finalist is retrained and tested. It has its variant's name."""
-        names = (x.name for x in self.variants.values() if x.candidate == candidate.id)
-        return self.trials.get(next(names, ""))
+    def final_trials(self, candidate: Candidate) -> list[Trial]:
+        """The trials in which a finalist is retrained and tested, or else a rival."""
+        names = [x.name for x in self.variants.values() if candidate.id in (x.candidate, x.name)]
+        return self.trials_by_variant()[names[0]] if names else []
 
-    def test_score(self, candidate: Candidate) -> float | None:
-        """A candidate's test score, which only a retrained finalist has."""
-        trial = self.final_trial(candidate) if candidate.roles else None
-        return trial.outcome.test[self.metric.name] if trial and trial.outcome else None
+    def test_score(self, candidate: Candidate, metric: Metric | None = None) -> float | None:
+        """The mean test score over a finalist's seeds. No other candidate has one."""
+        name = (metric or self.metric).name
+        scores = [x.outcome.test[name] for x in self.final_trials(candidate) if x.outcome]
+        return fmean(scores) if scores else None
 
     def networks(self) -> list[Network]:
-        return [self.searched] if self.searched else [x.network for x in self.variants.values()]
+        own = [x.network for x in self.variants.values() if x.name not in self.rivals]
+        rivals = [rival.network for rival in self.rivals.values()]
+        return ([self.searched] if self.searched else own) + rivals
 
     def copies_in(self, folder: Path) -> dict[str, Path]:
         return {name: folder / place for name, place in self.copies.items()}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from statistics import fmean
 
+from engine.records.config import TESTED_ROLES
 from engine.records.run import Run, Trial
 
 
@@ -16,7 +17,7 @@ def mean_scores(trials: Iterable[Trial], split: str) -> dict[str, float]:
 def eligible(run: Run, trials: Iterable[Trial]) -> list[Trial]:
     """The trials that may become the run's network, whose number no test score has decided."""
     last = run.spec.seed + run.choice_seeds
-    return [x for x in trials if x.role == "finalist" or (x.role == "seed" and x.seed < last)]
+    return [x for x in trials if x.role in TESTED_ROLES and x.seed < last]
 
 
 def best_trial(run: Run, trials: Iterable[Trial]) -> Trial | None:
@@ -28,10 +29,13 @@ def best_trial(run: Run, trials: Iterable[Trial]) -> Trial | None:
 def best_variant(run: Run) -> str | None:
     """The best on validation among the variants, or finalists, that diverged least often.
 
-    A mean over the seeds that survived would flatter a variant that diverged on the others.
+    A mean over the seeds that survived would flatter a variant that diverged on the others. A
+    search's rivals take no part.
     """
     trials = {name: eligible(run, own) for name, own in run.trials_by_variant().items()}
-    means = {name: mean_scores(trials[name], "val") for name in run.variants}
+    means = {
+        name: mean_scores(trials[name], "val") for name in run.variants if name not in run.rivals
+    }
     lost = {
         name: sum(x.status == "diverged" for x in trials[name]) for name in means if means[name]
     }

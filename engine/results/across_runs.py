@@ -85,7 +85,7 @@ def verdicts_across(members: Sequence[Member], chosen: str | None = None) -> Ver
 def _obstacle(member: Member, reference: Member | None) -> str:
     run = member.run
     if run.spec.kind != "study":
-        return "a search's finalist has one seed"
+        return "its search has its verdicts" if run.rivals else "a search's finalist has one seed"
     if not member.identities():
         return "no finished seed"
     if reference is None or not _seeds(reference.trials) or reference.run.spec.kind != "study":

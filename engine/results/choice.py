@@ -181,7 +181,7 @@ def _digests_of_uncopied_code(run: Run) -> dict[Path, str]:
 
 
 def choose_variant(run: Run, wanted: str | None) -> str:
-    """A variant's name. A search's variants are its finalists, which `wanted` may name by id."""
+    """A variant's name. A search's variants are its rivals, and finalists named by id too."""
     if wanted in run.variants:
         return wanted
     if wanted is not None and run.spec.kind == "study":
@@ -190,12 +190,12 @@ def choose_variant(run: Run, wanted: str | None) -> str:
         from engine.experiments.search.candidates import find_candidate
 
         candidate = find_candidate(run, wanted)
-        if (trial := run.final_trial(candidate)) is None:
+        if not (trials := run.final_trials(candidate)):
             raise BadInput(
                 f"candidate {candidate.id} is no finalist, so it has no weights; export it to a "
                 ".toml file, and run that to train it"
             )
-        return trial.variant
+        return trials[0].variant
     if (best := best_variant(run)) is None:
         raise BadInput(f"run {run.id} has no trained network yet; see `hsx show {run.id}`")
     return best

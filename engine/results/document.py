@@ -55,7 +55,7 @@ def document(run: Run, name: str = "") -> dict[str, Any]:
         "notes": run_notes(run),
     }
     if run.spec.kind == "search":
-        return common | _search(run)
+        return common | _search(run) | (_rivals(run) if run.rivals else {})
     notes = [*coverage_notes(run), *outlook_notes(run), *tuning_warnings(run)]
     return common | {"conclusion": conclusion(run), "verdict_notes": notes}
 
@@ -183,7 +183,6 @@ def _trial(run: Run, trial: Trial) -> dict[str, Any]:
 def _search(run: Run) -> dict[str, Any]:
     """What a search adds to the document. A fitness compares only within one `epochs`."""
     from engine.experiments.search.ranking import effects, rank_run
-    from engine.results.search import finalist_row
 
     candidates, ranking = run.candidates.values(), rank_run(run)
     fitness = rank_run(run, first=True).fitness | ranking.fitness
@@ -196,11 +195,7 @@ def _search(run: Run) -> dict[str, Any]:
                 mode="json", exclude={"arrival", "clock", "metrics", "float_metrics"}
             ),
             "screening": found.screening and _measures(run, found.screening),
-            "test_accuracy": _test_accuracy(run, found),
-            "test_score": run.test_score(found),
-            "float_test_score": finalist_row(run, found).get("float_test_score")
-            if found.roles
-            else None,
+            **_test_scores(run, found),
             "fitness": fitness.get(found.id),
             "train_seconds": sum(e.seconds for x in trials.get(found.id, []) for e in x.epochs),
         }
@@ -219,9 +214,31 @@ def _search(run: Run) -> dict[str, Any]:
     }
 
 
-def _test_accuracy(run: Run, found: Candidate) -> float | None:
-    trial = run.final_trial(found) if found.roles else None
-    return trial.outcome.test[ACCURACY.name] if trial and trial.outcome else None
+def _rivals(run: Run) -> dict[str, Any]:
+    """What rivals add to a search's document."""
+    from engine.results import rivals
+
+    entries = [
+        _measures(run, rival)
+        | rivals.rival_document(run, rival)
+        | _test_scores(run, rival.as_candidate())
+        for rival in run.rivals.values()
+    ]
+    return {
+        "rivals": entries,
+        "verdicts": rivals.verdicts_document(run),
+        "conclusion": rivals.rivals_conclusion(run),
+        "verdict_notes": [*rivals.recipe_notes(run), *rivals.verdict_notes(run)],
+    }
+
+
+def _test_scores(run: Run, found: Candidate) -> dict[str, float | None]:
+    in_float = mean_scores(run.final_trials(found), "float_test")
+    return {
+        "test_accuracy": run.test_score(found, ACCURACY),
+        "test_score": run.test_score(found),
+        "float_test_score": in_float.get(run.metric.name),
+    }
 
 
 def _measures(run: Run, measures: Measures) -> dict[str, Any]:

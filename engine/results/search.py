@@ -19,6 +19,7 @@ from engine.records.score_text import (
     unit_suffix,
 )
 from engine.records.search import Candidate, Generation
+from engine.records.selection import mean_scores
 from engine.results.shown_metrics import leading_metrics
 from engine.results.tables import Column, Note, Row, Table
 from engine.spec.runtimes import INT8, TITLES, Runtime
@@ -53,13 +54,18 @@ def front_table(ranking: Ranking, runtime: Runtime) -> Table:
         own: Row = {"id": found.id, "fitness": ranking.fitness[found.id], "roles": roles}
         own["float_val"] = found.float_metrics.get(ranking.metric.name)
         rows.append({**found.metrics, **own, "style": "bold" if roles else ""})
+    rows += [
+        {**rival.metrics, "id": rival.id, "roles": "rival"}
+        | {"float_val": rival.float_metrics.get(ranking.metric.name)}
+        for rival in ranking.rivals
+    ]
     shown = (measures(ranking.metric)[name] for name in measured(ranking.front, ranking.metric))
     figures = [Column(each.name, each.heading, each.format) for each in shown]
     if runtime == INT8:
         figures.insert(1, Column("float_val", "float", ranking.metric.format))
     columns = [Column("id", "id"), *figures, Column("fitness", "fitness", "{:.3f}".format)]
-    title = f"Front: {len(rows)} of {len(ranking.ranked)}, at {counted(ranking.epochs, 'epoch')}"
-    title += _by(ranking.metric)
+    title = f"Front: {len(ranking.front)} of {len(ranking.ranked)}"
+    title += f", at {counted(ranking.epochs, 'epoch')}" + _by(ranking.metric)
     if runtime == INT8 or any(column.key == "latency_ms" for column in figures):
         title += f"; {'scores and ' * (runtime == INT8)}ms in {TITLES[runtime]}"
     return Table([*columns, Column("roles", "")], rows, title)
@@ -98,20 +104,19 @@ def effects_table(run: Run, ranking: Ranking) -> Table | None:
 
 
 def finalist_row(run: Run, found: Candidate) -> Row:
-    """A candidate's roles, and for a finalist the scores of its retraining."""
-    trial = run.final_trial(found)
+    """A candidate's roles, and for a finalist or a rival the mean scores of its last trainings."""
+    trials = run.final_trials(found)
     row: Row = {"id": found.id, "roles": " ".join(found.roles) or None}
-    if trial and trial.outcome:
-        test = trial.outcome.test
-        row |= {"final_epochs": trial.planned_epochs, "val_accuracy": trial.outcome.val["accuracy"]}
+    if test := mean_scores(trials, "test"):
+        val = mean_scores(trials, "val")
+        row |= {"final_epochs": trials[0].planned_epochs, "val_accuracy": val["accuracy"]}
         row |= {f"test_{metric.name}": test[metric.name] for metric in main_metrics(test)}
-        row |= {
-            "val_score": trial.outcome.val.get(run.metric.name),
-            "test_score": run.test_score(found),
-        }
-        if trial.outcome.float_test:
-            row["float_test_score"] = trial.outcome.float_test.get(run.metric.name)
-    return row | {"status": trial.status if trial else ""}
+        row |= {"val_score": val.get(run.metric.name), "test_score": run.test_score(found)}
+        if in_float := mean_scores(trials, "float_test"):
+            row["float_test_score"] = in_float.get(run.metric.name)
+        if run.rivals:
+            row["seeds"] = sum(trial.outcome is not None for trial in trials)
+    return row | {"status": trials[0].status if trials else ""}
 
 
 def finalists_table(run: Run) -> Table | None:
@@ -121,17 +126,20 @@ def finalists_table(run: Run) -> Table | None:
         return metric.text(row["test_score"]) if "test_score" in row else row["status"]
 
     rows = [finalist_row(run, found) for found in run.candidates.values() if found.roles]
+    rows += [finalist_row(run, x.as_candidate()) for x in run.rivals.values() if rows]
     known = {key.removeprefix("test_") for row in rows for key in row if key.startswith("test_")}
     others = [each for each in leading_metrics(metric, known) if each is not metric]
     columns = [
         Column("id", "id"),
         Column("roles", "chosen as"),
+        *[Column("seeds", "seeds", str)] * bool(run.rivals),
         Column("val_score", f"val{unit}", metric.format),
         Column("test_score", f"test{unit}", show=tested),
         *[Column("float_test_score", "float", metric.format)] * (run.spec.runtime == INT8),
         *(Column(f"test_{each.name}", each.heading, each.format) for each in others),
     ]
-    title = f"Finalists, at {counted(run.spec.train.epochs, 'epoch')}{_by(metric)}"
+    title = "Finalists" + " and rivals" * bool(run.rivals)
+    title += f", at {counted(run.spec.train.epochs, 'epoch')}{_by(metric)}"
     title += ", in int8" * (run.spec.runtime == INT8)
     return Table(columns, rows, title) if rows else None
 

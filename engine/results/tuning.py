@@ -25,6 +25,8 @@ def values_text(values: dict[str, Any]) -> str:
 
 def trial_name(run: Run, trial: Trial) -> str:
     """Name a trial by its variant and its seed, or a probe by the values that it tries."""
+    if trial.role == "probe" and trial.variant in run.rivals:
+        return f"{trial.variant}, probe {trial.id}"
     if trial.role == "probe" and trial.config:
         values = tuned_values(run.variants[trial.variant], trial.config.train)
         return f"{trial.variant}, probe {values_text(values)}"

@@ -29,5 +29,5 @@ def commitments_of(run: Run) -> Commitments:
     trained = [trial for trial in run.trials.values() if trial.outcome]
     timed = [x for x in trained if x.outcome and "latency_ms" in x.outcome.measured]
     kind = next((CPU if x.device == CPU else x.gpu for x in reversed(timed or trained)), None)
-    # A search's variants are its finalists, whose trials measure nothing.
+    # A search's variants are its finalists and rivals, whose trials measure nothing.
     return Commitments(run.precision, kind, needs_kind=bool(kind and timed and not run.variants))

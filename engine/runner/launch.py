@@ -120,8 +120,10 @@ def _with_seeds(run: Run, seeds: int | None, max_seeds: int | None) -> Spec:
     spec = run.spec
     if seeds is None and max_seeds is None:
         return spec
-    if spec.kind != "study":
-        raise BadInput(f"--seeds and --max-seeds are for studies, but run {run.id} is a search")
+    if spec.kind != "study" and not run.rivals:
+        raise BadInput(
+            f"--seeds and --max-seeds are for studies, but run {run.id} is a search without rivals"
+        )
     if seeds is not None and max_seeds is not None:
         raise BadInput("--seeds is for all variants and --max-seeds for open ones; choose one")
     if seeds is not None and seeds < spec.first_seeds:

@@ -11,7 +11,9 @@ from engine.spec.recipe import TEMPORAL_SETTINGS
 from engine.spec.sections import Spec
 
 STUDY_TABLES = ("vary", "tune", "labels", "variants")
-STUDY_KEYS = ("seeds", "max_seeds", "margin", "against", "reuse", *STUDY_TABLES,
+VERDICT_KEYS = ("seeds", "max_seeds", "margin")
+"""These bear on a study, and on a search that has rivals."""
+STUDY_KEYS = ("against", "reuse", *STUDY_TABLES,
               "model.others", "model.add", "model.add_pairs")  # fmt: skip
 
 
@@ -41,16 +43,21 @@ class Setting:
     def value_in(self, spec: Spec) -> Any:
         return reduce(getattr, self.key.split("."), spec)
 
-    def applies(self, kind: str, *, video: bool) -> bool:
+    def applies(self, kind: str, *, video: bool, rivals: bool = False) -> bool:
         """Whether the setting has any bearing on a run of this kind."""
         top = self.key.partition(".")[0]
         if top in ("phases", "tcn") or self.name in ("backbone", *TEMPORAL_SETTINGS):
             return video
         if top == "search":
             return kind == "search"
+        if self.key in VERDICT_KEYS:
+            return kind == "study" or rivals
         if top == "swap" or self.key in STUDY_KEYS:
             return kind == "study"
         return True
+
+    def applies_to(self, spec: Spec) -> bool:
+        return self.applies(spec.kind, video=spec.is_video, rivals=bool(spec.search.rivals))
 
 
 @cache

@@ -13,11 +13,11 @@ from pydantic_core import ErrorDetails
 from engine.base import limits
 from engine.base.errors import BadInput, suggest
 from engine.spec import variations
-from engine.spec.fields import STUDY_TABLES, Setting, sections, settings
+from engine.spec.fields import STUDY_TABLES, VERDICT_KEYS, Setting, sections, settings
 from engine.spec.lists import split_list
 from engine.spec.paths import anchor, with_each_text
 from engine.spec.presets import preset_path, preset_paths
-from engine.spec.sections import Spec
+from engine.spec.sections import Model, Spec
 
 TomlTable = dict[str, Any]
 
@@ -84,7 +84,18 @@ def build_spec(table: TomlTable, texts: Mapping[str, str] | None = None) -> Spec
             problems[key] = f"{problems[key]}; {problem}" if key in problems else problem
     if problems:
         raise BadSpec(problems)
-    return _with_checked_variations(spec)
+    return _with_checked_variations(_with_checked_rivals(spec))
+
+
+def _with_checked_rivals(spec: Spec) -> Spec:
+    """Check each rival as `model.others` would, which knows the names in [model.genomes]."""
+    given = {"genomes": spec.model.genomes, "others": spec.search.rivals}
+    try:
+        rivals = Model.model_validate(given, context={"check_files": True}).others
+    except ValidationError as error:
+        problems = (_explain(details)[1] for details in error.errors())
+        raise BadSpec({"search.rivals": "; ".join(problems)}) from None
+    return spec.model_copy(update={"search": spec.search.model_copy(update={"rivals": rivals})})
 
 
 def _with_checked_variations(spec: Spec) -> Spec:
@@ -218,7 +229,8 @@ def _anchor_paths(table: TomlTable, base: Path) -> None:
     inline = [name.lower() for name in genomes] if isinstance(genomes, dict) else []
 
     def anchored(setting: Setting, value: Any) -> Any:
-        names = [*setting.choices, *inline * (setting.section == "model")]
+        takes_genomes = setting.section == "model" or setting.key == "search.rivals"
+        names = [*setting.choices, *inline * takes_genomes]
         change = partial(anchor, base=base, names=names)
         return with_each_text(value, change) if setting.path else value
 
@@ -235,10 +247,13 @@ def _misplaced(table: TomlTable) -> dict[str, str]:
     kind = table.get("kind", "study")
     if kind not in ("study", "search"):
         return {}
+    has_rivals = any(x.key == "search.rivals" and holder[x.name] for x, holder in _given(table))
+    ways_out = dict.fromkeys(VERDICT_KEYS, "remove it, name search.rivals, or change the kind")
     return {
-        setting.key: f"has no effect when kind is '{kind}'; remove it or change the kind"
+        setting.key: f"has no effect when kind is '{kind}'; "
+        + ways_out.get(setting.key, "remove it or change the kind")
         for setting, holder in _given(table)
-        if not setting.applies(kind, video=True)
+        if not setting.applies(kind, video=True, rivals=has_rivals)
         and setting.key != "seeds"
         and setting.section in ("", "swap", "search", "model")
         and holder[setting.name] != setting.default

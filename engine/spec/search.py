@@ -7,6 +7,7 @@ from pydantic import AfterValidator, model_validator
 from engine.base import limits
 from engine.genomes.blocks import BLOCKS, block_name
 from engine.spec.base import ACTIVATION_NAMES, ActivationName, Section, Several, setting
+from engine.spec.names import MODELS
 
 Role = Literal["fittest", "knee", "accurate"]
 PAPERS_GENERATIONS = 50
@@ -76,7 +77,7 @@ class Search(Section):
     )
     minutes: float | None = setting(
         None,
-        "Start no training after this long; finalists come on top. Auto: no limit.",
+        "Start no training after this long; rivals and finalists come on top. Auto: no limit.",
         basic=True,
         gt=0,
     )
@@ -92,6 +93,12 @@ class Search(Section):
     finalists: Several[Role] = setting(
         ["fittest", "knee"],
         "Whom to retrain for train.epochs and test; accurate is the best score.",
+    )
+    rivals: Several[str] = setting(
+        [],
+        "Networks to beat, named as model.name is. Each finalist gets a verdict against each.",
+        choices=MODELS,
+        path=True,
     )
 
     blocks: Several[Annotated[str, AfterValidator(block_name)]] = setting(

@@ -27,7 +27,7 @@ ModelName = Annotated[str, AfterValidator(names.check_model)]
 class Model(Section):
     """The network."""
 
-    genomes: dict[str, Any] = setting({}, "Genomes by name, for `name` and `others` to refer to.")
+    genomes: dict[str, Any] = setting({}, "Genomes by name, for other settings to refer to.")
     name: ModelName = setting(
         "resnet18",
         "A built-in network, torchvision/NAME, timm/NAME, genome.json or nets.py:build.",
@@ -190,7 +190,7 @@ class Spec(Section):
         """The user's own Python files that it names."""
         used = [*self.model_names, *self.swap.to, *self.model.activations.values()]
         used += [self.model.backbone or ""]
-        used += [*self.search.activations, *self.varied_texts("model.")]
+        used += [*self.search.activations, *self.search.rivals, *self.varied_texts("model.")]
         return list(dict.fromkeys(file_of(name) for name in used if ".py:" in name))
 
     def varied_texts(self, prefix: str) -> list[str]:

@@ -37,9 +37,7 @@ def to_toml(
 
     Files that have `copies` are named by those.
     """
-    relevant = [
-        each for each in settings().values() if each.applies(spec.kind, video=spec.is_video)
-    ]
+    relevant = [each for each in settings().values() if each.applies_to(spec)]
     values = {setting.key: setting.value_in(spec) for setting in relevant}
     if copies:
 

@@ -8,9 +8,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
-from engine.base.text import counted
+from engine.base.text import counted, number
 from engine.experiments.search.candidates import study_of
-from engine.experiments.search.ranking import rank_candidates
+from engine.experiments.search.ranking import rank_candidates, rank_run
 from engine.records.events import EpochEnded, LossesSeen, Progressed, TrialsAdded, TrialStarted
 from engine.records.metrics import Metric
 from engine.records.run import Run
@@ -33,13 +33,14 @@ from hsx_tui.widgets.rows import Rows, RowsColumn, room_left
 TERMS = ("accuracy", "efficiency", "robustness", "scalability")
 WEIGHT_STEP = 0.05
 HEIGHT_FOR_ERRORS = 30
+LONGEST_ID = 12
 
 
 class FrontPane(Pane):
     HELP = (
         "● is the front: no candidate beats these on every objective at once. ★ is the fittest "
         "under the weights at the top, which re-rank only this view. Scores are on validation "
-        "data, and only those of one schedule are shown together."
+        "data, and only those of one schedule are shown together. ▲ is a rival, never ranked."
     )
     IGNORES = (Progressed, LossesSeen, EpochEnded, TrialsAdded, TrialStarted)
     DEFAULT_CSS = """
@@ -93,10 +94,8 @@ class FrontPane(Pane):
 
     def update(self) -> None:
         was_empty = not self.ranking.ranked
-        self.ranking = rank_candidates(
-            self._run.candidates.values(), self.weights, self._run.metric, first=self._first
-        )
-        self.rows.show(self.ranking.ranked)
+        self.ranking = rank_run(self._run, self.weights, first=self._first)
+        self.rows.show(self.ranking.rivals + self.ranking.ranked)
         if self._follows_fittest and self.ranking.ranked:
             self.rows.point_at(self.ranking.ranked[0].id)
         super().update()
@@ -107,6 +106,8 @@ class FrontPane(Pane):
         self._follows_fittest = False
         self._chart.redraw()
         self._candidate.redraw()
+        if self._run.rivals:
+            self.refresh_bindings()
 
     @property
     def axes(self) -> tuple[str, str]:
@@ -123,6 +124,8 @@ class FrontPane(Pane):
         if self.rows.current is None:
             run = self._run
             waiting = "The front appears when a first candidate has trained." if run.live else ""
+            if run.live and any(rival.recipe is None for rival in run.rivals.values()):
+                waiting = "The rivals are picking their recipes; the search follows."
             return plain(f" {run.error or waiting or 'No candidate finished.'}", "dim")
         self._plot = pareto.pareto_plot(self.ranking, self.axes, self.rows.current, (width, height))
         return self._plot
@@ -133,12 +136,15 @@ class FrontPane(Pane):
 
     def _columns(self, width: int) -> list[RowsColumn[Candidate]]:
         ranking = self.ranking
+        id_width = min(LONGEST_ID, max([5, *(len(rival.id) for rival in ranking.rivals)]))
         columns: list[RowsColumn[Candidate]] = [
-            RowsColumn("id", 5, lambda found: found.id, key=lambda found: name_order(found.id)),
+            RowsColumn(
+                "id", id_width, lambda found: found.id, key=lambda found: name_order(found.id)
+            ),
             RowsColumn(
                 "fitness",
                 7,
-                lambda found: f"{ranking.fitness[found.id]:.3f}",
+                lambda found: number(ranking.fitness.get(found.id), ".3f"),
                 right=True,
                 key=lambda found: ranking.fitness.get(found.id),
                 descending=True,
@@ -156,7 +162,10 @@ class FrontPane(Pane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         search, epochs = self._run.spec.search, self._run.spec.train.epochs
         screens = search.first_epochs(epochs) < search.full_epochs(epochs)
-        return self.rows.current is not None and (action != "budget" or screens)
+        found = self.rows.current
+        if found and found.id in self._run.rivals and action in ("study", "export"):
+            return action == "export" and found.id in self._run.variants
+        return found is not None and (action != "budget" or screens)
 
     def action_walk(self, step: int) -> None:
         assert self.rows.current
@@ -165,7 +174,8 @@ class FrontPane(Pane):
         def place(found: Candidate) -> tuple[float, float, str]:
             return found.metrics[x], found.metrics[y], found.id
 
-        here = place(self.rows.current)
+        is_placed = pareto.is_placed(self.rows.current, self.axes)
+        here = place(self.rows.current if is_placed else self.ranking.ranked[0])
         front = [*self.ranking.front, *pareto.front_on(self.ranking.ranked, x, y)]
         if step > 0:
             goal = min((each for each in map(place, front) if each > here), default=here)
@@ -183,7 +193,8 @@ class FrontPane(Pane):
             return (column - x) ** 2 + (2 * (line - y)) ** 2  # A cell is twice as high as wide.
 
         if plot and self.ranking.ranked:
-            self.rows.point_at(min(self.ranking.ranked, key=distance).id)
+            rivals = [rival for rival in self.ranking.rivals if pareto.is_placed(rival, axes)]
+            self.rows.point_at(min(self.ranking.ranked + rivals, key=distance).id)
             self.on_rows_moved()
 
     def action_axis(self, which: int) -> None:
@@ -228,7 +239,8 @@ class FrontPane(Pane):
         found = self.rows.current
         assert found
         formats = {".json": "the genome"} if self._run.spec.search.space == "blocks" else {}
-        formats |= {".toml": "a study of it"} | (NETWORK_FORMATS if found.roles else CODE_FORMAT)
+        formats |= {} if found.id in self._run.rivals else {".toml": "a study of it"}
+        formats |= NETWORK_FORMATS if found.roles else CODE_FORMAT
         await export(self.app, self._folder, formats, candidate=found.id)
 
 

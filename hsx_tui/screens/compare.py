@@ -137,5 +137,4 @@ def differences_view(runs: NamedRuns) -> RenderableType:
 
 def _value(setting: Setting, run: Run) -> str | None:
     """Return the setting's value as text, or None if it does not apply to this run."""
-    applies = setting.applies(run.spec.kind, video=run.spec.is_video)
-    return as_typed(setting.value_in(run.spec)) if applies else None
+    return as_typed(setting.value_in(run.spec)) if setting.applies_to(run.spec) else None

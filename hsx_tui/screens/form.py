@@ -221,7 +221,7 @@ class FormScreen(Screen[None]):
     def _problem_lines(self) -> list[str]:
         lines = []
         for key, problem in self.preview.problems.items():
-            page = page_of(key)
+            page = page_of(key, self.draft.kind)
             lines.append(f"✗ {key} ({page}): {problem}" if page else f"✗ {problem}")
         return lines
 

@@ -39,9 +39,12 @@ def pareto_plot(
     title = Text.assemble((known[y].title, "bold"), (" by ", "dim"), (known[x].title, "bold"))
     in_more = len(ranking.objectives) > 2 and size[0] > 78
     front = f"  ● front of all {len(ranking.objectives)} objectives" if in_more else "  ● front"
+    title.append("  ▲ rival" * bool(ranking.rivals), "red")
     title.append(front, "cyan").append("  ∘ beaten", "dim")
     title.append("  ★ fittest" * (size[0] > 62), "yellow")
-    plot = Plot(title, _axis(ranking.ranked, x), _axis(ranking.ranked, y), *size)
+    rivals = [rival for rival in ranking.rivals if is_placed(rival, axes)]
+    shown = ranking.ranked + rivals
+    plot = Plot(title, _axis(shown, x), _axis(shown, y), *size)
 
     def point(found: Candidate) -> tuple[float, float]:
         return found.metrics[x], found.metrics[y]
@@ -57,9 +60,17 @@ def pareto_plot(
     for found in ranking.front:
         plot.mark(*point(found), "●", "cyan")
     plot.mark(*point(ranking.ranked[0]), "★", "yellow")
-    plot.rule(point(current)[0])
-    plot.mark(*point(current), "◆", "bold magenta")
+    for rival in rivals:
+        plot.mark(*point(rival), "▲", "red")
+    if is_placed(current, axes):
+        plot.rule(point(current)[0])
+        plot.mark(*point(current), "◆", "bold magenta")
     return plot
+
+
+def is_placed(found: Candidate, axes: tuple[str, str]) -> bool:
+    """Whether it has both measures. A rival that cannot be scaled lacks those of a twin."""
+    return found.metrics.keys() >= set(axes)
 
 
 def _axis(candidates: Sequence[Candidate], name: str) -> Axis:
@@ -72,6 +83,8 @@ def _axis(candidates: Sequence[Candidate], name: str) -> Axis:
 
 
 def roles_of(found: Candidate, ranking: Ranking) -> list[str]:
+    if "rival" in found.roles:
+        return found.roles
     holders = {role: ranking.holder(role) for role in ("fittest", "knee")}
     roles = [role for role, holder in holders.items() if holder and holder.id == found.id]
     return roles or ["front"] * any(each.id == found.id for each in ranking.front)
@@ -102,6 +115,8 @@ def candidate_view(run: Run, found: Candidate, ranking: Ranking, width: int) -> 
 
 
 def _origin(found: Candidate) -> Text:
+    if "rival" in found.roles:
+        return plain("Its best probe; it has no part in the search", "dim")
     words = f"Generation {found.generation}"
     if found.parents:
         words += f", from {' × '.join(found.parents)}"

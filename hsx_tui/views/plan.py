@@ -135,7 +135,7 @@ def _recipe_view(plan: Plan) -> Table:
     own = "each genome's own"
     spec, weights = plan.spec, plan.spec.model.weights
     start = {"none": "scratch", "pretrained": "pretrained weights"}
-    if any(each.loads_weights for each in plan.networks()[:1]):
+    if spec.model_names and any(each.loads_weights for each in plan.networks()[:1]):
         start["none"] = "the weights that its code loads"
     is_temporal = any(network.features for network in plan.networks()[:1])
     if is_temporal:
@@ -264,7 +264,19 @@ def plan_document(plan: Plan, forecast: Forecast | None = None) -> dict[str, Any
         "trainings": plan.trials * plan.data.folds if plan.spec.kind == "study" else None,
         "most_trials": plan.most_trials if plan.spec.kind == "study" else None,
         "forecast": forecast and asdict(forecast),
-    }
+    } | _rivals_document(plan)
+
+
+def _rivals_document(plan: Plan) -> dict[str, Any]:
+    if not plan.rivals:
+        return {}
+    from engine.experiments.search.probing import most_probes
+
+    rivals = [
+        {"id": each.name, "choices": each.choices, "most_probes": most_probes(each)}
+        for each in plan.rivals
+    ]
+    return {"rivals": rivals}
 
 
 def sites_view(sites: list[Site]) -> Group:

@@ -22,9 +22,9 @@ def run_view(run: Run, name: str, width: int) -> Group:
     parts: list[Part] = [Group(heading(run, name), plain(run_facts(run), "dim")), _trouble(run)]
     parts.append(note_of(run_notes(run), "note"))
     if run.spec.kind == "search":
-        from hsx_tui.views.search import search_view
+        from hsx_tui.views.search import search_view, verdict_parts
 
-        parts += [search_view(run, width), *study.trial_notes(run)]
+        parts += [search_view(run, width), *study.trial_notes(run), *verdict_parts(run, width)]
     elif run.trials:
         if run.spec.is_video:
             from hsx_tui.views.phases import phases_view

@@ -106,7 +106,7 @@ def test_a_searchs_genome_is_that_of_its_best_finalist_even_if_another_is_fitter
     folder = copy_of("format1-search")
     run = load_run(folder)
     [other] = [found for found in run.candidates.values() if found.roles == ["knee"]]
-    run.final_trial(other).outcome.val["accuracy"] = 100
+    run.final_trials(other)[0].outcome.val["accuracy"] = 100
     write_database(folder, run)
     api.open_run().export(tmp_path / "net.json")
     assert json.loads((tmp_path / "net.json").read_text()) == other.genome

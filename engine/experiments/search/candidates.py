@@ -16,6 +16,11 @@ def find_candidate(run: Run, name: str) -> Candidate:
     """Find a candidate by its id (`c0007` or `7`), or by its role: fittest, knee or accurate."""
     if run.spec.kind != "search":
         raise BadInput(f"run {run.id} is a study, and only a search has candidates")
+    if name in run.rivals:
+        raise BadInput(
+            f"{name} is a rival, and no candidate: its network can be exported once it has trained "
+            "with the finalists, and model.name takes it for a study"
+        )
     wanted = name.strip().lower()
     if wanted in ("fittest", "knee", "accurate"):
         finalists = [found for found in run.candidates.values() if wanted in found.roles]

@@ -15,14 +15,15 @@ from engine.experiments.networks import network_named, plan_network, with_activa
 from engine.genomes.activations import label_of
 from engine.genomes.blocks import BLOCKS
 from engine.genomes.blocks.layers import Shape
-from engine.genomes.genome import Genome, parse_genome, plan_genome, read_genome, total_cost
+from engine.genomes.genome import Genome, parse_genome, plan_genome, read_genome
 from engine.models.inspection import NetworkInfo, inspect_network
 from engine.models.sites import select
 from engine.records.network import Network
 from engine.records.search import Candidate, LayerSummary
-from engine.spec import Spec
+from engine.spec import Spec, Train
 from engine.spec.paths import short_name
 from engine.spec.recipe import LEARNING_RATES, optimizer_of, with_optimiser
+from engine.spec.search import Search
 from engine.spec.sections import BASELINE
 
 MAX_PARAMS = 20_000_000
@@ -91,18 +92,36 @@ def plan_search(
     return None, {}
 
 
+def recipe_genes(train: Train) -> dict[str, Sequence[Any]]:
+    """The values of each training gene. What the spec fixes is no gene."""
+    genes: dict[str, Sequence[Any]] = {"dropout": DROPOUTS}
+    if train.lr is None:
+        genes["learning_rate"] = [LEARNING_RATES[optimizer_of(train)] * x for x in RATE_FACTORS]
+    if train.batch_size is None:
+        genes["batch_size"] = BATCH_SIZES
+    return genes
+
+
+def layers_of(genome: Genome, shape: Shape, classes: int) -> list[LayerSummary]:
+    labels = [block.label() for block in genome.body]
+    labels.append(f"Output({genome.output.pooling})".replace("none", "flatten"))
+    return [
+        LayerSummary(label=label, shape=list(x.output), params=x.cost.params, flops=x.cost.flops)
+        for label, x in zip(labels, plan_genome(genome, shape, classes), strict=True)
+    ]
+
+
+def scaled_genome(genome: Genome, search: Search) -> Genome:
+    scale = widened if search.scaling == "wider" else deepened
+    return scale(genome, search.scale_factor)
+
+
 class BlockDomain:
     def __init__(self, spec: Spec, shape: list[int], classes: int, copies: dict[str, Path]) -> None:
         if len(shape) != len(Shape._fields):
             raise BadInput('blocks make image networks; on video, use search.space = "activations"')
         self._spec, self._copies = spec, copies
-        search, train = spec.search, spec.train
-        # What the spec fixes is no gene.
-        genes: dict[str, Sequence[Any]] = {"dropout": DROPOUTS}
-        if train.lr is None:
-            genes["learning_rate"] = [LEARNING_RATES[optimizer_of(train)] * x for x in RATE_FACTORS]
-        if train.batch_size is None:
-            genes["batch_size"] = BATCH_SIZES
+        search = spec.search
         self.space = BlockSpace(
             shape=Shape(*shape),
             classes=classes,
@@ -110,7 +129,7 @@ class BlockDomain:
             depths=search.depths,
             max_params=min(search.max_params or MAX_PARAMS, limits.GENOME_PARAMETERS),
             max_flops=search.max_flops or MAX_FLOPS,
-            training_genes=genes,
+            training_genes=recipe_genes(spec.train),
             twin=self._twin if search.scaling else None,
         )
 
@@ -138,23 +157,17 @@ class BlockDomain:
         )
 
     def record(self, genome: Genome, candidate_id: str, generation: int) -> Candidate:
-        plan = plan_genome(genome, self.space.shape, self.space.classes)
-        labels = [block.label() for block in genome.body]
-        labels.append(f"Output({genome.output.pooling})".replace("none", "flatten"))
-        layers = [
-            LayerSummary(
-                label=label, shape=list(x.output), params=x.cost.params, flops=x.cost.flops
-            )
-            for label, x in zip(labels, plan, strict=True)
-        ]
-        cost = total_cost(plan)
+        layers = layers_of(genome, self.space.shape, self.space.classes)
         return Candidate(
             id=candidate_id,
             generation=generation,
             genome=genome.as_json(),
             label=genome.label(),
             layers=layers,
-            metrics={"params": cost.params, "flops": cost.flops},
+            metrics={
+                "params": sum(x.params for x in layers),
+                "flops": sum(x.flops for x in layers),
+            },
         )
 
     def genome(self, candidate: Candidate) -> Genome:
@@ -168,8 +181,7 @@ class BlockDomain:
         search, shape = self._spec.search, self.space.shape
         if search.scaling == "resolution":
             return genome, Shape(shape.channels, *map(search.scaled_side, shape[1:]))
-        scale = widened if search.scaling == "wider" else deepened
-        return scale(genome, search.scale_factor), shape
+        return scaled_genome(genome, search), shape
 
 
 class ActivationDomain:

@@ -12,16 +12,14 @@ from engine.experiments.inputs import RunInputs
 from engine.experiments.networks import variant_of
 from engine.experiments.search import generations
 from engine.experiments.search.domains import NO_NETWORK, open_domain
-from engine.experiments.search.ranking import objectives_of, rank_run
-from engine.records.config import Attack, TrialConfig
-from engine.records.events import (
-    CandidateChanged,
-    Compared,
-    GenerationEnded,
-    VariantAdded,
-)
+from engine.experiments.search.finals import Finals
+from engine.experiments.search.measuring import measured_config
+from engine.experiments.search.probing import RivalProbing
+from engine.experiments.search.ranking import objectives_of
+from engine.records.config import TESTED_ROLES, TrialConfig, TrialRole
+from engine.records.events import CandidateChanged, GenerationEnded
 from engine.records.metrics import METRICS
-from engine.records.run import Comparison, Trial
+from engine.records.run import Trial
 from engine.records.search import Candidate, Measures
 from engine.spec import Spec
 from engine.spec.runtimes import TITLES
@@ -73,13 +71,14 @@ class SearchExperiment:
         """The proposals that await a result, each with its trials' ids, by the candidate's id."""
         self._twins: list[Trial] = []
         """The scaled twins of candidates that have just been found within the limit on latency."""
-        self._is_concluded = False
+        self._probing = RivalProbing(journal, inputs)
+        self._finals = Finals(journal, inputs, self._domain)
         self._headline: str | None = None
         self._needs_a_result = False
         """Whether the optimiser has nothing to propose until it is told more."""
         self._earlier_seconds = max((found.clock for found in run.candidates.values()), default=0)
         self._began: float | None = None
-        """When a worker was first free. Waiting for a device is not charged to the budget."""
+        """When the search proper began. Waiting for a device or for rivals is not charged."""
 
     def unfinished(self) -> list[Trial]:
         trials = [trial for proposal in self._replay() for trial in self._open_proposal(proposal)]
@@ -87,12 +86,17 @@ class SearchExperiment:
         return trials + (self._conclude() if has_finalists else [])
 
     def ask(self) -> list[Trial]:
+        if self._finals.have_begun:
+            return self._finals.ask()
+        probes = self._probing.ask()
+        if not self._probing.is_over:
+            return probes
         if self._began is None:
             self._began = time.monotonic()
         if self._twins:
             twins, self._twins = self._twins, []
             return twins
-        if not (self._is_concluded or self._needs_a_result or self._is_spent()):
+        if not (self._needs_a_result or self._is_spent()):
             proposal = self._optimiser.ask(is_closing=self._share_spent(more=1) > CLOSING_SHARE)
             if proposal:
                 self._record_proposal(proposal)
@@ -100,24 +104,23 @@ class SearchExperiment:
                 self._close_generations()
                 return trials
             self._needs_a_result = True
-        return [] if self._open or self._is_concluded else self._conclude()
+        return [] if self._open else self._conclude()
 
     def tell(self, trial: Trial) -> None:
         self._headline, self._needs_a_result = None, False
-        if trial.role != "finalist":
+        if trial.role in TESTED_ROLES:
+            self._finals.compare()
+        elif trial.role != "probe":
             proposal, ids = self._open[trial.variant]
             if trial.outcome and len(ids) < 1 + bool(self._search.scaling):
                 self._twins += self._open_proposal(proposal)
             else:
                 self._settle(trial.variant)
             self._close_generations()
-        elif trial.outcome:
-            tested = Comparison(score=trial.outcome.test[self._run.metric.name])
-            self._journal.record(Compared(comparisons={trial.variant: tested}))
 
     def most_at_once(self) -> int:
-        if self._is_concluded:
-            return max(1, len(self._run.variants))
+        if self._finals.have_begun:
+            return self._finals.most_at_once()
         return 2 * (self._search.trainings or limits.SEARCH_TRAININGS)
 
     def work(self) -> tuple[float, float]:
@@ -134,12 +137,11 @@ class SearchExperiment:
         )
         settings = self._optimiser.settings
         searching = trainings * search.full_epochs(epochs) * (0.6 if settings.screens else 1)
-        retraining = len(search.finalists) * epochs
-        if not self._is_concluded:
-            return min(searched, 1) * searching / (searching + retraining)
-        finals = [self._run.trials[name].epochs_done / epochs for name in self._run.variants]
-        retrained = sum(finals) / len(finals) if finals else 1
-        return (searching + retrained * retraining) / (searching + retraining)
+        probed, probing = self._probing.epochs()
+        retrained, retraining = self._finals.epochs()
+        searched = 1 if self._finals.have_begun else min(searched, 1)
+        done = probed + searched * searching + retrained * retraining
+        return done / (probing + searching + retraining)
 
     def headline(self) -> str:
         if self._headline is None:
@@ -240,23 +242,9 @@ class SearchExperiment:
         candidate = self._run.candidates[candidate_id(proposal.candidate)]
         setup = variant_of(spec, candidate.id, self._domain.network(candidate, scaled=scaled))
         schedule = search.full_epochs if proposal.is_promotion else search.first_epochs
-        # A genome's plan gives its multiply-adds, and a change in cost needs the latencies.
-        wanted = set(search.weights.by_measure()) - {"flops"}
-        wanted |= {"flops"} if search.space == "activations" else set()
-        wanted |= {"latency_ms"} if "scaled_cost_change" in wanted else set()
-        limit = None if scaled or proposal.is_promotion else search.max_latency_ms
-        wanted |= {"latency_ms"} if limit else set()
-        if proposal.is_promotion and search.max_latency_ms:
-            wanted -= {"latency_ms"}  # It keeps the reading that let it train.
-        return (self._inputs.enlarged or self._inputs if scaled else self._inputs).config(
-            spec,
-            setup,
-            train=setup.train.model_copy(update={"epochs": schedule(spec.train.epochs)}),
-            role="promotion" if proposal.is_promotion else "screening",
-            measures=sorted(wanted),
-            max_latency_ms=limit,
-            attack=Attack(method=search.attack, epsilon=search.epsilon, steps=search.attack_steps),
-        )
+        role: TrialRole = "promotion" if proposal.is_promotion else "screening"
+        epochs = schedule(spec.train.epochs)
+        return measured_config(spec, self._inputs, setup, role, epochs, scaled=scaled)
 
     def _settle(self, name: str) -> None:
         """Record a candidate's result and tell the optimiser, once its trials have ended."""
@@ -320,26 +308,7 @@ class SearchExperiment:
         )
 
     def _conclude(self) -> list[Trial]:
-        """Choose the finalists on validation data. Only their trials see test data."""
-        run, trials = self._run, []
         if not self._history.succeeded():
             raise self._nothing_trained()
         self._close_generations(last_too=True)
-        self._is_concluded = True
-        ranking = rank_run(run)
-        holders = {role: ranking.holder(role) for role in self._search.finalists}
-        for holder in {found.id: found for found in holders.values() if found}.values():
-            roles = [role for role, found in holders.items() if found is holder]
-            self._journal.record(
-                CandidateChanged(candidate=holder.model_copy(update={"roles": roles}))
-            )
-            name, network = f"{holder.id}-final", self._domain.network(holder)
-            if run.is_due(name):
-                variant = variant_of(run.spec, name, network, candidate=holder.id)
-                self._journal.record(VariantAdded(variant=variant))
-                trials.append(
-                    Trial.of(name, name, self._inputs.config(run.spec, variant, role="finalist"))
-                )
-            else:
-                self.tell(run.trials[name])
-        return trials
+        return self._finals.begin()

@@ -84,7 +84,12 @@ def headline(run: Run) -> str:
         role = run.candidates[best.candidate or ""].roles[0]
         score = f"{score_text(run.metric, best.comparison.score)} test{name_suffix(run.metric)}"
         doubt = ", no better than guessing" * (best.name in no_better_than_guess(run))
-        return f"{role} {best.candidate}: {score}{doubt}"
+        verdicts = [
+            f", {found.verdict} against {rival.name}"
+            for rival in run.rivals.values()
+            if (found := rival.comparisons.get(best.name)) and found.verdict
+        ]
+        return f"{role} {best.candidate}: {score}{''.join(verdicts)}{doubt}"
     table = rank_run(run)
     if not table.front:
         return ""

@@ -1,7 +1,7 @@
 """A search's candidates, ranked: fitness, front, knee, and what goes with better results."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class Ranking:
     front: list[Candidate]
     """The non-dominated, the most accurate first."""
     knee: Candidate | None
+    rivals: list[Candidate] = field(default_factory=list)
+    """What stands for the rivals that had this budget. They have no part in the ranking."""
 
     def holder(self, role: str) -> Candidate | None:
         """The candidate that has this role: `fittest`, `knee` or `accurate`."""
@@ -53,11 +55,12 @@ class Ranking:
         return self.ranked[0]
 
 
-def rank_run(run: Run, *, first: bool = False) -> Ranking:
-    """Rank a search's candidates by its own weights and metric."""
-    return rank_candidates(
-        run.candidates.values(), run.spec.search.weights, run.metric, first=first
-    )
+def rank_run(run: Run, weights: Weights | None = None, *, first: bool = False) -> Ranking:
+    """Rank a search's candidates by its metric, and by its own weights unless given others."""
+    weights = weights or run.spec.search.weights
+    ranking = rank_candidates(run.candidates.values(), weights, run.metric, first=first)
+    peers = [x for x in run.rivals.values() if x.metrics and x.epochs == ranking.epochs]
+    return replace(ranking, rivals=[rival.as_candidate() for rival in peers])
 
 
 def rank_candidates(

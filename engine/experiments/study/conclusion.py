@@ -103,18 +103,19 @@ def _result(run: Run) -> str:
         folds = f" of {fold_count(run)} folds" * (fold_count(run) > 1)
         return f"{name} reaches {tested} over {counted(seeds, 'seed')}{folds}"
 
+    noun = "finalist" if run.spec.kind == "search" else "variant"
     reference = f"{name}'s {named_score(run.metric, score)}"
     better, open_ones = _with_verdict(run, "better"), _with_verdict(run, "inconclusive")
     words = {"worse": "worse", "unstable": "unstable"}
     words["equivalent"] = f"equivalent within {margin_text(run.metric, run.spec.margin)}"
-    rest = [f"{_names(x)} {words[key]}" for key in words if (x := _with_verdict(run, key))]
+    rest = [f"{_names(x, noun)} {words[key]}" for key in words if (x := _with_verdict(run, key))]
     if not (better or rest or open_ones) and any(x.untrained for x in run.variants.values()):
         return f"{name} reaches {named_score(run.metric, score)}, and no variant has a verdict"
     if not better and not rest:
-        return _nothing_settled(open_ones, reference)
-    rest += [f"{_names(open_ones)} inconclusive"] if open_ones else []
+        return _nothing_settled(open_ones, reference, noun)
+    rest += [f"{_names(open_ones, noun)} inconclusive"] if open_ones else []
     if not better:
-        return f"no variant is shown to beat {reference}, and {listed(rest)}"
+        return f"no {noun} is shown to beat {reference}, and {listed(rest)}"
     best, trials = better[0].comparison, run.trials_by_variant()
     unit = run.metric.unit if run.metric.is_time else "points"
     gain = run.metric.format(abs(best.delta or 0)) + f" {unit}" * bool(run.metric.unit)
@@ -122,18 +123,18 @@ def _result(run: Run) -> str:
         # The means are over other seeds than the difference, so the figures would not add up.
         gain += in_metric(run.metric)
         reference, gain = name, f"{gain} on the {best.pairs} seeds that they share"
-    others = f", and {_names(better[1:])} also better" if better[1:] else ""
+    others = f", and {_names(better[1:], noun)} also better" if better[1:] else ""
     return f"{better[0].name} beats {reference} by {gain}{others}" + f"; {listed(rest)}" * bool(
         rest
     )
 
 
-def _nothing_settled(open_ones: list[Variant], reference: str) -> str:
+def _nothing_settled(open_ones: list[Variant], reference: str, noun: str) -> str:
     judged = [variant for variant in open_ones if variant.comparison.interval]
     if not open_ones:
-        return f"one seed cannot tell a variant from {reference}, so add seeds for a verdict"
+        return f"one seed cannot tell a {noun} from {reference}, so add seeds for a verdict"
     if not judged:
-        return f"it takes {FIRST_SEEDS} seeds to tell a variant from {reference}"
+        return f"it takes {FIRST_SEEDS} seeds to tell a {noun} from {reference}"
     nearest = min(judged, key=lambda variant: variant.comparison.seeds_needed or float("inf"))
     if needed := nearest.comparison.seeds_needed:
         outlook = f"about {needed} seeds would settle {nearest.name}"
@@ -142,7 +143,7 @@ def _nothing_settled(open_ones: list[Variant], reference: str) -> str:
     else:
         outlook = "even 1,000 seeds are unlikely to settle one, without more test data"
     noise = "seed noise" if nearest.comparison.covers == "seeds" else "noise"
-    return f"no variant differs from {reference} by more than {noise}; {outlook}"
+    return f"no {noun} differs from {reference} by more than {noise}; {outlook}"
 
 
 def _any_score(run: Run) -> bool:
@@ -155,7 +156,7 @@ def _with_verdict(run: Run, verdict: str) -> list[Variant]:
     return sorted(found, key=lambda variant: -abs(variant.comparison.delta or 0))
 
 
-def _names(variants: list[Variant]) -> str:
+def _names(variants: list[Variant], noun: str) -> str:
     if len(variants) > 2:
-        return f"{len(variants)} variants are"
+        return f"{len(variants)} {noun}s are"
     return " and ".join(each.name for each in variants) + (" is" if len(variants) == 1 else " are")

@@ -64,4 +64,4 @@ def rules_of(run: Run) -> Rules:
         counts = list(filter(None, run.data.class_counts["test"]))
         examples = round(len(counts) / fmean(count**-2 for count in counts) ** 0.5)
     step, margin = 100 * metric.point / examples, run.spec.margin * metric.point
-    return Rules(margin, run.spec.most_seeds, step, metric.sign)
+    return Rules(margin, run.spec.most_seeds, step, metric.sign, max(1, len(run.rivals)))

@@ -10,6 +10,7 @@ from engine.experiments.inputs import RunInputs
 from engine.experiments.reuse import Reuser
 from engine.experiments.study.conclusion import headline
 from engine.experiments.study.evidence import EvidenceReader, comparisons
+from engine.experiments.study.rounds import awaits_round, next_round
 from engine.experiments.study.trials import probes_of, seed_trials
 from engine.experiments.study.tuning import choose_recipe, probes_in_order
 from engine.records.events import Compared, TrialsAdded
@@ -95,24 +96,13 @@ class StudyExperiment:
         return [*tuned, *self._being_tuned()]
 
     def _next_round(self) -> list[Trial]:
-        """Give each open variant its next seed, and the reference the same one."""
         run = self._run
-        if run.spec.seeds is not None or not all(trial.ended for trial in run.trials.values()):
+        if not awaits_round(run):
             return []
         self._compare()
-        counts = {
-            name: len(own)
-            for name, own in run.trials_by_variant().items()
-            if own and all(trial.status != "failed" for trial in own)
-        }
-        if run.reference not in counts:
-            return []
-        wanted = {name: n for name, n in counts.items() if run.variants[name].comparison.wants_seed}
-        if counts[run.reference] in wanted.values():
-            wanted = {run.reference: counts[run.reference]} | wanted
         return [
             trial
-            for name, index in wanted.items()
+            for name, index in next_round(run).items()
             for trial in seed_trials(run, self._inputs, run.variants[name], [index])
         ]
 

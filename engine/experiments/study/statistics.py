@@ -55,6 +55,8 @@ class Rules:
     """The step between two possible scores: what one test example is worth."""
     sign: int = 1
     """It is -1 if a lower score is better."""
+    references: int = 1
+    """With how many references the variants are compared in turn. All intervals hold together."""
 
 
 @dataclass(frozen=True)
@@ -91,14 +93,15 @@ def compare(
     trained = {k: x.scores for k, x in variants.items() if not (x.is_fixed or x.is_chance)}
     pool = pool_variance(trained)
     base, found = variants[reference], {}
+    family = (len(variants) - 1) * rules.references
     for name, own in variants.items():
         if name == reference or own.is_chance or base.is_chance:
             found[name] = Comparison()
         elif own.is_fixed and base.is_fixed and own.units.keys() & base.units.keys():
-            found[name] = _compare_fixed(own, base, len(variants) - 1, rules)
+            found[name] = _compare_fixed(own, base, family, rules)
         else:
             shared = pool if {name, reference} <= pool.members else None
-            found[name] = _compare(own, base, shared, len(variants) - 1, rules)
+            found[name] = _compare(own, base, shared, family, rules)
         found[name].score = fmean(own.scores.values()) if own.scores else None
         found[name].any_stopping = True
     return found

@@ -3,13 +3,16 @@
 from pathlib import Path
 
 from engine.base.text import counted, listed
+from engine.experiments.study.evidence import rules_of
 from engine.phases.sweep import decoder_metric
 from engine.records.folds import fold_count
 from engine.records.guessing import (
     guess_notes,
 )
 from engine.records.metrics import ACCURACY
+from engine.records.rival_studies import rival_studies
 from engine.records.run import Run
+from engine.results import rivals
 from engine.results.runtime_notes import latency_note
 from engine.results.search import measures
 from engine.results.setup_notes import (
@@ -39,6 +42,7 @@ def methods(run: Run) -> str:
     private = run.data.notes_on_files if run.data else []
     sentences += [*(note for note in method_notes(run) if note not in private), _choices(run)]
     sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
+    sentences += [*rivals.recipe_notes(run), *dict.fromkeys(map(_comparison, rival_studies(run)))]
     sentences += [latency_note(run.spec)] * (run.spec.runtime == TORCH and _has_latency(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
 
@@ -154,10 +158,11 @@ def _comparison(run: Run) -> str:
             f"its verdict, up to {run.spec.max_seeds}."
         )
     if any(x.comparison.any_stopping and x.comparison.interval for x in run.variants.values()):
+        family = (len(run.variants) - 1) * rules_of(run).references
         sentences.append(
             f"Each variant is compared with {run.reference} on their shared seeds, by a t interval "
             "whose variance is moderated toward that of all variants (Smyth, 2004), and whose "
-            f"error rate is divided over {counted(len(run.variants) - 1, 'comparison')} and over "
+            f"error rate is divided over {counted(family, 'comparison')} and over "
             "all numbers of seeds."
         )
     return " ".join([*sentences, *coverage_notes(run)])

@@ -40,7 +40,11 @@ def front(ranking: Ranking, runtime: Runtime) -> SavedFigure:
             axes.plot(
                 across, [found.score(metric) for found in members], marker, color=colour, ms=5
             )
-        for number, found in enumerate(each for each in ranking.ranked if each.roles):
+        rivals = [rival for rival in ranking.rivals if name in rival.metrics]
+        if ranking.rivals:
+            across, scores = [x.metrics[name] for x in rivals], [x.score(metric) for x in rivals]
+            axes.plot(across, scores, "^", color=COLOURS[2], ms=7)
+        for number, found in enumerate(each for each in ranking.ranked + rivals if each.roles):
             axes.annotate(
                 label(found.id),
                 xy=(found.metrics[name], found.score(metric)),
@@ -62,10 +66,13 @@ def front(ranking: Ranking, runtime: Runtime) -> SavedFigure:
         axes.set_ylabel(f"validation {metric.title}")
     for axes in panels[len(others) :]:
         axes.remove()
-    add_legend(figure, panels[0].lines, ["dominated", "on the front"])
+    add_legend(
+        figure, panels[0].lines, ["dominated", "on the front", *["rival"] * bool(ranking.rivals)]
+    )
     caption = (
         f"The Pareto front over all objectives, among the {len(ranking.ranked)} candidates that "
-        f"had {counted(ranking.epochs, 'epoch')}. Finalists are named."
+        f"had {counted(ranking.epochs, 'epoch')}. "
+        f"Finalists {'and rivals ' * bool(ranking.rivals)}are named."
     )
     return save_figure(figure, "front", caption)
 

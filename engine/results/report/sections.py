@@ -2,8 +2,9 @@
 
 from engine.experiments.search.ranking import rank_run
 from engine.experiments.study.conclusion import conclusion
+from engine.records.rival_studies import rival_studies
 from engine.records.run import Run
-from engine.results import phases, search, study
+from engine.results import phases, rivals, search, study
 from engine.results.class_tables import class_tables
 from engine.results.report import curve_figures, phase_figures, search_figures, study_figures
 from engine.results.report.drawing import styled
@@ -66,8 +67,11 @@ def _search(run: Run) -> Draft:
     drawn = [search_figures.architecture(x) for x in finalists or ranking.ranked[:1] if x.layers]
     progress = search_figures.progress(run.generations, run.metric) if run.generations else None
     scores = [search.finalists_table(run), study.other_metrics_table(run)]
+    lead = f"{search.search_conclusion(run, ranking)} {rivals.rivals_conclusion(run)}"
+    forests = [study_figures.forest(each) for each in rival_studies(run)[:1]]
     return [
-        ("", [Note(search.search_conclusion(run, ranking), "lead"), search.tally(run)]),
+        ("", [Note(lead.strip(), "lead"), search.tally(run)]),
+        ("Rivals", [*rivals.verdict_tables(run), *forests, *rivals.rival_notes(run)]),
         ("Front", [search_figures.front(ranking, runtime), search.front_table(ranking, runtime)]),
         ("Finalists", [*scores, *study.trial_notes(run), *drawn]),
         ("Search", [progress, search.effects_table(run, ranking)]),

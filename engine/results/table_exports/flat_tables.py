@@ -13,8 +13,16 @@ from engine.records.guessing import (
     no_better_than_guess,
 )
 from engine.records.metrics import METRICS, main_metrics, phase_metrics
+from engine.records.rival_studies import rival_studies
 from engine.records.run import Run
 from engine.results.document import document
+from engine.results.rivals import (
+    COSTS,
+    recipe_notes,
+    rivals_conclusion,
+    verdict_notes,
+    verdict_rows,
+)
 from engine.results.runtime_notes import int8_notes, latency_note
 from engine.results.search import finalist_row
 from engine.results.table_exports.summary import Summary, caveats
@@ -49,15 +57,20 @@ def study_results(run: Run, summary: Summary) -> Table:
 
 
 def search_results(run: Run, *, flat: bool) -> Table:
-    """A row for each candidate on the front, and for each finalist.
+    """A row for each candidate on the front, each finalist and each rival.
 
     Unless it is `flat`, the table leaves out what is empty or repeated, and has notes.
     """
     whole, metric = document(run), run.metric
     listed = {each["id"]: each for each in [*whole["front"], *whole["finalists"]]}
     finals = {name: finalist_row(run, run.candidates[name]) for name in listed}
+    for each in whole.get("rivals", ()):
+        listed[each["id"]] = each
+        finals[each["id"]] = finalist_row(run, run.rivals[each["id"]].as_candidate())
+    verdicts = _verdict_cells(run)
+    judged = [key for cells in verdicts.values() for key in cells]
     about = _about_scores(run) | {"runtime": run.spec.runtime}
-    rows = [each | finals[name] | about for name, each in listed.items()]
+    rows = [each | finals[name] | verdicts.get(name, {}) | about for name, each in listed.items()]
     in_float = ["float_score", "float_test_score"] * (run.spec.runtime == INT8)
     retrained = [key for row in finals.values() for key in row if key not in ("status", *in_float)]
     keys = ["id", "roles", "epochs", "accuracy", "test_accuracy", "params", "flops"]
@@ -70,11 +83,12 @@ def search_results(run: Run, *, flat: bool) -> Table:
         for split in ("val", "test"):
             headings[f"{split}_{name}"] = f"retrained: {split} {each.title}"
     if flat:
-        return flat_table([*keys, "score", *about, *in_float], rows, headings)
+        return flat_table([*keys, "score", *about, *in_float, *judged], rows, headings)
 
     # The run's metric takes the places that accuracy has in the flat table.
     places = {"accuracy": "score", "test_accuracy": "test_score", "val_accuracy": "val_score"}
     keys = [places.get(key, key) for key in keys] + ["test_accuracy", *in_float]
+    keys += [key for key in judged if "_ratio vs " not in key]
     filled = {key for row in rows for key, value in row.items() if value is not None}
     keys = [key for key in keys if key in filled - {f"test_{metric.name}"}]
     formats = {f"test_{name}": each.format for name, each in METRICS.items()}
@@ -83,7 +97,21 @@ def search_results(run: Run, *, flat: bool) -> Table:
     columns = [replace(x, format=formats.get(x.key, x.format)) for x in table.columns]
     warnings = [f"Warning: {name} is no better than that." for name in no_better_than_guess(run)]
     measuring = [latency_note(run.spec)] * ("latency_ms" in keys) + int8_notes(run.spec)
-    return Table(columns, rows, notes=[*guess_notes(run), *warnings, *measuring])
+    rivals = [*recipe_notes(run), rivals_conclusion(run), *verdict_notes(run)]
+    return Table(
+        columns, rows, notes=[*guess_notes(run), *warnings, *measuring, *filter(None, rivals)]
+    )
+
+
+def _verdict_cells(run: Run) -> dict[str | None, Row]:
+    """Each finalist's verdict and cost ratios against each rival, by its candidate's id."""
+    cells: dict[str | None, Row] = {}
+    keys = ["verdict", "delta", "low", "high", *(f"{cost}_ratio" for cost in COSTS)]
+    for study in rival_studies(run):
+        for row in verdict_rows(study)[1:]:
+            own = cells.setdefault(run.variants[row["variant"]].candidate, {})
+            own |= {f"{key} vs {study.reference}": row[key] for key in keys}
+    return cells
 
 
 def _about_scores(run: Run) -> Row:

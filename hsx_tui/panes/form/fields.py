@@ -20,7 +20,9 @@ FIRST_VALUE_WIDTH = 10
 
 
 def bears_on(draft: Draft, setting: Setting) -> bool:
-    if setting.key == "kind" or not setting.applies(draft.kind, video=draft.video):
+    # A value that is typed stays in view, so that it can be removed after the rivals.
+    rivals = bool(draft.items("search.rivals")) or setting.key in draft.texts
+    if setting.key == "kind" or not setting.applies(draft.kind, video=draft.video, rivals=rivals):
         return False
     makes_its_own = draft.kind == "search" and draft.text("search.space") == "blocks"
     return not (makes_its_own and setting.section == "model" and setting.key not in draft.texts)

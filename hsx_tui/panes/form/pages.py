@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from textual.widget import Widget
 
-from engine.spec.fields import Setting, settings
+from engine.spec.fields import VERDICT_KEYS, Setting, settings
 from hsx_tui.draft import MAPPED_KEYS, Draft
 from hsx_tui.panes.form.fields import Field, FieldRow, MapField, bears_on
 from hsx_tui.panes.form.variants import AgainstField, TableField, VariantsField
@@ -37,12 +37,16 @@ BASIC_LABELS = {"data.source": "data", "model.name": "model", "swap.to": "activa
 
 
 def page_titles(draft: Draft) -> list[str]:
-    used = {page_of(key) for key, setting in settings().items() if bears_on(draft, setting)}
+    used = {
+        page_of(key, draft.kind) for key, setting in settings().items() if bears_on(draft, setting)
+    }
     return [BASICS, *(title for title in (VARIANTS, *PAGES.values()) if title in used), PLAN]
 
 
-def page_of(key: str) -> str | None:
+def page_of(key: str, kind: str) -> str | None:
     """Find the page of a setting, of a section, or of an entry in one of a study's tables."""
+    if kind == "search" and key in VERDICT_KEYS:
+        return PAGES["search"]
     if key.partition(".")[0] in VARIANT_FIELDS:
         return VARIANTS
     return PAGES.get(settings()[key].section if key in settings() else key or "?")
@@ -51,7 +55,10 @@ def page_of(key: str) -> str | None:
 def page_fields(title: str, draft: Draft, changed: Callable[[], None]) -> list[Widget]:
     """Make a page's fields, with hidden ones that a change on the page may make relevant."""
     applicable = [each for each in settings().values() if each.applies(draft.kind, video=True)]
-    members = [each for each in applicable if page_of(each.key) == title]
+    members = [each for each in applicable if page_of(each.key, draft.kind) == title]
+    if title == PAGES["search"]:
+        after = members.index(settings()["search.rivals"]) + 1
+        members[after:after] = [settings()[key] for key in VERDICT_KEYS]
     members.sort(key=lambda each: each.type is dict)
     kinds: dict[str, type[Field]] = {}
     if title == BASICS:
