@@ -19,7 +19,7 @@ from engine.results.study import lost_trials, study_table
 from engine.results.tables import Column, Note, Row, Table, note_of
 from engine.results.verdict_notes import coverage_notes, outlook_notes
 from engine.spec import Spec
-from engine.spec.runtimes import TITLES
+from engine.spec.runtimes import INT8, TITLES
 
 COSTS = {"flops": "multiply-adds", "params": "parameters", "latency_ms": "latency"}
 """The costs that stand beside a verdict."""
@@ -37,14 +37,18 @@ def verdict_rows(study: Run) -> list[Row]:
 def verdict_tables(run: Run) -> list[Table]:
     tables = []
     for study in rival_studies(run):
-        table = study_table(study).without(["val", "sd", "train_seconds", "latency_ms"])
+        table = study_table(study).without(
+            ["val", "float_test", "sd", "train_seconds", "latency_ms"]
+        )
         costs = [
             _cost_column("flops", "MACs"),
             _cost_column("params", "params"),
             _cost_column("latency_ms", "latency"),
         ]
         columns = [replace(table.columns[0], heading="network"), *table.columns[1:], *costs]
-        title = f"Against {study.reference}, on test data" + ". " * bool(table.title) + table.title
+        title = f"Against {study.reference}, on test {run.metric.label}"
+        title += " in int8" * (run.spec.runtime == INT8)
+        title += f"; latency in {TITLES[run.spec.runtime]}"
         tables.append(Table(columns, verdict_rows(study), title))
     return tables
 
@@ -63,8 +67,8 @@ def _ratio_text(ratio: float | None) -> str:
 
 
 def rivals_conclusion(run: Run) -> str:
-    """For each rival, the verdicts in one sentence, and what the finalists cost in another."""
-    sentences = []
+    """A line for each rival: the verdicts in one sentence, and the finalists' costs in another."""
+    lines = []
     names = COSTS | {"latency_ms": f"latency in {TITLES[run.spec.runtime]}"}
     for study in rival_studies(run):
         clauses = []
@@ -72,9 +76,9 @@ def rivals_conclusion(run: Run) -> str:
             ratios = {name: row[f"{key}_ratio"] for key, name in names.items()}
             if costs := [f"{_ratio_text(x)} the {name}" for name, x in ratios.items() if x]:
                 clauses.append(f"{row['variant']} has {listed(costs)}")
-        sentences.append(conclusion(study))
-        sentences += [f"Beside {study.reference}, {'; '.join(clauses)}."] * bool(clauses)
-    return " ".join(sentences)
+        beside = f" Beside {study.reference}, {'; '.join(clauses)}." * bool(clauses)
+        lines.append(conclusion(study) + beside)
+    return "\n".join(lines)
 
 
 def recipe_notes(run: Run) -> list[str]:

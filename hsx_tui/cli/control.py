@@ -76,7 +76,7 @@ def resume(
     runs: Runs = None,
     as_json: Json = False,
 ) -> None:
-    """Continue an unfinished run, or add seeds to a study."""
+    """Continue an unfinished run, or add seeds to its verdicts."""
     from engine.experiments.copies import edited_code
     from engine.runner import launch
 

@@ -40,8 +40,8 @@ def pareto_plot(
     in_more = len(ranking.objectives) > 2 and size[0] > 78
     front = f"  ● front of all {len(ranking.objectives)} objectives" if in_more else "  ● front"
     title.append("  ▲ rival" * bool(ranking.rivals), "red")
-    title.append(front, "cyan").append("  ∘ beaten", "dim")
-    title.append("  ★ fittest" * (size[0] > 62), "yellow")
+    title.append(front, "cyan").append("  ∘ beaten" * (size[0] > 58 or not ranking.rivals), "dim")
+    title.append("  ★ fittest" * (size[0] > 62 + 9 * bool(ranking.rivals)), "yellow")
     rivals = [rival for rival in ranking.rivals if is_placed(rival, axes)]
     shown = ranking.ranked + rivals
     plot = Plot(title, _axis(shown, x), _axis(shown, y), *size)

@@ -43,7 +43,7 @@ def search_view(run: Run, width: int) -> RenderableType:
 
 def verdict_parts(run: Run, width: int) -> list[Part]:
     """The end of a search with rivals. The finalists' table has what a narrow screen drops."""
-    hidden = ["seeds", "test", "float_test"] * (width < WIDTH_FOR_WHOLE_VERDICTS)
+    hidden = ["seeds", "test"] * (width < WIDTH_FOR_WHOLE_VERDICTS)
     tables = [table.without(hidden) for table in rivals.verdict_tables(run)]
     return [
         *tables,

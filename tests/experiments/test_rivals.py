@@ -197,7 +197,7 @@ def test_more_rivals_widen_each_interval_and_all_reach_the_tables(tmp_path):
 
     run, console = load_run(two), Console(width=80, file=io.StringIO())
     console.print(run_view(run, "", 80))
-    assert "Against stated, on test data" in console.file.getvalue()
+    assert "Against stated, on test accuracy" in console.file.getvalue()
     rows = list(csv.DictReader(io.StringIO(to_csv(run_table(run, {}, flat=True)))))
     assert [row["id"] for row in rows if row["roles"] == "rival"] == ["large", "stated"]
     assert {row["verdict vs stated"] for row in rows} == {"", second["verdict"]}

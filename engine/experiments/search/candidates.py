@@ -18,8 +18,8 @@ def find_candidate(run: Run, name: str) -> Candidate:
         raise BadInput(f"run {run.id} is a study, and only a search has candidates")
     if name in run.rivals:
         raise BadInput(
-            f"{name} is a rival, and no candidate: its network can be exported once it has trained "
-            "with the finalists, and model.name takes it for a study"
+            f"{name} is a rival, not a candidate; its network can be exported once it has trained "
+            "with the finalists, and for a study of it set model.name"
         )
     wanted = name.strip().lower()
     if wanted in ("fittest", "knee", "accurate"):

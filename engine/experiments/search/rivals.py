@@ -25,7 +25,8 @@ def plan_rivals(spec: Spec, shape: list[int], classes: int) -> list[Rival]:
         try:
             rivals.append(_plan_rival(spec, name, model, shape, classes))
         except BadInput as error:
-            raise BadInput(f"search.rivals: {short_name(model)}: {error}") from None
+            whose = f"{short_name(model)}: " * (short_name(model) not in str(error))
+            raise BadInput(f"search.rivals: {whose}{error}") from None
     return rivals
 
 

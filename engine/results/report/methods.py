@@ -41,8 +41,9 @@ def methods(run: Run) -> str:
     sentences = [_data(run), _recipe(run), _tuning(run), *difference_notes(run)]
     private = run.data.notes_on_files if run.data else []
     sentences += [*(note for note in method_notes(run) if note not in private), _choices(run)]
-    sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
-    sentences += [*rivals.recipe_notes(run), *dict.fromkeys(map(_comparison, rival_studies(run)))]
+    sentences += [_search(run)] if run.spec.kind == "search" else _comparison(run)
+    sentences += rivals.recipe_notes(run)
+    sentences += dict.fromkeys(x for study in rival_studies(run) for x in _comparison(study))
     sentences += [latency_note(run.spec)] * (run.spec.runtime == TORCH and _has_latency(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
 
@@ -143,11 +144,11 @@ def _tuning(run: Run) -> str:
     ).strip()
 
 
-def _comparison(run: Run) -> str:
+def _comparison(run: Run) -> list[str]:
     counts = sorted({len(trials) for trials in run.trials_by_variant().values()})
     seeds = f"{counts[0]} to " * (len(counts) > 1) + counted(counts[-1], "seed")
     if len(run.variants) < 2:
-        return f"The score is the mean over {seeds}."
+        return [f"The score is the mean over {seeds}."]
     sentences = [
         f"Every variant ran with {'the same ' * (len(counts) == 1)}{seeds}. A seed fixes initial "
         "weights, data order and augmentation."
@@ -165,7 +166,7 @@ def _comparison(run: Run) -> str:
             f"error rate is divided over {counted(family, 'comparison')} and over "
             "all numbers of seeds."
         )
-    return " ".join([*sentences, *coverage_notes(run)])
+    return [*sentences, *coverage_notes(run)]
 
 
 def _search(run: Run) -> str:

@@ -97,10 +97,8 @@ def search_results(run: Run, *, flat: bool) -> Table:
     columns = [replace(x, format=formats.get(x.key, x.format)) for x in table.columns]
     warnings = [f"Warning: {name} is no better than that." for name in no_better_than_guess(run)]
     measuring = [latency_note(run.spec)] * ("latency_ms" in keys) + int8_notes(run.spec)
-    rivals = [*recipe_notes(run), rivals_conclusion(run), *verdict_notes(run)]
-    return Table(
-        columns, rows, notes=[*guess_notes(run), *warnings, *measuring, *filter(None, rivals)]
-    )
+    rivals = [*recipe_notes(run), *rivals_conclusion(run).splitlines(), *verdict_notes(run)]
+    return Table(columns, rows, notes=[*guess_notes(run), *warnings, *measuring, *rivals])
 
 
 def _verdict_cells(run: Run) -> dict[str | None, Row]:
