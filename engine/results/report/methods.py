@@ -3,13 +3,16 @@
 from pathlib import Path
 
 from engine.base.text import counted, listed
+from engine.experiments.study.evidence import rules_of
 from engine.phases.sweep import decoder_metric
 from engine.records.folds import fold_count
 from engine.records.guessing import (
     guess_notes,
 )
 from engine.records.metrics import ACCURACY
+from engine.records.rival_studies import rival_studies
 from engine.records.run import Run
+from engine.results import rivals
 from engine.results.runtime_notes import latency_note
 from engine.results.search import measures
 from engine.results.setup_notes import (
@@ -38,7 +41,9 @@ def methods(run: Run) -> str:
     sentences = [_data(run), _recipe(run), _tuning(run), *difference_notes(run)]
     private = run.data.notes_on_files if run.data else []
     sentences += [*(note for note in method_notes(run) if note not in private), _choices(run)]
-    sentences.append(_search(run) if run.spec.kind == "search" else _comparison(run))
+    sentences += [_search(run)] if run.spec.kind == "search" else _comparison(run)
+    sentences += rivals.recipe_notes(run)
+    sentences += dict.fromkeys(x for study in rival_studies(run) for x in _comparison(study))
     sentences += [latency_note(run.spec)] * (run.spec.runtime == TORCH and _has_latency(run))
     return " ".join(filter(None, [*sentences, _provenance(run)]))
 
@@ -139,11 +144,11 @@ def _tuning(run: Run) -> str:
     ).strip()
 
 
-def _comparison(run: Run) -> str:
+def _comparison(run: Run) -> list[str]:
     counts = sorted({len(trials) for trials in run.trials_by_variant().values()})
     seeds = f"{counts[0]} to " * (len(counts) > 1) + counted(counts[-1], "seed")
     if len(run.variants) < 2:
-        return f"The score is the mean over {seeds}."
+        return [f"The score is the mean over {seeds}."]
     sentences = [
         f"Every variant ran with {'the same ' * (len(counts) == 1)}{seeds}. A seed fixes initial "
         "weights, data order and augmentation."
@@ -154,13 +159,14 @@ def _comparison(run: Run) -> str:
             f"its verdict, up to {run.spec.max_seeds}."
         )
     if any(x.comparison.any_stopping and x.comparison.interval for x in run.variants.values()):
+        family = (len(run.variants) - 1) * rules_of(run).references
         sentences.append(
             f"Each variant is compared with {run.reference} on their shared seeds, by a t interval "
             "whose variance is moderated toward that of all variants (Smyth, 2004), and whose "
-            f"error rate is divided over {counted(len(run.variants) - 1, 'comparison')} and over "
+            f"error rate is divided over {counted(family, 'comparison')} and over "
             "all numbers of seeds."
         )
-    return " ".join([*sentences, *coverage_notes(run)])
+    return [*sentences, *coverage_notes(run)]
 
 
 def _search(run: Run) -> str:
