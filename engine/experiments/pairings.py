@@ -92,6 +92,8 @@ def _temporal_problems(spec: Spec) -> dict[str, str]:
         )
     elif holds(source, "features") and not (spec.reads_features or holds(source, "videos")):
         problems["model.backbone"] = f"needs videos, but {source} has only features/; leave it out"
+    if spec.phases.online and (spec.train.test_stretch or 1) > 1:
+        problems["train.test_stretch"] = "reads later frames, which phases.online rules out; use 1"
     if spec.train.batch_size == 1 and (others or not spec.model_names):
         problems["train.batch_size"] = "should be at least 2, except for a temporal network"
     return problems

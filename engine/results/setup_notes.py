@@ -45,6 +45,9 @@ def recipe_notes(train: Train) -> list[str]:
         f"gradients clipped to a norm of {train.clip_gradients:g}": train.clip_gradients,
         f"{listed(frozen)} frozen": frozen,
         f"a smoothing loss of weight {train.smoothing_loss or 0:g}": train.smoothing_loss,
+        f"labels from three speeds (1 and {train.test_stretch or 1:g} times either way)": (
+            (train.test_stretch or 1) > 1
+        ),
     }
     return [name for name, is_on in used.items() if is_on]
 
@@ -194,8 +197,8 @@ def backbone_notes(networks: Sequence[Network]) -> list[str]:
         notes.append("Temporal networks and their features are causal: they read no later frame.")
     if any(network.features for network in networks):
         notes.append(
-            f"A temporal network is timed alone, on {EXAMPLE_FRAMES} frames, so only variants with "
-            "the reference's backbone get a latency."
+            f"A temporal network is timed alone, in one pass over {EXAMPLE_FRAMES} frames, so only "
+            "variants with the reference's backbone get a latency."
         )
     return list(dict.fromkeys(notes))
 

@@ -25,7 +25,7 @@ from engine.spec.paths import relocated
 from engine.spec.sizes import size_of
 from engine.training.augment import Preprocessor
 from engine.training.jobs import PROBABILITIES
-from engine.training.sequences import standardised
+from engine.training.sequences import label_sequence, standardised
 from engine.training.tf32 import without_tf32
 
 if TYPE_CHECKING:
@@ -96,7 +96,9 @@ class Trained:
         chosen = Decoder.named(decoder or choice.trial.phases.decoder)
         new = NewVideo(choice, Path(video))
         if choice.network.features:
-            probabilities = self._probabilities(self.normalise(self._features_of(new)))[0].T
+            assert choice.trial.config
+            inputs, recipe = self.normalise(self._features_of(new)), choice.trial.config.train
+            probabilities = label_sequence(self._logits, inputs, recipe.test_stretch)
         else:
             with new.decoded(self._size) as (frames, _):
                 probabilities = label_video(
@@ -162,5 +164,8 @@ class Trained:
                 )
 
     def _probabilities(self, inputs: Tensor) -> np.ndarray:
+        return self._logits(inputs).softmax(dim=1).cpu().numpy()
+
+    def _logits(self, inputs: Tensor) -> Tensor:
         with torch.inference_mode(), without_tf32(self._device):
-            return self.module(inputs).softmax(dim=1).cpu().numpy()
+            return self.module(inputs)

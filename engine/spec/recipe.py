@@ -15,6 +15,7 @@ MIRRORED_SOURCES = ("cifar10", "cifar100")
 """The sets in which a mirrored image is known to keep its class."""
 TEMPORAL_SETTINGS = {
     "time_stretch": 1.6,
+    "test_stretch": 1.33,
     "feature_noise": 0.5,
     "feature_dropout": 0.1,
     "smoothing_loss": 0.15,
@@ -42,7 +43,8 @@ def with_defaults(spec: Spec, *, temporal: bool | None = None) -> Spec:
     `temporal` says for which kind of network, if that is not the spec's own.
     """
     if spec.is_temporal(spec.model.name) if temporal is None else temporal:
-        train = _filled(spec.train, **TEMPORAL_RECIPE, **TEMPORAL_SETTINGS)
+        train = _filled(spec.train, test_stretch=1.0 if spec.phases.online else None)
+        train = _filled(train, **TEMPORAL_RECIPE, **TEMPORAL_SETTINGS)
         train = _filled(train, **TEMPORAL_OPTIMISERS.get(optimizer_of(train), {}))
         return spec.model_copy(update={"train": train.model_copy(update=WITHOUT_PICTURES)})
     assert spec.data.size

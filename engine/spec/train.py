@@ -115,6 +115,13 @@ class Train(Section):
         ge=1,
         le=8,
     )
+    test_stretch: float | None = setting(
+        None,
+        "Temporal networks: label a video by the mean of three passes, as it is and this many "
+        "times quicker and slower. 1 is one pass. Auto: 1.33, or 1 with phases.online.",
+        ge=1,
+        le=8,
+    )
     feature_noise: float | None = setting(
         None,
         "Temporal networks: shift each feature of a whole video by noise of this many deviations. "

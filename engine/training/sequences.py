@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from engine.records.network import EXAMPLE_FRAMES, Statistics
 from engine.records.segments import UNLABELLED, Probabilities
@@ -87,8 +88,8 @@ class SequenceLoader:
 
     def evaluate(self, predict: Predict, at_once: int, *, test: bool = False) -> Evaluation:
         def label(number: int) -> Probabilities:
-            logits = predict(self._standardised(self._read(number)))
-            return logits[0].T.softmax(dim=1).cpu().numpy()
+            inputs = self._standardised(self._read(number))
+            return label_sequence(predict, inputs, self._train.test_stretch)
 
         return self._fold.evaluate(label, test=test)
 
@@ -98,14 +99,29 @@ class SequenceLoader:
     def _played(self, number: int, length: int, phase: float) -> tuple[Tensor, Tensor, float]:
         """A whole video in `length` frames: its features, targets and count of labelled frames."""
         labels = self._labels[number]
-        rows = ((np.arange(length) + phase) * (len(labels) / length)).astype(np.intp)
-        rows = rows.clip(max=len(labels) - 1)
+        rows = _rows_at_length(len(labels), length, phase)
         parts = self._read(number).take(rows, axis=0), self._targets[labels[rows]]
         features, targets = (torch.from_numpy(np.asarray(part)) for part in parts)
         return features, targets, int(np.count_nonzero(labels[rows] != UNLABELLED))
 
     def _standardised(self, features: NDArray[np.float32]) -> Tensor:
         return standardised(features, (self._mean, self._std), self._device)
+
+
+def label_sequence(predict: Predict, inputs: Tensor, stretch: float | None) -> Probabilities:
+    """From (1, features, frames) to (frames, classes), as a mean over three speeds or at one."""
+    frames = inputs.shape[2]
+    passes = [predict(inputs).softmax(dim=1)]
+    for speed in (stretch, 1 / stretch) if stretch and stretch > 1 else ():
+        rows = _rows_at_length(frames, max(1, round(frames / speed)), phase=0.5)
+        played = inputs[0].T[to_device(rows, inputs.device)].T[None]
+        passes.append(functional.interpolate(predict(played).softmax(dim=1), frames, mode="linear"))
+    return torch.cat(passes).mean(dim=0).T.cpu().numpy()
+
+
+def _rows_at_length(frames: int, length: int, phase: float) -> NDArray[np.intp]:
+    """The frames that play a whole video in `length` steps, each taken at `phase` of its step."""
+    return ((np.arange(length) + phase) * (frames / length)).astype(np.intp).clip(max=frames - 1)
 
 
 def standardised(

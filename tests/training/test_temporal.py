@@ -13,6 +13,7 @@ from engine.records.network import Backbone, Network
 from engine.spec import Spec, Train
 from engine.spec.recipe import with_defaults
 from engine.training.features import FeatureExtractor
+from engine.training.sequences import label_sequence
 
 NETS = """
 import torch
@@ -126,6 +127,25 @@ def test_an_unfit_temporal_network_is_refused_with_its_cause(nets, name, causal,
     assert fit_temporal(Network(model=f"{nets}:pointwise", features=5, causal=causal), 3).adaptation
     with pytest.raises(BadInput, match=cause):
         fit_temporal(Network(model=f"{nets}:{name}", features=5, causal=causal), classes=3)
+
+
+@pytest.mark.parametrize("frames", [1, 2, 60])
+def test_passes_at_other_speeds_are_laid_back_on_the_videos_own_frames(frames):
+    labels, lengths = np.arange(frames) // 20, []
+
+    def predict(inputs):
+        lengths.append(inputs.shape[2])
+        return 20 * inputs
+
+    found = label_sequence(predict, torch.eye(3)[labels].T[None], 1.5)
+    assert lengths == [frames, round(frames / 1.5), round(frames * 1.5)]
+    assert found.argmax(axis=1).tolist() == labels.tolist()
+    np.testing.assert_allclose(found.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_online_a_video_is_labelled_in_one_pass():
+    spec = Spec.model_validate({"phases": {"online": True}})
+    assert with_defaults(spec, temporal=True).train.test_stretch == 1
 
 
 def test_each_kind_of_network_gets_its_own_defaults_and_keeps_what_is_given():
