@@ -45,8 +45,9 @@ def fit_temporal(network: Network, classes: int) -> Network:
     model = build_stock(network, shape, classes)
     for frames, training in ((EXAMPLE_FRAMES, True), (SHORT_VIDEO, True), (SHORT_VIDEO, False)):
         _check_logits(model.train(training), name, [shape[0], frames], classes)
+    _refuse_probabilities(model.eval(), name, shape)
     if network.causal:
-        _check_causal(model.eval(), name, shape)
+        _check_causal(model, name, shape)
     return network
 
 
@@ -86,7 +87,14 @@ def _check_logits(model: nn.Module, name: str, shape: list[int], classes: int) -
             f"{name} returns {list(stage.shape)} for input of shape {list(inputs.shape)}, and the "
             f"data has {classes} phases. {CONTRACT}"
         )
-    if stage.min() >= 0 and stage.max() <= 1 and stage.mean() > 0.9 / classes:
+
+
+@torch.no_grad()
+def _refuse_probabilities(model: nn.Module, name: str, shape: list[int]) -> None:
+    """Fresh logits may lie between 0 and 1 by chance, but not with far larger weights."""
+    larger = {key: 30 * x for key, x in model.named_parameters()}
+    outputs = torch.func.functional_call(model, larger, random_batch(shape, 1))
+    if outputs.min() >= 0 and outputs.max() <= 1:
         raise BadInput(f"{name} returns probabilities, but the loss needs logits; return those")
 
 
