@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from engine.accelerate import depthwise, gpu_depthwise, matrix, tapwise
+from engine.accelerate import depthwise, direct, gpu_depthwise, matrix, tapwise
 from engine.accelerate.geometry import Geometry, Sizes
 from engine.base.errors import BadInput
 
@@ -97,7 +97,10 @@ def _by_quickest_route(
     maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, groups: int
 ) -> Tensor:
     if maps.is_cpu or maps.is_cuda:
-        maps, weight = _autocast(maps), _autocast(weight)
+        maps = _autocast(maps)
+        if torch.is_autocast_enabled("cpu") and direct.suits(maps, weight, bias, geometry, groups):
+            return direct.convolve(maps, weight, bias, geometry)
+        weight = _autocast(weight)
     if groups == len(weight) == maps.shape[1] and depthwise.suits(geometry):
         if maps.is_cpu:
             return depthwise.convolve(maps, weight, bias, geometry)

@@ -1,40 +1,48 @@
-"""Replacements for batch norm that train on `norm_kernels` where those apply."""
+"""Replacements for batch norm that run on the vector kernels where those apply."""
 
 from __future__ import annotations
 
+from math import lcm
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-FEWEST_ELEMENTS = 2**19
-"""Smaller maps gain little, and a network that has only those never loads the compiler."""
+from engine.accelerate.vector import norm_kernels
+from engine.accelerate.vector.activation_kernels import Activation, identity
+from engine.accelerate.vector.language import takes
+from engine.accelerate.vector.packing import round_up
+from engine.accelerate.vector.values import LANES
+
+SHORTEST_ROW = 256
 
 
 class RoutedNorm(nn.modules.batchnorm._BatchNorm):
     def forward(self, input: Tensor) -> Tensor:
-        if not self._suits(input):
-            return super().forward(input)
-        self._check_input_dim(input)
-        self.get_buffer("num_batches_tracked").add_(1)
-        return _Norm.apply(input, self.weight, self.bias, self)
+        return self.followed_by(identity, input) if self.suits(input) else super().forward(input)
 
-    def _suits(self, maps: Tensor) -> bool:
-        """Return whether the kernels apply. They check no bounds and use one thread."""
+    def followed_by(self, activation: Activation, maps: Tensor) -> Tensor:
+        """Normalise and activate, in one pass, maps that this norm `suits`."""
+        self._check_input_dim(maps)
+        if self.training and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+        return _Norm.apply(maps, self.weight, self.bias, self, activation)
+
+    def suits(self, maps: Tensor) -> bool:
+        """Return whether the kernels apply. They check no bounds."""
         return (
-            self.training
+            takes(maps)
+            and (self.training or not torch.is_grad_enabled())
             and self.track_running_stats
             and self.momentum is not None
-            and self.bias is not None
-            and self.weight.dtype == self.get_buffer("running_mean").dtype == torch.float32
-            and maps.is_cpu
-            and maps.dtype == torch.bfloat16
-            and maps.numel() >= FEWEST_ELEMENTS
-            and maps.shape[1] == len(self.weight) < maps.numel()
+            and maps.ndim > 2
+            and maps.shape[1] < maps.numel()
+            and all(
+                _is_row(each, maps.shape[1])
+                for each in (self.weight, self.bias, self.running_mean, self.running_var)
+            )
             and maps.movedim(1, -1).is_contiguous()
-            and torch.get_num_threads() == 1
         )
 
 
@@ -46,47 +54,63 @@ class RoutedNorm3d(RoutedNorm, nn.BatchNorm3d):
     pass
 
 
+def _is_row(terms: Tensor | None, channels: int) -> bool:
+    if terms is None or not terms.is_cpu:
+        return False
+    return terms.dtype == torch.float32 and terms.shape == (channels,) and terms.is_contiguous()
+
+
 class _Norm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> Tensor:
-        from engine.accelerate.norm_kernels import normalise
-
-        output = torch.empty_like(maps)
-        ctx.statistics = normalise(
-            maps=_bits(maps),
-            weight=weight.detach().numpy(),
-            bias=bias.detach().numpy(),
-            running_mean=norm.running_mean.numpy(),
-            running_var=norm.running_var.numpy(),
-            momentum=float(norm.momentum),
-            eps=float(norm.eps),
-            output=_bits(output),
+    def forward(
+        ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, norm: Any, activation: Activation
+    ) -> Tensor:
+        count, channels = maps.numel(), maps.shape[1]
+        period = round_up(SHORTEST_ROW, lcm(channels, LANES))
+        shared = {
+            "count": count,
+            "channels": channels,
+            "period": period,
+            "pixels": count / channels,
+            "memory": weight.new_empty(norm_kernels.WORKING_ROWS, period),
+        }
+        norm_kernels.prepare(
+            norm.training,
+            **shared,
+            maps=maps,
+            weight=weight,
+            bias=bias,
+            running_mean=norm.running_mean,
+            running_var=norm.running_var,
+            momentum=norm.momentum,
+            eps=norm.eps,
         )
+        output = torch.empty_like(maps)
+        norm_kernels.normalise(activation, **shared, maps=maps, output=output)
         ctx.save_for_backward(maps, weight)
+        ctx.shared, ctx.activation = shared, activation
         return output
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        from engine.accelerate.norm_kernels import differentiate
-
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         maps, weight = ctx.saved_tensors
         for_maps = torch.empty_like(maps)
         for_weight, for_bias = torch.empty_like(weight), torch.empty_like(weight)
-        mean, precision = ctx.statistics
-        differentiate(
-            gradient=_bits(gradient),
-            maps=_bits(maps),
-            weight=weight.detach().numpy(),
-            mean=mean,
-            precision=precision,
-            for_maps=_bits(for_maps),
-            for_weight=for_weight.numpy(),
-            for_bias=for_bias.numpy(),
+        norm_kernels.differentiate(
+            ctx.activation,
+            **ctx.shared,
+            gradient=laid_out_as(maps, gradient),
+            maps=maps,
+            for_maps=for_maps,
+            for_weight=for_weight,
+            for_bias=for_bias,
         )
-        return for_maps, for_weight, for_bias, None
+        return for_maps, for_weight, for_bias, None, None
 
 
-def _bits(maps: Tensor) -> np.ndarray:
-    """Return the bf16 bits, flat and channels-last. It copies only if the layout differs."""
-    return maps.movedim(1, -1).contiguous().view(-1).view(torch.uint16).numpy()
+def laid_out_as(maps: Tensor, gradient: Tensor) -> Tensor:
+    """Return `gradient` in the order of the dense `maps`. It copies only if that differs."""
+    return (
+        gradient if gradient.stride() == maps.stride() else torch.empty_like(maps).copy_(gradient)
+    )

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from engine.accelerate import depthwise
 from engine.accelerate.convolution import RoutedConv, RoutedConv2d, RoutedConv3d
 from engine.accelerate.excitation import ChannelsLastExcitation
+from engine.accelerate.fusion import FusedSequential, has_activation
 from engine.accelerate.geometry import Sizes
 from engine.accelerate.norm import RoutedNorm2d, RoutedNorm3d
 from engine.models.tracing import evaluating
@@ -48,6 +49,8 @@ def rewrite(model: nn.Module, example: Tensor, *, trim: bool = True) -> list[str
     for module in model.modules():
         if replacement := _REPLACEMENTS.get((type(module).__module__, type(module).__name__)):
             module.__class__ = replacement
+        if example.is_cpu and type(module) is nn.Sequential and has_activation(module):
+            module.__class__ = FusedSequential
         if not isinstance(module, nn.Conv2d | nn.Conv3d):
             continue
         if reason := _reason_to_skip(module, calls):
