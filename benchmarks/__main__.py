@@ -10,11 +10,14 @@ docs/performance.md describes the jobs and the baselines.
 import argparse
 
 from benchmarks import augmentation
-from benchmarks.training import steps, studies, waits
+from benchmarks.training import small, steps, studies, waits
 from engine.system.devices import chosen_gpus, cores, cpu_name
 from hsx_tui.cli.output import console
 
-JOBS = ("study", "x3d", "candidates", "records", "wide", "blocks", "waits", "augmentation")
+JOBS = (
+    *("study", "x3d", "candidates", "records"),
+    *("small", "wide", "blocks", "waits", "augmentation"),
+)
 
 
 def main() -> None:
@@ -45,6 +48,7 @@ def main() -> None:
         "x3d": lambda: steps.race(steps.x3d(device), device, options.rounds, compiling),
         "candidates": lambda: studies.race("Search candidates", studies.candidates(), contest),
         "records": lambda: studies.records(contest),
+        "small": lambda: small.race(contest),
         "wide": lambda: steps.race(steps.WIDE, device, options.rounds, compiling),
         "blocks": lambda: steps.race(steps.blocks(), device, options.rounds, compiling),
         "waits": lambda: waits.measure(contest),

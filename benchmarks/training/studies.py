@@ -83,7 +83,7 @@ def race(title: str, study: dict[str, Any], contest: Contest) -> Table:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         spec = write_spec(study, folder)
-        jobs = _jobs(spec, contest.settings)
+        jobs = trial_jobs(spec, contest.settings)
         (folder / "jobs").write_bytes(pickle.dumps(jobs))
         arguments = [str(folder / "jobs"), contest.device]
         processes = str(min(len(jobs), len(find_slots(load_spec(spec, contest.settings)))))
@@ -120,7 +120,7 @@ def write_spec(study: dict[str, Any], folder: Path) -> Path:
     return folder / "study.toml"
 
 
-def _jobs(spec_file: Path, settings: list[str]) -> list[TrialJob]:
+def trial_jobs(spec_file: Path, settings: list[str]) -> list[TrialJob]:
     """The study's trials. This also fills the caches, so that every contender starts warm."""
     plan = make_plan(load_spec(spec_file, settings))
     inputs, _ = gather(Run.model_construct(spec=plan.spec), Path(), silent)

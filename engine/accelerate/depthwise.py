@@ -16,6 +16,7 @@ from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
 from engine.accelerate.geometry import Geometry, StockForward
+from engine.accelerate.vector.maps import channels_last
 
 WIDEST_QUICK_KERNEL = 3
 LARGE_CLIP = 2**19
@@ -36,14 +37,14 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geomet
         rows = maps.movedim(1, -1).flatten(2, 3).movedim(-1, 1)
         result = convolve(rows, weight.flatten(3), bias, flat)
         return result.movedim(1, -1).unflatten(2, (height, width)).movedim(-1, 1)
-    return _Depthwise.apply(_channels_last(maps), weight, bias, geometry)
+    return _Depthwise.apply(channels_last(maps), weight, bias, geometry)
 
 
 class _Depthwise(StockForward):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         maps, weight = ctx.saved_tensors
-        gradient = _channels_last(gradient)
+        gradient = channels_last(gradient)
         for_input, for_weight, for_bias, _ = ctx.needs_input_grad
         weight_gradient = _weight_gradient_2d if maps.ndim == 4 else _weight_gradient_3d
         return (
@@ -52,11 +53,6 @@ class _Depthwise(StockForward):
             gradient.sum((0, *range(2, maps.ndim))) if for_bias else None,
             None,
         )
-
-
-def _channels_last(maps: Tensor) -> Tensor:
-    layout = torch.channels_last if maps.ndim == 4 else torch.channels_last_3d
-    return maps.contiguous(memory_format=layout)
 
 
 def _input_gradient(gradient: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
@@ -85,7 +81,7 @@ def _weight_gradient_2d(gradient: Tensor, maps: Tensor, geometry: Geometry) -> T
     span = maps.shape[3] + WIDEST_QUICK_KERNEL - 1
     strips = [
         conv2d_weight(
-            _channels_last(padded[..., left : left + span]),
+            channels_last(padded[..., left : left + span]),
             shape,
             gradient,
             stride,

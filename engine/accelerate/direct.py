@@ -13,13 +13,16 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from engine.accelerate import matrix
 from engine.accelerate.depthwise import suits as is_centred
-from engine.accelerate.geometry import Geometry, Sizes
+from engine.accelerate.geometry import Geometry
 from engine.accelerate.vector import dense, depthwise
-from engine.accelerate.vector.language import takes
+from engine.accelerate.vector.maps import are_terms, channels_last, empty_maps, takes
 
 MOST_WEIGHTS = 2**17
 """Counted as if there were no groups. With more, oneDNN is as quick."""
+FEWEST_FOR_MATRIX = 2**15
+"""With so many weights, a matrix product is quicker on the small maps that it suits."""
 MOST_GROUPS = 4
 LARGEST_IMAGE = 2**18
 """In values. A larger one, or its gradient, would not stay in the second-level cache."""
@@ -33,9 +36,7 @@ def suits(
     if not (maps.ndim == 4 and takes(maps) and _is_dense_fp32(weight)):
         return False
     filters, channels = len(weight), maps.shape[1]
-    if bias is not None and not (bias.is_cpu and bias.dtype == weight.dtype):
-        return False
-    if bias is not None and bias.shape != (filters,):
+    if bias is not None and not are_terms(filters, bias):
         return False
     if weight.shape[1:] != (channels / groups, *geometry.kernel) or min(geometry.output) < 1:
         return False
@@ -43,12 +44,14 @@ def suits(
         return False
     if _kernels(maps, weight) is depthwise:
         return is_centred(geometry) and max(geometry.kernel) <= LARGEST_DEPTHWISE_KERNEL
+    if groups == 1 and weight.numel() >= FEWEST_FOR_MATRIX and matrix.suits(maps, weight, geometry):
+        return False
     has_few_groups = groups <= MOST_GROUPS and filters % groups == 0
     return has_few_groups and weight.numel() * groups <= MOST_WEIGHTS
 
 
 def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
-    return _Direct.apply(_channels_last(maps), weight, bias, geometry)
+    return _Direct.apply(channels_last(maps), weight, bias, geometry)
 
 
 class _Direct(torch.autograd.Function):
@@ -58,7 +61,7 @@ class _Direct(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(maps, weight)
         ctx.geometry = geometry
-        output = _empty(maps, (len(maps), len(weight), *geometry.output))
+        output = empty_maps((len(maps), len(weight), *geometry.output))
         _kernels(maps, weight).forward(maps, weight, bias, geometry, output)
         return output
 
@@ -66,7 +69,7 @@ class _Direct(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         maps, weight = ctx.saved_tensors
-        kernels, gradient = _kernels(maps, weight), _channels_last(gradient)
+        kernels, gradient = _kernels(maps, weight), channels_last(gradient)
         wants_maps, wants_weight, wants_bias, _ = ctx.needs_input_grad
         for_maps = for_weight = for_bias = None
         if wants_weight or wants_bias:
@@ -74,7 +77,7 @@ class _Direct(torch.autograd.Function):
                 gradient, maps, weight, ctx.geometry, wants_bias
             )
         if wants_maps:
-            for_maps = _empty(maps, maps.shape)
+            for_maps = empty_maps(maps.shape)
             kernels.input_gradient(gradient, weight, ctx.geometry, for_maps)
         return for_maps, for_weight, for_bias, None
 
@@ -86,11 +89,3 @@ def _kernels(maps: Tensor, weight: Tensor) -> ModuleType:
 def _is_dense_fp32(weight: Tensor) -> bool:
     is_dense = weight.is_contiguous(memory_format=torch.channels_last) or weight.is_contiguous()
     return is_dense and weight.is_cpu and weight.dtype == torch.float32
-
-
-def _channels_last(maps: Tensor) -> Tensor:
-    return maps.contiguous(memory_format=torch.channels_last)
-
-
-def _empty(like: Tensor, shape: Sizes) -> Tensor:
-    return torch.empty(shape, dtype=like.dtype, memory_format=torch.channels_last)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from engine.accelerate.norm import RoutedNorm, laid_out_as
+from engine.accelerate.norm import RoutedNorm
 from engine.accelerate.vector import activation_kernels
 from engine.accelerate.vector.activation_kernels import Activation, activation_of
-from engine.accelerate.vector.language import takes
+from engine.accelerate.vector.maps import laid_out_as, takes
 
 
 class FusedSequential(nn.Sequential):
@@ -64,10 +64,11 @@ def _suits_alone(layer: nn.Module, maps: Tensor) -> bool:
 class _Activation(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, maps: Tensor, activation: Activation) -> Tensor:
-        ctx.save_for_backward(maps)
         ctx.activation = activation
         output = torch.empty_like(maps)
         activation_kernels.activate(activation, maps=maps, count=maps.numel(), output=output)
+        # As with PyTorch's own ReLU, later code may change the input in place.
+        ctx.save_for_backward(output if activation is activation_kernels.relu else maps)
         return output
 
     @staticmethod

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import lcm
 from typing import Any
 
 import torch
@@ -11,11 +10,8 @@ from torch.autograd.function import once_differentiable
 
 from engine.accelerate.vector import norm_kernels
 from engine.accelerate.vector.activation_kernels import Activation, identity
-from engine.accelerate.vector.language import takes
-from engine.accelerate.vector.packing import round_up
-from engine.accelerate.vector.values import LANES
-
-SHORTEST_ROW = 256
+from engine.accelerate.vector.maps import are_terms, laid_out_as, takes
+from engine.accelerate.vector.rows import MOST_ROWS, period_for
 
 
 class RoutedNorm(nn.modules.batchnorm._BatchNorm):
@@ -38,9 +34,8 @@ class RoutedNorm(nn.modules.batchnorm._BatchNorm):
             and self.momentum is not None
             and maps.ndim > 2
             and maps.shape[1] < maps.numel()
-            and all(
-                _is_row(each, maps.shape[1])
-                for each in (self.weight, self.bias, self.running_mean, self.running_var)
+            and are_terms(
+                maps.shape[1], self.weight, self.bias, self.running_mean, self.running_var
             )
             and maps.movedim(1, -1).is_contiguous()
         )
@@ -54,25 +49,19 @@ class RoutedNorm3d(RoutedNorm, nn.BatchNorm3d):
     pass
 
 
-def _is_row(terms: Tensor | None, channels: int) -> bool:
-    if terms is None or not terms.is_cpu:
-        return False
-    return terms.dtype == torch.float32 and terms.shape == (channels,) and terms.is_contiguous()
-
-
 class _Norm(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, norm: Any, activation: Activation
     ) -> Tensor:
         count, channels = maps.numel(), maps.shape[1]
-        period = round_up(SHORTEST_ROW, lcm(channels, LANES))
+        period = period_for(channels)
         shared = {
             "count": count,
             "channels": channels,
             "period": period,
             "pixels": count / channels,
-            "memory": weight.new_empty(norm_kernels.WORKING_ROWS, period),
+            "memory": weight.new_empty(MOST_ROWS, period),
         }
         norm_kernels.prepare(
             norm.training,
@@ -107,10 +96,3 @@ class _Norm(torch.autograd.Function):
             for_bias=for_bias,
         )
         return for_maps, for_weight, for_bias, None, None
-
-
-def laid_out_as(maps: Tensor, gradient: Tensor) -> Tensor:
-    """Return `gradient` in the order of the dense `maps`. It copies only if that differs."""
-    return (
-        gradient if gradient.stride() == maps.stride() else torch.empty_like(maps).copy_(gradient)
-    )

@@ -12,17 +12,30 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from engine.accelerate import depthwise
+from engine.accelerate import blocks, depthwise, pooling
 from engine.accelerate.convolution import RoutedConv, RoutedConv2d, RoutedConv3d
 from engine.accelerate.excitation import ChannelsLastExcitation
 from engine.accelerate.fusion import FusedSequential, has_activation
 from engine.accelerate.geometry import Sizes
 from engine.accelerate.norm import RoutedNorm2d, RoutedNorm3d
+from engine.models import wiring
 from engine.models.tracing import evaluating
 
 _ROUTED: dict[type[nn.Module], type[RoutedConv]] = {
     nn.Conv2d: RoutedConv2d,
     nn.Conv3d: RoutedConv3d,
+}
+_ON_THE_CPU: dict[type[nn.Module], type[nn.Module]] = {
+    nn.MaxPool2d: pooling.RoutedMaxPool,
+    nn.AvgPool2d: pooling.RoutedAvgPool,
+    nn.AdaptiveAvgPool2d: pooling.RoutedGlobalPool,
+    nn.GroupNorm: blocks.RoutedGroupNorm,
+    wiring.LayerNorm2d: blocks.RoutedLayerNorm,
+    wiring.LayerScale: blocks.RoutedLayerScale,
+    wiring.SqueezeExcitation: blocks.RoutedExcitation,
+    wiring.HardSqueezeExcitation: blocks.RoutedHardExcitation,
+    wiring.ChannelReconstruction: blocks.RoutedReconstruction,
+    wiring.GraphAverage: blocks.RoutedGraphAverage,
 }
 # By name, since importing fvcore takes time that an image study should not pay.
 _REPLACEMENTS: dict[tuple[str, str], type[nn.Module]] = {
@@ -49,6 +62,8 @@ def rewrite(model: nn.Module, example: Tensor, *, trim: bool = True) -> list[str
     for module in model.modules():
         if replacement := _REPLACEMENTS.get((type(module).__module__, type(module).__name__)):
             module.__class__ = replacement
+        if example.is_cpu and type(module) in _ON_THE_CPU:
+            module.__class__ = _ON_THE_CPU[type(module)]
         if example.is_cpu and type(module) is nn.Sequential and has_activation(module):
             module.__class__ = FusedSequential
         if not isinstance(module, nn.Conv2d | nn.Conv3d):

@@ -160,8 +160,10 @@ class ChannelReconstruction(Wiring):
         rich = self.grouped(upper) + self.pointwise(upper)
         cheap = torch.cat([self.cheap(lower), lower], dim=1)
         # A softmax over two branches is the sigmoid of their difference.
-        difference = rich - cheap
-        return cheap + difference * difference.mean((2, 3), keepdim=True).sigmoid()
+        return cheap + self.weigh(rich - cheap)
+
+    def weigh(self, x: Tensor) -> Tensor:
+        return x * x.mean((2, 3), keepdim=True).sigmoid()
 
 
 class PixelAttention(Wiring):

@@ -5,18 +5,11 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from engine.accelerate import norm, rewrite
+from engine.accelerate import rewrite
 
 BF16_ROUNDING = 2**-8
 
-
-@pytest.fixture(autouse=True)
-def kernels_at_any_size(monkeypatch):
-    monkeypatch.setattr(norm, "FEWEST_ELEMENTS", 0)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("vector_kernels")
 
 
 def random_maps(shape, mean=0.0):

@@ -39,12 +39,12 @@ def identity(x: Value) -> tuple[Value, Value]:
     return x, x.like(1.0)
 
 
-def _relu(x: Value) -> tuple[Value, Value]:
+def relu(x: Value) -> tuple[Value, Value]:
     return x.at_least(0.0), x.like(1.0).where(x > 0.0, 0.0)
 
 
 def _relu6(x: Value) -> tuple[Value, Value]:
-    value, slope = _relu(x)
+    value, slope = relu(x)
     return value.at_most(6.0), slope.where(x < 6.0, 0.0)
 
 
@@ -68,7 +68,7 @@ def _gelu(x: Value) -> tuple[Value, Value]:
 
 
 _BY_CLASS: dict[type[nn.Module], Activation] = {
-    nn.ReLU: _relu,
+    nn.ReLU: relu,
     nn.ReLU6: _relu6,
     nn.Hardswish: _hardswish,
     nn.SiLU: _silu,

@@ -17,8 +17,8 @@ from engine.accelerate.vector.language import (
     Words,
     kernel,
     lanes_below,
-    steps,
     many_vectors,
+    steps,
     zeros,
 )
 from engine.accelerate.vector.values import LANES, WORD, Value
@@ -91,10 +91,10 @@ def convolve(
                 chosen = [(row + down).at_most(last) for down in range(tile_rows)]
                 sums = [(bias + start).load() for start in starts] * tile_rows
                 rows = [staged + windows[each] for each in chosen]
-                for down, at, total in _tile(
-                    rows, terms, term_count, panel + column, columns, sums
-                ):
-                    (result + targets[chosen[down]] + LANES * at).store(total.narrowed(), masks[at])
+                tile = _tile(rows, terms, term_count, panel + column, columns, sums)
+                for down, across, total in tile:
+                    target = result + targets[chosen[down]] + LANES * across
+                    target.store(total.narrowed(), masks[across])
 
 
 @kernel
@@ -146,5 +146,6 @@ def add_weight_gradient(
                 for tap in steps(tap_count, tile_rows):
                     rows = [staged + taps[tap + down] for down in range(tile_rows)]
                     sums = [zeros(tap)] * (tile_rows * width)
-                    for down, at, total in _tile(rows, windows + term, count, block, columns, sums):
-                        (totals + (tap + down) * columns + column + LANES * at).add(total)
+                    tile = _tile(rows, windows + term, count, block, columns, sums)
+                    for down, across, total in tile:
+                        (totals + (tap + down) * columns + column + LANES * across).add(total)

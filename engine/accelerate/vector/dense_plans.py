@@ -47,7 +47,7 @@ class Product:
     """Those of the kernels' arguments that follow from the shapes."""
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def plan(
     geometry: Geometry, shape: Sizes, strides: Sizes, groups: int, *, backward: bool
 ) -> list[Product]:

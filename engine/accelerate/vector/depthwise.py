@@ -74,7 +74,8 @@ def _plan(geometry: Geometry, shape: Sizes, strides: Sizes, backward: bool) -> _
     """Backward, the mirrored kernel passes over the gradient, which a stride spreads out."""
     channels, _, taps, breadth = shape
     weights = places(shape, strides)[:, 0]
-    size, output, stride, spread = geometry.size, geometry.output, geometry.stride, (1, 1)
+    size, output, stride = geometry.size, geometry.output, geometry.stride
+    spread: Sizes = (1, 1)
     if backward:
         size, output, stride, spread = output, size, (1, 1), geometry.stride
         weights = weights.flip(1, 2)

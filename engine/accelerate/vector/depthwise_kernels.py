@@ -14,9 +14,9 @@ from engine.accelerate.vector.language import (
     Integer,
     Integers,
     kernel,
+    many_vectors,
     steps,
     sweep,
-    many_vectors,
     zeros,
 )
 from engine.accelerate.vector.values import Value

@@ -11,11 +11,9 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from inspect import Parameter, signature
-from typing import Any
+from typing import Any, TypeAlias
 
-import torch
 from llvmlite import binding, ir
-from torch import Tensor
 
 from engine.accelerate.vector.values import (
     FLOAT,
@@ -28,20 +26,12 @@ from engine.accelerate.vector.values import (
     Value,
 )
 
-IS_SUPPORTED = torch.cpu._is_avx512_bf16_supported()
-
 PREFETCH_DISTANCE = 1024
 """In values. The processor itself does not fetch ahead of masked loads."""
 
 _MASK = ir.VectorType(ir.IntType(1), LANES)
 _BYTES = {INTEGER: 8, FLOAT: 4, WORD: 4, HALVES.element: 2}
 _SUFFIXES = {FLOATS: "v16f32", WORDS: "v16i32", HALVES: "v16i16"}
-
-
-def takes(maps: Tensor) -> bool:
-    """Return whether the kernels can run on `maps` here, and would leave no other thread idle."""
-    is_bf16 = maps.is_cpu and maps.dtype == torch.bfloat16 and maps.layout == torch.strided
-    return IS_SUPPORTED and is_bf16 and maps.numel() > 0 and torch.get_num_threads() == 1
 
 
 def steps(stop: Value, step: Value | int = 1, sums: list[Value] | None = None) -> Iterator[Value]:
@@ -152,8 +142,12 @@ class Array:
 
 
 # A kernel's annotations say what each of its arguments is.
-Integer = Real = Value
-Bf16s = Floats = Words = Integers = Array
+Integer: TypeAlias = Value
+Real: TypeAlias = Value
+Bf16s: TypeAlias = Array
+Floats: TypeAlias = Array
+Words: TypeAlias = Array
+Integers: TypeAlias = Array
 _ITEMS = {"Bf16s": HALVES.element, "Floats": FLOAT, "Words": WORD, "Integers": INTEGER}
 
 

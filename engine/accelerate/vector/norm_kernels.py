@@ -1,12 +1,6 @@
-"""Batch norm's passes, with the activation that follows it.
-
-Maps are read in rows of `period` values. A row holds whole pixels and whole vectors, and the terms
-of the channels are repeated to match, so that any number of channels fills the lanes.
-"""
+"""Batch norm's passes, with the activation that follows it."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
 
 from engine.accelerate.vector.activation_kernels import Activation, identity
 from engine.accelerate.vector.language import (
@@ -15,53 +9,20 @@ from engine.accelerate.vector.language import (
     Integer,
     Real,
     kernel,
-    steps,
     sweep,
     vectors,
-    zeros,
 )
+from engine.accelerate.vector.rows import Pair, Rows
 from engine.accelerate.vector.values import Value
 
-ROWS_PER_BLOCK = 128
-"""Sums start afresh after this many rows, so that their error grows little with the batch."""
-WORKING_ROWS = 10
 
-
-class _Terms:
-    """The rows of floats that the forward pass fills and the backward pass reads on."""
+class _Terms(Rows):
+    """The rows that the forward pass fills and the backward pass reads on."""
 
     def __init__(self, memory: Floats, channels: Value, period: Value) -> None:
-        rows = [memory + period * number for number in range(WORKING_ROWS)]
-        self.mean, self.precision, self.scale, self.shift, self.slope, self.offset = rows[:6]
-        self._parts, self.totals = rows[6:8], rows[8:]
-        self._channels, self._period = channels, period
-
-    def repeat(self, row: Floats, value: Value, mask: Value) -> None:
-        for start in steps(self._period, self._channels):
-            (row + start).store(value, mask)
-
-    def add_up(self, count: Value, summands: Callable[..., tuple[Value, Value]]) -> None:
-        """Fill `totals` with each channel's sums of the two `summands`."""
-        self._clear(self.totals)
-        block = self._period * ROWS_PER_BLOCK
-        for first in steps(count, block):
-            self._clear(self._parts)
-            for at, column, mask in sweep((count - first).at_most(block), self._period):
-                pair = summands(first + at, column, mask)
-                for part, summand in zip(self._parts, pair, strict=True):
-                    (part + column).add(summand.where(mask, 0.0))
-            for channel, mask in vectors(self._channels):
-                sums = [zeros(count)] * 2
-                for start in steps(self._period, self._channels, sums):
-                    for number, part in enumerate(self._parts):
-                        sums[number] += (part + channel + start).load(mask)
-                for total, value in zip(self.totals, sums, strict=True):
-                    (total + channel).add(value, mask)
-
-    def _clear(self, rows: list[Floats]) -> None:
-        for column, _ in vectors(self._period):
-            for row in rows:
-                (row + column).store(zeros(column))
+        super().__init__(memory, channels, period)
+        self.mean, self.precision, self.scale, self.shift, self.slope, self.offset = self.take(6)
+        self.totals = self.take(2)
 
     def normalised(self, value: Value, column: Value) -> Value:
         return value * (self.scale + column).load() + (self.shift + column).load()
@@ -87,14 +48,14 @@ def prepare(
     """Fill `memory` with the channels' terms. In training, update the running statistics."""
     terms, size, rate = _Terms(memory, channels, period), pixels.spread(), momentum.spread()
 
-    def deviations(at: Value, column: Value, mask: Value) -> tuple[Value, Value]:
+    def deviations(at: Value, column: Value, mask: Value) -> Pair:
         deviation = (maps + at).stream(mask).widened() - (terms.mean + column).load()
         return deviation, deviation * deviation
 
     if training:
         for at, mask in vectors(channels):  # Measuring from a sample avoids cancellation.
             terms.repeat(terms.mean + at, (maps + at).stream(mask).widened(), mask)
-        terms.add_up(count, deviations)
+        terms.add_up(count, deviations, terms.totals)
     for at, mask in vectors(channels):
         mean, variance = (running_mean + at).load(mask), (running_var + at).load(mask)
         if training:
@@ -150,14 +111,14 @@ def differentiate(
     # The gradient before the activation waits in `for_maps`, so that slopes are computed once.
     inner = gradient if activation is identity else for_maps
 
-    def products(at: Value, column: Value, mask: Value) -> tuple[Value, Value]:
+    def products(at: Value, column: Value, mask: Value) -> Pair:
         value, incoming = (maps + at).stream(mask).widened(), (gradient + at).stream(mask).widened()
         if activation is not identity:
             incoming *= activation(terms.normalised(value, column))[1]
             (inner + at).store(incoming.narrowed(), mask)
         return incoming, incoming * (value - (terms.mean + column).load())
 
-    terms.add_up(count, products)
+    terms.add_up(count, products, terms.totals)
     for at, mask in vectors(channels):
         total, product = ((each + at).load(mask) for each in terms.totals)
         precision = (terms.precision + at).load(mask)

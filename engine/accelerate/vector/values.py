@@ -43,7 +43,7 @@ class Value:
     __sub__, __rsub__ = _operator("sub", "fsub"), _operator("sub", "fsub", reflected=True)
     __truediv__, __rtruediv__ = _operator("", "fdiv"), _operator("", "fdiv", reflected=True)
     __floordiv__, __lshift__, __or__ = _operator("sdiv"), _operator("shl"), _operator("or_")
-    __and__ = _operator("and_")
+    __and__, __rshift__ = _operator("and_"), _operator("ashr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
 
     @property
@@ -79,6 +79,17 @@ class Value:
         blank = ir.VectorType(self.ir.type, LANES)(None)
         first = self.builder.insert_element(blank, self.ir, WORD(0))
         return self.of(self.builder.shuffle_vector(first, blank, WORDS(None)))
+
+    def total(self) -> Value:
+        """Return a vector with the sum of this one's lanes in every lane."""
+        result = self
+        for distance in (8, 4, 2, 1):
+            partners = WORDS([lane ^ distance for lane in range(LANES)])
+            result += self.of(self.builder.shuffle_vector(result.ir, result.ir, partners))
+        return result
+
+    def is_nan(self) -> Value:
+        return self.of(self.builder.fcmp_unordered("uno", self.ir, self.ir))
 
     def call(self, name: str, result: Any, *arguments: Any) -> Value:
         """Call one of LLVM's intrinsics. It converts the forms of LLVM 15 to those of its own."""
