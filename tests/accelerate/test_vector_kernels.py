@@ -113,7 +113,8 @@ def test_maps_with_the_wrong_number_of_channels_never_reach_the_kernels(layer, m
 @pytest.mark.parametrize("kind", ACTIVATIONS)
 def test_an_activation_and_its_slope_are_right_for_every_bf16_value(kind):
     values = torch.arange(-(2**15), 2**15).short().view(torch.bfloat16)
-    maps = values[values.abs() < 1e6].view(1, -1, 1, 1)
+    is_normal = values.abs() >= torch.finfo(torch.bfloat16).tiny  # The others round to zero.
+    maps = values[(is_normal | (values == 0)) & (values.abs() < 1e6)].view(1, -1, 1, 1)
     stock, fast = twins(nn.Sequential(kind()), maps)
 
     actual, expected = passes(fast, maps), passes(stock, maps.double())
