@@ -1,11 +1,12 @@
 import json
+from functools import partial
 
 import pytest
 import torch
 from torch import nn
 from typer.testing import CliRunner
 
-from engine.accelerate import matrix
+from engine.accelerate import direct, matrix
 from engine.base.child import ChildFailed
 from engine.training.self_check import checks, comparisons, launch
 from engine.training.self_check.networks import CLASSES, Sample
@@ -36,14 +37,14 @@ def test_it_passes_on_the_cpu_and_skips_what_needs_a_gpu(hsx):
 @pytest.mark.parametrize("factor", [1.05, torch.nan])
 def test_a_rewrite_with_one_wrong_gradient_fails_and_is_named(precision, factor, monkeypatch):
     assert paths().rewrites(precision).status == "passed"
-    right = matrix.convolve
 
-    def wrong(maps, weight, bias, geometry):
+    def wrong(right, maps, weight, bias, geometry):
         weight = weight.clone()
         weight.register_hook(lambda gradient: gradient * factor)
         return right(maps, weight, bias, geometry)
 
-    monkeypatch.setattr(matrix, "convolve", wrong)
+    for route in (matrix, direct):
+        monkeypatch.setattr(route, "convolve", partial(wrong, route.convolve))
 
     errors = comparisons.rewrite_errors(paths()._sample, precision)
     assert max(errors, key=errors.get) == "0 weight gradient"
