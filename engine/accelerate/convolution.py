@@ -68,6 +68,14 @@ class RoutedConv3d(RoutedConv, nn.Conv3d):
     pass
 
 
+class GuardedConv2d(nn.Conv2d):
+    """A plain convolution, but for the one shape that `Geometry.stock` has to pad by hand."""
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        sizes = tuple(input.shape[-2:]), tuple(weight.shape[2:]), self.stride, self.padding
+        return _geometry(*sizes).stock(input, weight, bias, self.groups)
+
+
 class _WithZeroGradient(torch.autograd.Function):
     """Gives `scale` a gradient of zero, since optimisers skip a parameter that has none."""
 

@@ -46,6 +46,10 @@ class Geometry:
     def stock(self, maps: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
         """Compute the convolution with PyTorch's own kernel."""
         convolve = functional.conv2d if len(self.size) == 2 else functional.conv3d
+        if maps.is_cpu and self.output[-1] == 1 and self.stride[-1] > 1 and any(self.padding):
+            # In bf16, oneDNN would leave uninitialised memory in the weights' gradient.
+            padded = functional.pad(maps, [pad for pad in self.padding[::-1] for _ in range(2)])
+            return convolve(padded, weight, bias, self.stride, groups=groups)
         return convolve(maps, weight, bias, self.stride, self.padding, groups=groups)
 
     def spans(self, axis: int) -> list[tuple[slice, slice]]:

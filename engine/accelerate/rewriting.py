@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from engine.accelerate import blocks, depthwise, pooling
-from engine.accelerate.convolution import RoutedConv, RoutedConv2d, RoutedConv3d
+from engine.accelerate.convolution import GuardedConv2d, RoutedConv, RoutedConv2d, RoutedConv3d
 from engine.accelerate.excitation import ChannelsLastExcitation
 from engine.accelerate.fusion import FusedSequential, has_activation
 from engine.accelerate.geometry import Sizes
@@ -37,6 +37,7 @@ _ON_THE_CPU: dict[type[nn.Module], type[nn.Module]] = {
     wiring.ChannelReconstruction: blocks.RoutedReconstruction,
     wiring.GraphAverage: blocks.RoutedGraphAverage,
 }
+_LIBRARIES = ("torch.", "torchvision.", "pytorchvideo.", "fvcore.", "timm.", "engine.")
 # By name, since importing fvcore takes time that an image study should not pay.
 _REPLACEMENTS: dict[tuple[str, str], type[nn.Module]] = {
     ("torch.nn.modules.batchnorm", "BatchNorm2d"): RoutedNorm2d,
@@ -57,6 +58,7 @@ def rewrite(model: nn.Module, example: Tensor, *, trim: bool = True) -> list[str
 
         return rewrite_temporal(model) if example.is_cpu else []
     calls = _observe(model, example)
+    ties = Counter(id(x) for _, x in model.named_parameters(remove_duplicate=False))
     reasons: Counter[str] = Counter()
     routed = idle = 0
     for module in model.modules():
@@ -73,12 +75,24 @@ def rewrite(model: nn.Module, example: Tensor, *, trim: bool = True) -> list[str
             continue
         module.__class__ = _ROUTED[type(module)]  # type: ignore[assignment]
         routed += 1
-        idle += _trim(cast(RoutedConv, module), calls) if trim else 0
+        if trim and ties[id(module.weight)] == 1 and not _has_hooks(module.weight):
+            idle += _trim(cast(RoutedConv, module), calls)
 
     lines = [f"rewrote {routed} convolutions"]
     if idle:
         lines.append(f"{idle:,} weights only ever meet padding and are left out of the step")
     return lines + [f"left {count} convolutions plain: {why}" for why, count in reasons.items()]
+
+
+def guard_plain_convolutions(model: nn.Module) -> None:
+    """Keep the strided convolutions that are still stock clear of a fault in the CPU's kernels."""
+    for module in model.modules():
+        if type(module) is nn.Conv2d and module.stride[-1] > 1 and _is_ordinary(module):
+            module.__class__ = GuardedConv2d
+
+
+def _is_ordinary(conv: nn.Conv2d) -> bool:
+    return conv.padding_mode == "zeros" and conv.dilation == (1, 1)
 
 
 def stock_state(model: nn.Module) -> dict[str, Tensor]:
@@ -122,12 +136,37 @@ def _observe(model: nn.Module, example: Tensor) -> _Calls:
                 hooks.enter_context(hook)
         with evaluating(model), torch.no_grad(), torch.random.fork_rng(gpus), calls:
             model(example)
+            _pass_as_in_training(model, example)
     return calls
+
+
+def _pass_as_in_training(model: nn.Module, example: Tensor) -> None:
+    """Run the code that only training runs, such as a constraint on weights, and then undo it.
+
+    Only the user's modules are put into training, so norms keep to their running statistics.
+    """
+    own = [x for x in model.modules() if not type(x).__module__.startswith(_LIBRARIES)]
+    if not own:
+        return
+    with torch._C.DisableTorchFunction():
+        state = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    for module in own:
+        module.training = True
+    model(example)
+    with torch._C.DisableTorchFunction():
+        model.load_state_dict(state)
+
+
+def _has_hooks(weight: Tensor) -> bool:
+    """Trimming makes a new parameter, which would lose them, and with them any pruning mask."""
+    return bool(weight._backward_hooks or weight._post_accumulate_grad_hooks)
 
 
 def _reason_to_skip(conv: nn.Conv2d | nn.Conv3d, calls: _Calls) -> str | None:
     if type(conv) not in _ROUTED:
         return f"{type(conv).__name__} has code of its own"
+    if "forward" in vars(conv):
+        return "its forward was replaced"
     if max(conv.dilation) > 1:
         return "dilated"
     if conv.padding_mode != "zeros" or isinstance(conv.padding, str):

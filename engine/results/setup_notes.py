@@ -138,7 +138,8 @@ def _block_changes(before: Any, after: Any) -> Iterator[str]:
             yield f"{added} added as block {first + 1}"
         elif edit != "equal":
             what = "other genes" if gone == added else f"{added or 'nothing'}, not {gone}"
-            yield f"block {start + 1} ({what})"
+            which = f"blocks {start + 1} to {stop}" if stop > start + 1 else f"block {start + 1}"
+            yield f"{which} ({what})"
 
 
 def normalisation_text(statistics: Sequence[list[float]] | None) -> str:

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from engine.accelerate import lay_out, rewrite, stock_state
+from engine.accelerate.rewriting import guard_plain_convolutions
 from engine.base.files import write_atomically
 from engine.data.splits import SPLITS
 from engine.models import catalogue
@@ -172,6 +173,8 @@ def _train_fold(trainer: Trainer, folds: FinishedFolds) -> None:
         trim = decays_in_proportion(config.train)
         for line in rewrite(model, trainer.loader.example(), trim=trim):
             log.info("%s: %s", job.id, line)
+    if trainer.device.type == "cpu" and trainer.precision == "bf16":
+        guard_plain_convolutions(model)
     epochs = train(trainer)
 
     # In fp32, so that the saved weights give the recorded scores on any hardware.

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from engine.accelerate import lay_out, rewrite, stock_state
 from engine.accelerate.excitation import ChannelsLastExcitation
+from engine.accelerate.rewriting import guard_plain_convolutions
 from engine.base.errors import BadInput
 
 
@@ -189,3 +190,44 @@ def test_excitation_averages_a_clip_whose_sum_would_overflow_fp16():
     block.block = nn.Identity()
     maps = torch.full((1, 2, 16, 56, 56), 2.0, dtype=torch.float16)
     assert_close(block(maps), maps * 2)
+
+
+class _Pruned(nn.Module):
+    """Its convolution meets maps of one pixel, so most of its taps could be left out."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.mask = nn.Conv2d(4, 4, 3, padding=1), torch.ones(4, 4, 3, 3)
+        self.mask[0] = 0
+        self.masks_in_forward = False
+
+    def forward(self, maps):
+        if self.training and self.masks_in_forward:
+            self.conv.weight.data.mul_(self.mask)
+        return self.conv(maps)
+
+
+def test_a_weight_with_a_hook_keeps_it():
+    model, maps = _Pruned(), torch.randn(2, 4, 1, 1)
+    model.conv.weight.register_hook(lambda gradient: gradient * model.mask)
+    rewrite(model, maps)
+    model(maps).sum().backward()
+    assert not model.conv.weight.grad[0].any() and model.conv.weight.grad[1].any()
+
+
+def test_a_weight_that_only_training_touches_stays_whole_and_unchanged():
+    model = _Pruned()
+    model.masks_in_forward, before = True, model.conv.weight.detach().clone()
+    rewrite(model, torch.randn(2, 4, 1, 1))
+    assert torch.equal(model.conv.weight, before)
+
+
+@pytest.mark.parametrize(("groups", "size"), [(1, (1, 1)), (1, (4, 1)), (8, (7, 1))])
+def test_a_strided_convolution_on_a_narrow_map_has_fp32s_gradient_in_bf16(groups, size):
+    stock = nn.Conv2d(64, 128, 3, 2, 1, groups=groups).to(memory_format=torch.channels_last)
+    maps = torch.randn(8, 64, *size).contiguous(memory_format=torch.channels_last)
+    guard_plain_convolutions(guarded := copy.deepcopy(stock))
+    stock(maps).sum().backward()
+    with torch.autocast("cpu"):
+        guarded(maps).sum().backward()
+    assert_close(guarded.weight.grad, stock.weight.grad, atol=0.2, rtol=0.02)

@@ -98,7 +98,7 @@ def test_exports_have_a_row_for_each_video_or_phase(runs, tmp_path):
     assert r"85.0\,$\pm$\,10.0" in latex and "Ours: all phases" in latex and r"sew \&" in latex
     assert "| Jaccard | F1 | boundary error (s) |" in exported("all.md")
     header = exported("all.csv").splitlines()[0]
-    assert header.endswith("recall,jaccard,phase_f1,boundary_error,duration_error")
+    assert header.endswith("recall,jaccard,phase_f1,boundary_error,duration_error,runtime")
 
 
 def test_scores_by_video_are_refused_with_the_cause(runs, tmp_path):

@@ -27,7 +27,7 @@ RAY = str(Path(sys.executable).with_name("ray"))
 ADDRESS = "127.0.0.2:6379"
 SEARCH = """
 kind = "search"
-train.epochs = 6
+train = { epochs = 6, lr = 0.02 }  # At the highest rates that evolve, a candidate may diverge.
 search = { population = 4, generations = 2, epochs = 6, max_params = 20_000, max_flops = 200_000 }
 """
 NETS = """

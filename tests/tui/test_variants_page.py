@@ -99,7 +99,7 @@ async def test_variants_are_added_renamed_and_removed_without_toml(tui, spec_fil
         await user.answer("Vary", "lr")
         await user.sees("type a value")
         await user.press(*"0.01, x")
-        await user.sees("not 'x'")
+        await user.sees("not 'x'", "✗ should be a valid number")
         lines = user.screen.split("\n")
         assert "✗ should be a valid number" in lines[lines.index(user.line("0.01, x")) + 1]
         await user.press("backspace", *"0.1")
