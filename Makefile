@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/hsx run demo --headless
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	$(BIN)/pytest -q --numprocesses=3 --dist=loadfile
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -31,6 +31,6 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	$(BIN)/python -m compileall -q engine hsx hsx_tui
 	touch $@ .venv/installed

@@ -22,10 +22,12 @@ if TYPE_CHECKING:  # It imports the readers of video, which a trial on images do
 FEWEST_STEPS_AN_EPOCH = 150
 """Sets of whole videos are small, so an epoch goes through them as often as this takes."""
 ROWS_AT_ONCE = 1024
+RESIDENT_BYTES = 2**28
+"""A set up to this size stays in memory, since mapping a short video costs a tenth of its step."""
 
 
 class SequenceLoader:
-    """Reads each video's features from the cache when it is drawn, so memory holds only a few."""
+    """Reads each video's features from the cache when it is drawn, so memory stays bounded."""
 
     batch_size = 1
 
@@ -36,6 +38,8 @@ class SequenceLoader:
         config = fold.config
         assert config.phases
         self._fold, self._features, self._device = fold, features, device
+        is_small = sum(path.stat().st_size for path in features.values()) <= RESIDENT_BYTES
+        self._resident: dict[int, NDArray[np.float32]] | None = {} if is_small else None
         self._train, self._seed, self._classes = config.train, config.seed, config.input.classes
         every = {number: fold.videos.videos[number].labels for number in fold.members("train")}
         self._labels = {number: own for number, own in every.items() if (own != UNLABELLED).any()}
@@ -94,7 +98,11 @@ class SequenceLoader:
         return self._fold.evaluate(label, test=test)
 
     def _read(self, number: int) -> NDArray[np.float32]:
-        return np.load(self._features[number], mmap_mode="r")
+        if self._resident is None:
+            return np.load(self._features[number], mmap_mode="r")
+        if number not in self._resident:
+            self._resident[number] = np.load(self._features[number])
+        return self._resident[number]
 
     def _played(self, number: int, length: int, phase: float) -> tuple[Tensor, Tensor, float]:
         """A whole video in `length` frames: its features, targets and count of labelled frames."""

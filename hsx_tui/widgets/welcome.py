@@ -26,7 +26,7 @@ class Demo:
 
 DEMOS = {
     "1": Demo("demo", "Activation study", "Where does Hard-Swish help a ResNet18?"),
-    "2": Demo("demo-phases", "Video phases", "Does seeing the whole video help?"),
+    "2": Demo("demo-phases", "Video phases", "Does Hard-Swish matter over time?"),
     "3": Demo("demo-search", "Architecture search", "Which small network is the best deal?"),
 }
 

@@ -52,7 +52,7 @@ def test_plan_result_and_methods_name_a_batch_size_that_a_genome_brought(study):
     plan, handle = study
     run = load_run(RunFolder(handle.path))
     for text in (printed(plan_view(plan), 200), printed(run_view(run, "", 200), 200), methods(run)):
-        assert "model (rival, not mine); block 1 (" in text
+        assert "model (rival, not mine); blocks 1 to " in text
         assert "train.batch_size (128, not 32)" in text
     rival = handle.results()["variants"][1]
     assert rival["differences"]["train.batch_size"] == {"baseline": 32, "variant": 128}
