@@ -1,6 +1,8 @@
 # Every target does its own set-up: it needs only Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests start many processes, and libraries are compiled to bytecode only as they are first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check gpu-test docs
 
