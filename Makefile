@@ -4,13 +4,16 @@ BIN := .venv/bin
 # Tests start many processes, and libraries are compiled to bytecode only as they are first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check gpu-test docs
+.PHONY: demo test slow-test check gpu-test docs
 
 demo: .venv/installed
 	$(BIN)/hsx run demo --headless
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q --numprocesses=3 --dist=loadfile
+	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile -m "not slow"
+
+slow-test: .venv/installed-dev
+	$(BIN)/pytest -q -m slow
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

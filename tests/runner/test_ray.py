@@ -41,6 +41,7 @@ def mlp(num_classes):
 inside_only = pytest.mark.skipif(not INSIDE, reason="the first test here runs it in a namespace")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(INSIDE, reason="this is the namespace")
 def test_the_tests_below_pass_in_a_namespace():
     if subprocess.run(" ".join([*UNSHARE, "true"]), shell=True, capture_output=True).returncode:

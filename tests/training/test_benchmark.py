@@ -4,9 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 TINY = ["model.weights=none", "data.subset=128", "train.epochs=1", "seeds=1", "swap.to="]
 
 
+@pytest.mark.slow
 def test_the_study_benchmark_gives_a_row_for_each_contender():
     options = ["--data=digits", "--device=cpu", "--rounds=1", *(f"--set={x}" for x in TINY)]
     done = subprocess.run(
