@@ -214,8 +214,10 @@ class _Splitter:
 
         # A score on one class alone would reward a network that always answers with that class.
         (kept, held, *_), first = best(taken)
-        if held < 2 and 2 * (taken + 1) < count and best(taken + 1)[0][:2] > (kept, held):
-            first, taken = best(taken + 1)[1], taken + 1
+        if held < 2 and 2 * (taken + 1) < count:
+            larger, its_first = best(taken + 1)
+            if larger[:2] > (kept, held):
+                first, taken = its_first, taken + 1
         return pool[(parts - first) % count < taken]
 
     def _samples_of(self, pool: Labels) -> tuple[Labels, Labels]:
